@@ -1,0 +1,193 @@
+//! The shape of a config file, and the checks that its types cannot express.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use globset::{Glob, GlobMatcher};
+use serde::Deserialize;
+
+use crate::model::{Part, Path};
+
+/// A topicdrift config file.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ConfigFile {
+    /// The name that events give the cluster. The default is Kafka's cluster id.
+    pub cluster: Option<String>,
+    /// Every entry that matches a topic applies, later ones on top.
+    pub topics: Option<Vec<Entry>>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    /// A glob of topic names.
+    #[serde(rename = "match")]
+    pub topics: TopicGlob,
+    /// Confines the entry to one event type.
+    pub segment: Option<String>,
+    /// The part in which `fields` lie. The default is the value.
+    pub part: Option<Part>,
+    pub window: Option<Interval>,
+    /// The field that names the event type. It is found automatically when absent.
+    pub segment_by: Option<Path>,
+    /// Page when nothing arrives for this long.
+    pub max_silence: Option<Interval>,
+    /// `none` makes every field sensitive.
+    pub values: Option<ValuePolicy>,
+    pub owner: Option<String>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    pub runbook: Option<String>,
+    #[serde(default)]
+    pub thresholds: Thresholds,
+    #[serde(default)]
+    pub fields: BTreeMap<Path, FieldEntry>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct FieldEntry {
+    /// Page when the field is missing or null. A number is the least share that must be filled.
+    pub required: Option<Required>,
+    /// Page when the type, parseability or unit changes.
+    pub arithmetic: Option<bool>,
+    /// The longest text allowed, in characters.
+    pub max_length: Option<u32>,
+    /// The only values allowed.
+    pub values: Option<Vec<Scalar>>,
+    /// Turn any ticket on this field into a page.
+    pub page: Option<bool>,
+    /// Withhold values. `false` overrules the automatic recognition.
+    pub sensitive: Option<bool>,
+    /// Report nothing on this field or inside it, but for what an entry asserts.
+    pub ignore: Option<bool>,
+    #[serde(default)]
+    pub thresholds: Thresholds,
+}
+
+/// How large a lasting move must be to raise a ticket.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Thresholds {
+    /// A move in presence, null rate or empty rate. The default is 0.1, or ten points.
+    pub rate: Option<f64>,
+    /// The same for a field that was always filled. The default is 0.02.
+    pub always_filled: Option<f64>,
+    /// A move in one value's share. The default is 0.25.
+    pub value_share: Option<f64>,
+    /// The factor by which a typical value or length moves. The default is 1.5.
+    pub factor: Option<f64>,
+    /// The share of values that move far out of range, or onto one placeholder. The default is 0.1.
+    pub outliers: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(untagged, expecting = "`required` takes true, false or a share such as 0.99")]
+pub enum Required {
+    Always(bool),
+    Share(f64),
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(untagged, expecting = "`values` takes a list of text, numbers or booleans")]
+pub enum Scalar {
+    Boolean(bool),
+    Integer(i64),
+    Number(f64),
+    Text(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum ValuePolicy {
+    None,
+    Auto,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub struct TopicGlob(GlobMatcher);
+
+impl TopicGlob {
+    pub fn matches(&self, topic: &str) -> bool {
+        self.0.is_match(topic)
+    }
+}
+
+impl TryFrom<String> for TopicGlob {
+    type Error = globset::Error;
+
+    fn try_from(pattern: String) -> Result<Self, Self::Error> {
+        Ok(Self(Glob::new(&pattern)?.compile_matcher()))
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub struct Interval(pub Duration);
+
+impl TryFrom<String> for Interval {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_duration(&text).map(Self)
+    }
+}
+
+/// Reads a window or a silence, such as `5m`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const ALLOWED: std::ops::RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(366 * 86_400);
+    match humantime::parse_duration(text) {
+        Ok(length) if ALLOWED.contains(&length) => Ok(length),
+        _ => Err(format!("{text:?} is not a duration between 1ms and 366d; write one such as 30s, 5m, 3h or 1d")),
+    }
+}
+
+impl Entry {
+    pub fn check(&self) -> Result<(), String> {
+        self.thresholds.check()?;
+        for (path, field) in &self.fields {
+            field.thresholds.check().map_err(|why| format!("{path}: {why}"))?;
+            if let Some(Required::Share(share)) = field.required {
+                check_share("required", Some(share)).map_err(|why| format!("{path}: {why}"))?;
+            }
+            if field.values.as_ref().is_some_and(|values| !(1..=MAX_LISTED_VALUES).contains(&values.len())) {
+                return Err(format!("{path}: `values` must list between 1 and {MAX_LISTED_VALUES} values"));
+            }
+        }
+        Ok(())
+    }
+}
+
+const MAX_LISTED_VALUES: usize = 10_000;
+
+impl Thresholds {
+    fn check(&self) -> Result<(), String> {
+        check_share("rate", self.rate)?;
+        check_share("always_filled", self.always_filled)?;
+        check_share("value_share", self.value_share)?;
+        check_share("outliers", self.outliers)?;
+        match self.factor {
+            Some(factor) if factor.is_nan() || factor <= 1.0 => Err(format!("`factor` is {factor}, but must be above 1")),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_share(key: &str, share: Option<f64>) -> Result<(), String> {
+    match share {
+        Some(share) if !(share > 0.0 && share <= 1.0) => {
+            Err(format!("`{key}` is {share}, but must be a share above 0 and at most 1: 99% is 0.99"))
+        }
+        _ => Ok(()),
+    }
+}

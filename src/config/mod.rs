@@ -1,0 +1,104 @@
+//! The YAML config, and the rules that it gives one topic.
+
+mod file;
+mod rules;
+
+use std::{io::Read, path::Path, time::Duration};
+
+pub use file::{ConfigFile, Scalar, parse_duration};
+pub use rules::{Assertion, FieldRules, Limits, TopicRules};
+
+use crate::error::{Error, Result};
+use file::Entry;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_FILES: usize = 10_000;
+
+/// Every entry of every config file, in the order in which they apply.
+#[derive(Debug, Clone, Default)]
+pub struct Config {
+    pub cluster: Option<String>,
+    entries: Vec<Entry>,
+}
+
+impl Config {
+    /// Reads a file, or all YAML and JSON files under a folder in order of name.
+    pub fn load(path: &Path) -> Result<Self> {
+        let unreadable = |path: &Path, why: &dyn std::fmt::Display| {
+            Error::new(format!("cannot read config {}: {why}", path.display()), "give --config a UTF-8 YAML file, or a folder of them")
+        };
+        // Hidden entries include the `..data` copies in a mounted Kubernetes ConfigMap.
+        let visible = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let mut config = Self::default();
+        let mut files = 0;
+        for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+            let entry = entry.map_err(|error| match error.io_error() {
+                Some(why) => unreadable(error.path().unwrap_or(path), why),
+                None => unreadable(path, &error),
+            })?;
+            let extension = entry.path().extension().unwrap_or_default();
+            let is_config = ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+            if entry.file_type().is_dir() || (entry.depth() > 0 && !is_config) {
+                continue;
+            }
+            files += 1;
+            if files > MAX_FILES {
+                return Err(unreadable(path, &format_args!("it holds more than {MAX_FILES} files")));
+            }
+            let text = read_text(entry.path()).map_err(|why| unreadable(entry.path(), &why))?;
+            config.extend(&text, &entry.path().display().to_string())?;
+        }
+        if files == 0 {
+            return Err(unreadable(path, &"the folder holds no .yaml, .yml or .json file"));
+        }
+        Ok(config)
+    }
+
+    /// Reads YAML text. `origin` names it in errors.
+    pub fn parse(text: &str, origin: &str) -> Result<Self> {
+        let mut config = Self::default();
+        config.extend(text, origin)?;
+        Ok(config)
+    }
+
+    fn extend(&mut self, text: &str, origin: &str) -> Result<()> {
+        let invalid = |why: String| {
+            Error::new(format!("invalid config {origin}: {why}"), "docs/configuration.md lists every key and its values")
+        };
+        let documents: Vec<ConfigFile> = serde_saphyr::from_multiple(text).map_err(|why| invalid(why.to_string()))?;
+        for document in documents {
+            match (&self.cluster, document.cluster) {
+                (Some(ours), Some(theirs)) if *ours != theirs => {
+                    return Err(invalid(format!("it names the cluster {theirs:?}, but an earlier file says {ours:?}")));
+                }
+                (_, Some(name)) => self.cluster = Some(name),
+                (_, None) => {}
+            }
+            for entry in document.topics.unwrap_or_default() {
+                entry.check().map_err(&invalid)?;
+                self.entries.push(entry);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether any entry applies to `topic`.
+    pub fn matches(&self, topic: &str) -> bool {
+        self.entries.iter().any(|entry| entry.topics.matches(topic))
+    }
+
+    /// The rules for `topic`. A `window` from the command line outranks the files.
+    pub fn rules_for(&self, topic: &str, window: Option<Duration>) -> TopicRules {
+        TopicRules::new(self.entries.iter().filter(|entry| entry.topics.matches(topic)).cloned().collect(), window)
+    }
+}
+
+fn read_text(path: &Path) -> std::io::Result<String> {
+    let mut text = String::new();
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    decoder.strip_bom(true).build(std::fs::File::open(path)?).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err(std::io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    Ok(text)
+}

@@ -1,0 +1,187 @@
+//! Layers the entries that match a topic into the rules for it and for each of its fields.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::file::{Entry, FieldEntry, Required, Scalar, Thresholds, ValuePolicy};
+use crate::model::{FieldId, Path};
+
+const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
+
+/// Everything that the config says about one topic.
+#[derive(Debug, Clone)]
+pub struct TopicRules {
+    pub window: Duration,
+    pub segment_by: Option<Path>,
+    pub max_silence: Option<Duration>,
+    pub assertions: Vec<Assertion>,
+    entries: Vec<Entry>,
+}
+
+/// A rule that needs no baseline. Each entry's stands alone, so one team cannot weaken another's.
+#[derive(Debug, Clone)]
+pub struct Assertion {
+    pub segment: Option<String>,
+    pub field: FieldId,
+    /// The least share that must be present and not null.
+    pub required: Option<f64>,
+    pub max_length: Option<u32>,
+    pub values: Option<Vec<Scalar>>,
+    pub owner: Option<String>,
+}
+
+/// How one field is judged.
+#[derive(Debug, Clone, Default)]
+pub struct FieldRules {
+    pub arithmetic: bool,
+    pub page: bool,
+    pub ignore: bool,
+    /// `None` leaves it to the automatic recognition.
+    pub sensitive: Option<bool>,
+    pub limits: Limits,
+    /// Those who marked the field `arithmetic` or `page`.
+    pub owners: Vec<String>,
+}
+
+/// `Thresholds` with the defaults filled in.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub rate: f64,
+    pub always_filled: f64,
+    pub value_share: f64,
+    pub factor: f64,
+    pub outliers: f64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { rate: 0.1, always_filled: 0.02, value_share: 0.25, factor: 1.5, outliers: 0.1 }
+    }
+}
+
+impl Limits {
+    fn apply(&mut self, set: &Thresholds) {
+        self.rate = set.rate.unwrap_or(self.rate);
+        // Someone who loosens `rate` expects it to cover a field that was always filled, too.
+        let loosened = set.rate.filter(|rate| *rate > Self::default().rate || *rate < self.always_filled);
+        self.always_filled = set.always_filled.or(loosened).unwrap_or(self.always_filled);
+        self.value_share = set.value_share.unwrap_or(self.value_share);
+        self.factor = set.factor.unwrap_or(self.factor);
+        self.outliers = set.outliers.unwrap_or(self.outliers);
+    }
+}
+
+impl TopicRules {
+    pub(super) fn new(entries: Vec<Entry>, window: Option<Duration>) -> Self {
+        let configured = entries.iter().rev().find_map(|entry| entry.window).map(|interval| interval.0);
+        Self {
+            window: window.or(configured).unwrap_or(DEFAULT_WINDOW),
+            segment_by: entries.iter().rev().find_map(|entry| entry.segment_by.clone()),
+            max_silence: entries.iter().rev().find_map(|entry| entry.max_silence).map(|interval| interval.0),
+            assertions: assertions(&entries),
+            entries,
+        }
+    }
+
+    fn entries_for(&self, segment: Option<&str>) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(move |entry| entry.segment.is_none() || entry.segment.as_deref() == segment)
+    }
+
+    pub fn field(&self, segment: Option<&str>, field: &FieldId) -> FieldRules {
+        let mut rules = FieldRules { sensitive: self.sensitivity(field), ..FieldRules::default() };
+        for entry in self.entries_for(segment).filter(|entry| entry.part.is_none_or(|part| part == field.part)) {
+            rules.limits.apply(&entry.thresholds);
+        }
+        for entry in self.entries_for(segment) {
+            for (path, set) in covering(entry, field) {
+                rules.ignore = set.ignore.unwrap_or(rules.ignore);
+                rules.limits.apply(&set.thresholds);
+                let arithmetic = *path == field.path && set.arithmetic == Some(true);
+                let page = *path == field.path && set.page == Some(true);
+                rules.arithmetic |= arithmetic;
+                rules.page |= page;
+                rules.owners.extend(entry.owner.clone().filter(|_| arithmetic || page));
+            }
+        }
+        rules
+    }
+
+    /// Segments are disregarded here, since a value shown for one would leak through the topic's totals.
+    pub fn sensitivity(&self, field: &FieldId) -> Option<bool> {
+        let mut sensitive = None;
+        for entry in &self.entries {
+            if let Some(policy) = entry.values.filter(|_| entry.part.is_none_or(|part| part == field.part)) {
+                sensitive = (policy == ValuePolicy::None).then_some(true);
+            }
+            sensitive = covering(entry, field).filter_map(|(_, set)| set.sensitive).last().or(sensitive);
+        }
+        sensitive
+    }
+
+    /// Whether any field can page, and so must be judged at every window however small.
+    pub fn can_page(&self) -> bool {
+        let pages = |set: &FieldEntry| set.arithmetic == Some(true) || set.page == Some(true);
+        !self.assertions.is_empty() || self.entries.iter().any(|entry| entry.fields.values().any(pages))
+    }
+
+    /// Those who marked `field`, or anything inside it, with `page`.
+    pub fn paged_within(&self, segment: Option<&str>, field: &FieldId) -> Option<Vec<String>> {
+        let marks = |entry: &&Entry| {
+            entry.part.unwrap_or_default() == field.part
+                && entry.fields.iter().any(|(path, set)| set.page == Some(true) && path.is_within(&field.path))
+        };
+        let entries: Vec<&Entry> = self.entries_for(segment).filter(marks).collect();
+        (!entries.is_empty()).then(|| entries.iter().filter_map(|entry| entry.owner.clone()).collect())
+    }
+
+    /// The event types that entries select.
+    pub fn selected_segments(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().filter_map(|entry| entry.segment.as_deref())
+    }
+
+    pub fn owners(&self) -> Vec<String> {
+        self.entries.iter().filter_map(|entry| entry.owner.clone()).collect()
+    }
+
+    pub fn silence_owners(&self) -> Vec<String> {
+        self.entries.iter().filter(|entry| entry.max_silence.is_some()).filter_map(|entry| entry.owner.clone()).collect()
+    }
+
+    /// The labels and runbook for an event. The entries of its `owners` outrank the others.
+    pub fn annotations(&self, segment: Option<&str>, owners: &[String]) -> (BTreeMap<String, String>, Option<String>) {
+        let mut entries: Vec<&Entry> = self.entries_for(segment).collect();
+        entries.sort_by_key(|entry| entry.owner.as_ref().is_none_or(|owner| owners.contains(owner)));
+        let labels = entries.iter().flat_map(|entry| entry.labels.clone()).collect();
+        (labels, entries.iter().rev().find_map(|entry| entry.runbook.clone()))
+    }
+}
+
+/// An entry's settings for `field` and for the objects around it, outermost first.
+fn covering<'a>(entry: &'a Entry, field: &'a FieldId) -> impl Iterator<Item = (&'a Path, &'a FieldEntry)> {
+    let in_part = entry.part.unwrap_or_default() == field.part;
+    entry.fields.iter().filter(move |(path, _)| in_part && field.path.is_within(path))
+}
+
+fn assertions(entries: &[Entry]) -> Vec<Assertion> {
+    let mut all: Vec<Assertion> = Vec::new();
+    for entry in entries {
+        for (path, set) in &entry.fields {
+            let field = FieldId { part: entry.part.unwrap_or_default(), path: path.clone() };
+            let same = |old: &Assertion| old.field == field && old.segment == entry.segment && old.owner == entry.owner;
+            let index = all.iter().position(same).unwrap_or_else(|| {
+                let (segment, owner) = (entry.segment.clone(), entry.owner.clone());
+                all.push(Assertion { segment, field, required: None, max_length: None, values: None, owner });
+                all.len() - 1
+            });
+            let assertion = &mut all[index];
+            assertion.required = match set.required {
+                Some(Required::Always(always)) => always.then_some(1.0),
+                Some(Required::Share(share)) => Some(share),
+                None => assertion.required,
+            };
+            assertion.max_length = set.max_length.or(assertion.max_length);
+            assertion.values = set.values.clone().or(assertion.values.take());
+        }
+    }
+    all.retain(|assertion| assertion.required.is_some() || assertion.max_length.is_some() || assertion.values.is_some());
+    all
+}

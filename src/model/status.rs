@@ -1,0 +1,35 @@
+//! A topic's status, exactly as it is published.
+
+use serde::{Deserialize, Serialize};
+
+use super::{DriftEvent, Offsets, Timestamp};
+
+pub const STATUS_SCHEMA_VERSION: u32 = 1;
+
+/// All that a consumer who starts late needs to know about one topic.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TopicStatus {
+    pub schema_version: u32,
+    pub cluster: Option<String>,
+    pub topic: String,
+    pub state: Phase,
+    /// The latest event of each open incident.
+    pub open: Vec<DriftEvent>,
+    /// For each partition, the first offset not yet judged.
+    pub judged_through: Offsets,
+    /// A heartbeat, written even while the topic is idle.
+    pub updated_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Learning,
+    Watching,
+    Lagging,
+    Stalled,
+    Opaque,
+    Denied,
+}
