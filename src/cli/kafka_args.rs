@@ -1,0 +1,104 @@
+//! The flags that say how to reach a cluster. They mean what they do in kcat.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    error::{Error, Result},
+    kafka::Connection,
+};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Kafka")]
+pub struct KafkaArgs {
+    /// Brokers to connect to, separated by commas
+    #[arg(short = 'b', long = "bootstrap-server", visible_alias = "brokers", value_name = "HOST:PORT")]
+    brokers: Option<String>,
+
+    /// A librdkafka client property, such as security.protocol=SASL_SSL; may be repeated
+    #[arg(short = 'X', value_name = "KEY=VALUE")]
+    properties: Vec<String>,
+
+    /// A file of client properties, which -X and -b outrank
+    #[arg(short = 'F', long = "command-config", value_name = "FILE")]
+    file: Option<PathBuf>,
+}
+
+/// Leaves out the properties, which hold passwords.
+impl std::fmt::Debug for KafkaArgs {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("KafkaArgs").field("brokers", &self.brokers).finish_non_exhaustive()
+    }
+}
+
+impl KafkaArgs {
+    pub fn is_given(&self) -> bool {
+        self.brokers.is_some() || self.file.is_some() || !self.properties.is_empty()
+    }
+
+    pub fn connection(&self) -> Result<Connection> {
+        let mut properties = self.file.as_deref().map(read_properties).transpose()?.unwrap_or_default();
+        for property in &self.properties {
+            // The argument is not echoed: it may be a password that lost its key.
+            let (key, value) = property.split_once('=').ok_or_else(|| {
+                Error::new("an -X argument has no `=`", "write -X KEY=VALUE, such as -X security.protocol=SSL")
+            })?;
+            properties.push((key.trim().to_owned(), value.to_owned()));
+        }
+        properties.extend(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers)));
+        Connection::new(properties)
+    }
+}
+
+fn read_properties(path: &Path) -> Result<Vec<(String, String)>> {
+    let unreadable = |why: &dyn std::fmt::Display| {
+        Error::new(format!("cannot read {}: {why}", path.display()), "give -F a UTF-8 file of KEY=VALUE lines")
+    };
+    let file = File::open(path).map_err(|why| unreadable(&why))?;
+    let mut text = String::new();
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
+    decoded.take(MAX_FILE_BYTES + 1).read_to_string(&mut text).map_err(|why| unreadable(&why))?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err(unreadable(&"it is larger than 1 MiB"));
+    }
+    let mut properties = Vec::new();
+    java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
+        .read_into(|key, value| properties.push((key, value.trim_end().to_owned())))
+        .map_err(|why| unreadable(&why))?;
+    Ok(properties)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_properties_file_reads_the_same_however_it_was_saved() {
+        let clean = "# login\nsasl.username=zoë\nsasl.password=a=b\n";
+        let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let cases = [
+            ("clean", clean.into()),
+            ("byte-order mark and CRLF", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes()),
+            ("spaces and a continued line", "sasl.username = zo\\\n  ë \n\nsasl.password: a=b".into()),
+            ("UTF-16", utf16),
+        ];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (name, bytes) in cases {
+            std::fs::write(&file, bytes).unwrap();
+            let expected = [("sasl.username".into(), "zoë".into()), ("sasl.password".into(), "a=b".into())];
+            assert_eq!(read_properties(file.path()).unwrap(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_broker_flag_outranks_properties() {
+        let properties = vec!["metadata.broker.list=127.0.0.1:1".into()];
+        let args = KafkaArgs { brokers: Some("127.0.0.1:2".into()), properties, file: None };
+        assert_eq!(args.connection().unwrap().brokers(), "127.0.0.1:2");
+    }
+}

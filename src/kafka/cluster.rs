@@ -1,0 +1,180 @@
+//! Questions about a cluster: which topics it has, and where their partitions start and end.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use rdkafka::{
+    Offset, TopicPartitionList,
+    consumer::{BaseConsumer, Consumer},
+    error::{KafkaError, RDKafkaErrorCode},
+};
+
+use super::connection::{Complaints, Connection, describe};
+use crate::{
+    error::{Error, Result},
+    model::Offsets,
+};
+
+/// How long a first contact may take while nothing has gone visibly wrong.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long to go on after a refusal, since another bootstrap broker may yet answer.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(3);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_EVENTS_DRAINED: usize = 10_000;
+
+/// Each topic's partitions.
+pub type Listing = BTreeMap<String, Vec<Partition>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Partition {
+    pub id: i32,
+    pub has_leader: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Edge {
+    Start,
+    /// The end as a `read_committed` consumer sees it.
+    End,
+    /// The end including open transactions, and the records that they hold back.
+    UncommittedEnd,
+}
+
+/// Clients that fetch no records, because a lookup on one that does waits behind its fetch.
+pub struct Cluster {
+    connection: Connection,
+    committed: BaseConsumer<Complaints>,
+    uncommitted: BaseConsumer<Complaints>,
+    id: String,
+    broker_count: usize,
+}
+
+impl Cluster {
+    /// Fails within seconds if no broker answers.
+    pub fn connect(connection: &Connection) -> Result<Self> {
+        let client = |isolation| connection.client(&[], &[("isolation.level", isolation)], Complaints::default());
+        let committed: BaseConsumer<Complaints> = client("read_committed")?;
+        let started = Instant::now();
+        let mut patience = Duration::from_secs(1);
+        let broker_count = loop {
+            let error = match committed.fetch_metadata(None, patience) {
+                Ok(metadata) => break metadata.brokers().len(),
+                Err(error) => error,
+            };
+            drain(&committed);
+            let complaint = committed.context().last();
+            let limit = if complaint.is_some() { REFUSAL_TIMEOUT } else { CONNECT_TIMEOUT };
+            patience = limit.saturating_sub(started.elapsed());
+            if patience.is_zero() {
+                return Err(unreachable(connection, &error, complaint));
+            }
+        };
+        let id = committed.client().fetch_cluster_id(REQUEST_TIMEOUT).unwrap_or_else(|| connection.brokers().into());
+        Ok(Self {
+            connection: connection.clone(),
+            committed,
+            uncommitted: client("read_uncommitted")?,
+            id,
+            broker_count,
+        })
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn broker_count(&self) -> usize {
+        self.broker_count
+    }
+
+    /// Every topic that this user may describe.
+    pub fn topics(&self) -> Result<Listing> {
+        let answer = self.committed.fetch_metadata(None, REQUEST_TIMEOUT);
+        drain(&self.committed);
+        drain(&self.uncommitted);
+        let metadata = answer.map_err(|why| self.failure(&self.committed, "list topics", &why))?;
+        let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty()).map(|topic| {
+            let mut partitions: Vec<Partition> = topic
+                .partitions()
+                .iter()
+                .map(|each| Partition { id: each.id(), has_leader: each.leader() >= 0 })
+                .collect();
+            partitions.sort_by_key(|partition| partition.id);
+            (topic.name().to_owned(), partitions)
+        });
+        Ok(topics.collect())
+    }
+
+    /// Looks up many partitions at once. One that a broker could not answer for is left out.
+    pub fn offsets<'a>(
+        &self,
+        partitions: impl IntoIterator<Item = (&'a str, i32)>,
+        edge: Edge,
+    ) -> Result<BTreeMap<String, Offsets>> {
+        let client = if edge == Edge::UncommittedEnd { &self.uncommitted } else { &self.committed };
+        let failed = |why| self.failure(client, "look up offsets", &why);
+        let mut wanted = TopicPartitionList::new();
+        for (topic, partition) in partitions {
+            let offset = if edge == Edge::Start { Offset::Beginning } else { Offset::End };
+            wanted.add_partition_offset(topic, partition, offset).map_err(failed)?;
+        }
+        let mut found: BTreeMap<String, Offsets> = BTreeMap::new();
+        if wanted.count() > 0 {
+            for answer in client.offsets_for_times(wanted, REQUEST_TIMEOUT).map_err(failed)?.elements() {
+                if let (Ok(()), Offset::Offset(offset)) = (answer.error(), answer.offset()) {
+                    found.entry(answer.topic().to_owned()).or_default().insert(answer.partition(), offset);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The offsets that each of these partitions retains.
+    pub fn retained(&self, topic: &str, partitions: &[i32]) -> Result<BTreeMap<i32, std::ops::Range<i64>>> {
+        let lookup = |edge| -> Result<Offsets> {
+            Ok(self.offsets(partitions.iter().map(|id| (topic, *id)), edge)?.remove(topic).unwrap_or_default())
+        };
+        let (starts, ends) = (lookup(Edge::Start)?, lookup(Edge::End)?);
+        let range = |id: &i32| match (starts.get(id), ends.get(id)) {
+            (Some(start), Some(end)) => Ok((*id, *start..*end.max(start))),
+            _ => Err(Error::new(
+                format!("no broker gave the offsets of partition {id} of {topic:?}"),
+                "check that the partition has a leader",
+            )),
+        };
+        partitions.iter().map(range).collect()
+    }
+
+    fn failure(&self, client: &BaseConsumer<Complaints>, action: &str, error: &KafkaError) -> Error {
+        drain(client);
+        Error::new(
+            format!("cannot {action} on {}: {}", self.connection.brokers(), client.context().explain(error)),
+            "check that the brokers are up, and that the addresses they advertise can be reached from here",
+        )
+    }
+}
+
+/// Serves a client's queued logs and errors, which would otherwise pile up.
+fn drain(client: &BaseConsumer<Complaints>) {
+    for _ in 0..MAX_EVENTS_DRAINED {
+        if client.poll(Duration::from_millis(1)).is_none() {
+            break;
+        }
+    }
+}
+
+fn unreachable(connection: &Connection, error: &KafkaError, complaint: Option<(RDKafkaErrorCode, String)>) -> Error {
+    let help = match complaint.as_ref().map(|(code, _)| code) {
+        Some(RDKafkaErrorCode::Authentication) => "check sasl.mechanism, sasl.username and sasl.password",
+        Some(RDKafkaErrorCode::SSL) => "check ssl.ca.location, and that this port speaks TLS",
+        _ => "check the host and port given to -b; a secured cluster also needs -X security.protocol=... or -F FILE",
+    };
+    let reason = complaint.map_or_else(|| describe(error), |(_, reason)| reason);
+    Error::new(format!("cannot reach Kafka at {}: {reason}", connection.brokers()), help)
+}

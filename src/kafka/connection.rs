@@ -1,0 +1,178 @@
+//! The client settings that every connection to one cluster shares.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+};
+
+use rdkafka::{
+    ClientConfig, ClientContext,
+    config::{FromClientConfigAndContext, RDKafkaLogLevel},
+    consumer::ConsumerContext,
+    error::{KafkaError, RDKafkaErrorCode},
+};
+use tracing::{debug, info, warn};
+
+use crate::error::{Error, Result};
+
+/// Properties on which the checkpoint protocol depends. A file shared with other clients may well set them.
+const RESERVED: [&str; 15] = [
+    "acks",
+    "allow.auto.create.topics",
+    "auto.offset.reset",
+    "enable.auto.commit",
+    "enable.auto.offset.store",
+    "enable.idempotence",
+    "enable.partition.eof",
+    "group.id",
+    "group.instance.id",
+    "group.protocol",
+    "isolation.level",
+    "key.deserializer",
+    "partition.assignment.strategy",
+    "transactional.id",
+    "value.deserializer",
+];
+
+pub(super) type Settings<'a> = &'a [(&'a str, &'a str)];
+
+/// How to reach a cluster. It has no `Debug`, since properties hold passwords.
+#[derive(Clone)]
+pub struct Connection {
+    brokers: String,
+    properties: BTreeMap<String, String>,
+}
+
+impl Connection {
+    /// Checks librdkafka properties, of which later ones win. It does not connect.
+    pub fn new(properties: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        let mut accepted = BTreeMap::new();
+        for (key, value) in properties {
+            if RESERVED.contains(&key.as_str()) {
+                warn!("ignoring the client property {key}, which topicdrift sets itself");
+                continue;
+            }
+            check_property(&key, &value)?;
+            let key = if key == "metadata.broker.list" { "bootstrap.servers".into() } else { key };
+            accepted.insert(key, value);
+        }
+        match accepted.get("bootstrap.servers").filter(|brokers| !brokers.trim().is_empty()) {
+            Some(brokers) => Ok(Self { brokers: brokers.clone(), properties: accepted }),
+            None => Err(Error::new("no broker is given", "add -b HOST:PORT, or set bootstrap.servers in the -F file")),
+        }
+    }
+
+    pub fn brokers(&self) -> &str {
+        &self.brokers
+    }
+
+    /// Makes a client. The user's properties outrank `tuning`, and `required` outranks them.
+    pub(super) fn client<C, T>(&self, tuning: Settings<'_>, required: Settings<'_>, context: C) -> Result<T>
+    where
+        C: ClientContext,
+        T: FromClientConfigAndContext<C>,
+    {
+        let owned = |(key, value): &(&str, &str)| (key.to_string(), value.to_string());
+        let mut config = ClientConfig::new();
+        config.set("client.id", "topicdrift");
+        if !self.properties.contains_key("ssl.ca.pem") {
+            // The bundled OpenSSL does not know where this system keeps its certificates.
+            config.set("ssl.ca.location", "probe");
+        }
+        config.extend(tuning.iter().map(owned));
+        config.extend(self.properties.clone());
+        config.extend(required.iter().map(owned));
+        // Merely asking about a missing topic would otherwise create it.
+        config.set("allow.auto.create.topics", "false");
+        let is_debugging = self.properties.contains_key("debug");
+        config.set_log_level(if is_debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
+        config.create_with_context(context).map_err(|why| {
+            Error::new(format!("cannot set up a Kafka client: {}", describe(&why)), "check the -X and -F properties")
+        })
+    }
+}
+
+fn check_property(key: &str, value: &str) -> Result<()> {
+    ClientConfig::new().set(key, value).create_native_config().map(drop).map_err(|why| {
+        Error::new(
+            format!("invalid client property {key:?}: {}", describe(&why).replace(char::is_control, " ")),
+            "-X and -F take librdkafka's properties, as kcat does: sasl.username, ssl.ca.location and so on",
+        )
+    })
+}
+
+/// An error's text. rdkafka's own would quote a property's value, which may be a password.
+pub(super) fn describe(error: &KafkaError) -> String {
+    match error {
+        KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => reason.clone(),
+        KafkaError::Transaction(error) => error.string(),
+        other => other.rdkafka_error_code().map_or_else(|| other.to_string(), |code| code.to_string()),
+    }
+}
+
+/// Remembers a client's last complaint. A call that fails says only "timed out", and the cause arrives here.
+#[derive(Default)]
+pub(super) struct Complaints(Mutex<Option<(RDKafkaErrorCode, String)>>);
+
+impl Complaints {
+    pub fn last(&self) -> Option<(RDKafkaErrorCode, String)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Describes `error`, with the complaint that probably lies behind it.
+    pub fn explain(&self, error: &KafkaError) -> String {
+        match self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            Some((_, reason)) => format!("{}; {reason}", describe(error)),
+            None => describe(error),
+        }
+    }
+}
+
+impl ClientContext for Complaints {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        match level {
+            // These come only when asked for, with `-X debug=...`.
+            RDKafkaLogLevel::Debug => info!("librdkafka {facility}: {message}"),
+            // Dozens of clients report each outage. The call that it breaks reports it once.
+            _ => debug!("librdkafka {facility}: {message}"),
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        debug!("librdkafka: {reason}");
+        match error.rdkafka_error_code() {
+            None | Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => {}
+            Some(code) => *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((code, reason.to_owned())),
+        }
+    }
+}
+
+impl ConsumerContext for Complaints {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn librdkafka_is_built_with_tls_sasl_and_every_codec() {
+        let built = ClientConfig::new().create_native_config().unwrap().get("builtin.features").unwrap();
+        for feature in ["ssl", "sasl_plain", "sasl_scram", "sasl_oauthbearer", "gzip", "snappy", "lz4", "zstd"] {
+            assert!(built.split(',').any(|name| name == feature), "{feature} is not among {built}");
+        }
+    }
+
+    #[test]
+    fn a_refused_property_is_named_and_its_value_is_not() {
+        for key in ["sasl.pasword", "sasl.jaas.config"] {
+            let error = Connection::new([(key.into(), "hunter2".into())]).err().unwrap();
+            assert!(error.cause.contains(key) && !error.cause.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn another_application_s_group_is_never_joined() {
+        let properties = [("bootstrap.servers", "127.0.0.1:1"), ("group.id", "billing")];
+        let connection = Connection::new(properties.map(|(key, value)| (key.into(), value.into()))).unwrap();
+        assert!(!connection.properties.contains_key("group.id"));
+    }
+}

@@ -1,0 +1,201 @@
+//! A consumer of explicitly assigned partitions, which commits nothing and joins no group.
+
+use std::{ffi::CStr, ptr, time::Duration};
+
+use rdkafka::{
+    Message as _, Offset, TopicPartitionList, bindings,
+    consumer::{BaseConsumer, Consumer},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+    message::BorrowedMessage,
+    types::RDKafkaRespErr,
+};
+
+use super::connection::{Complaints, Connection, Settings, describe};
+use crate::{
+    error::{Error, Result},
+    model::{Header, Message, Position, Timestamp},
+};
+
+/// How many records in a row may borrow one timestamp. Past that, windows would never close.
+const MAX_UNSTAMPED_RUN: u32 = 1_000;
+
+/// Bounds each reader's prefetch, and refills it without librdkafka's default pause of a second.
+const TUNING: Settings<'static> =
+    &[("queued.max.messages.kbytes", "8192"), ("fetch.max.bytes", "8388608"), ("fetch.queue.backoff.ms", "10")];
+
+pub struct Reader {
+    consumer: BaseConsumer<Complaints>,
+}
+
+pub enum Polled<'a> {
+    Record(Record<'a>),
+    /// The partition has no more for now. Only a `Reader::scanning` says so.
+    End,
+    /// The broker refused a fetch, without saying for which topic.
+    Denied,
+    Nothing,
+}
+
+impl Reader {
+    /// For following many partitions. librdkafka insists on a group's name, even unused.
+    pub fn following(connection: &Connection, group: &str) -> Result<Self> {
+        Self::new(connection, group, "250", "false")
+    }
+
+    /// For reading one range after another, where a fetch left waiting would delay the next.
+    pub fn scanning(connection: &Connection, group: &str) -> Result<Self> {
+        Self::new(connection, group, "10", "true")
+    }
+
+    fn new(connection: &Connection, group: &str, fetch_wait_ms: &str, reports_end: &str) -> Result<Self> {
+        let required = [
+            ("group.id", group),
+            ("group.protocol", "classic"),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("enable.partition.eof", reports_end),
+            ("auto.offset.reset", "earliest"),
+            ("isolation.level", "read_committed"),
+        ];
+        let tuning = [TUNING, &[("fetch.wait.max.ms", fetch_wait_ms)]].concat();
+        Ok(Self { consumer: connection.client(&tuning, &required, Complaints::default())? })
+    }
+
+    pub fn start(&self, topic: &str, partition: i32, offset: i64) -> Result<()> {
+        let mut list = TopicPartitionList::new();
+        let added = list.add_partition_offset(topic, partition, Offset::Offset(offset));
+        checked(added.and_then(|()| self.consumer.incremental_assign(&list)), topic)
+    }
+
+    /// Also serves to pause: librdkafka's own `resume` can take a second to deliver again.
+    pub fn stop(&self, topic: &str, partition: i32) -> Result<()> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(topic, partition);
+        checked(self.consumer.incremental_unassign(&list), topic)
+    }
+
+    pub fn poll(&self, timeout: Duration) -> Result<Polled<'_>> {
+        match self.consumer.poll(timeout) {
+            Some(Ok(message)) => Ok(Polled::Record(Record(message))),
+            Some(Err(KafkaError::PartitionEOF(_))) => Ok(Polled::End),
+            Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::TopicAuthorizationFailed))) => Ok(Polled::Denied),
+            Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(Error::new(
+                format!("the Kafka consumer failed: {}", self.consumer.context().explain(&error)),
+                "run again with -X debug=consumer,fetch to see why",
+            )),
+            // librdkafka retries everything else, and `last_complaint` has it if reading then stalls.
+            Some(Err(_)) | None => Ok(Polled::Nothing),
+        }
+    }
+
+    /// The next offset of each partition from which anything was read. It moves over transaction markers too.
+    pub fn positions(&self) -> Vec<(String, i32, i64)> {
+        let Ok(list) = self.consumer.position() else { return Vec::new() };
+        let known = list.elements().into_iter().filter_map(|each| match each.offset() {
+            Offset::Offset(offset) => Some((each.topic().to_owned(), each.partition(), offset)),
+            _ => None,
+        });
+        known.collect()
+    }
+
+    pub fn last_complaint(&self) -> String {
+        self.consumer.context().last().map_or_else(|| "the broker sends nothing".into(), |(_, reason)| reason)
+    }
+}
+
+fn checked(outcome: KafkaResult<()>, topic: &str) -> Result<()> {
+    outcome.map_err(|why| {
+        Error::new(
+            format!("cannot assign {topic:?}: {}", describe(&why)),
+            "run again with -X debug=consumer to see why",
+        )
+    })
+}
+
+pub fn denied(topic: &str) -> Error {
+    Error::new(format!("cannot read topic {topic:?}: the broker denied access"), "grant this user Read on the topic")
+}
+
+/// A record that still lies in the consumer's buffer.
+pub struct Record<'a>(BorrowedMessage<'a>);
+
+impl Record<'_> {
+    pub fn topic(&self) -> &str {
+        self.0.topic()
+    }
+
+    pub fn partition(&self) -> i32 {
+        self.0.partition()
+    }
+
+    pub fn offset(&self) -> i64 {
+        self.0.offset()
+    }
+
+    pub fn key(&self) -> Option<&[u8]> {
+        self.0.key()
+    }
+
+    pub fn value(&self) -> Option<&[u8]> {
+        self.0.payload()
+    }
+
+    /// Lends the record to `visit` as the engine takes it.
+    pub fn visit<T>(&self, clock: &mut PartitionClock, now: Timestamp, visit: impl FnOnce(&Message<'_>) -> T) -> T {
+        let timestamp = clock.stamp(self.0.timestamp().to_millis(), now);
+        let position = Position { timestamp, partition: self.partition(), offset: self.offset() };
+        visit(&Message { position, key: self.key(), value: self.value(), headers: &self.headers() })
+    }
+
+    /// rdkafka's safe accessor panics on a name that is not UTF-8, which any producer can send.
+    fn headers(&self) -> Vec<Header> {
+        const FOUND: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
+        let mut headers = Vec::new();
+        let mut list = ptr::null_mut();
+        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the message owns the list, its NUL-terminated names and its values of `size` bytes, and outlives
+        // this block. Each pointer is read only after the call that sets it has succeeded.
+        unsafe {
+            if bindings::rd_kafka_message_headers(self.0.ptr(), &mut list) != FOUND {
+                return headers;
+            }
+            while bindings::rd_kafka_header_get_all(list, headers.len(), &mut name, &mut value, &mut size) == FOUND {
+                let bytes = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
+                headers.push((CStr::from_ptr(name).to_string_lossy().into_owned(), bytes));
+            }
+        }
+        headers
+    }
+}
+
+/// Gives a record with no timestamp that of the one before it, or failing that the time of reading.
+#[derive(Debug, Default)]
+pub struct PartitionClock {
+    last: Option<Timestamp>,
+    unstamped: u32,
+}
+
+impl PartitionClock {
+    fn stamp(&mut self, millis: Option<i64>, now: Timestamp) -> Timestamp {
+        match millis.filter(|millis| *millis >= 0) {
+            Some(millis) => *self = Self { last: Some(Timestamp(millis).min(Timestamp::LATEST)), unstamped: 0 },
+            None if self.unstamped < MAX_UNSTAMPED_RUN => self.unstamped += 1,
+            None => self.last = None,
+        }
+        self.last.unwrap_or(now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_without_a_timestamp_takes_its_neighbour_s() {
+        let (mut clock, now) = (PartitionClock::default(), Timestamp(9_000));
+        let stamped = [None, Some(5), None, Some(-7), Some(8)].map(|millis| clock.stamp(millis, now).0);
+        assert_eq!(stamped, [9_000, 5, 5, 5, 8]);
+        let long_run: Vec<i64> = (0..=MAX_UNSTAMPED_RUN).map(|_| clock.stamp(None, now).0).collect();
+        assert_eq!(long_run[long_run.len() - 2..], [8, 9_000]);
+    }
+}

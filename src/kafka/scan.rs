@@ -1,0 +1,119 @@
+//! Reads what a topic holds now, once, for `profile`.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, BinaryHeap},
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use super::{Cluster, Connection, PartitionClock, Polled, Reader, denied, wall_clock};
+use crate::{
+    error::{Error, Result},
+    model::{Message, Position},
+};
+
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Ranges = BTreeMap<i32, Range<i64>>;
+
+/// Visits the `newest` records of a topic, or all of them, one partition after another so that the order repeats.
+pub fn read_topic(
+    connection: &Connection,
+    topic: &str,
+    newest: Option<u64>,
+    each: &mut dyn FnMut(&Message<'_>),
+) -> Result<()> {
+    let cluster = Cluster::connect(connection)?;
+    let partitions = cluster.topics()?.remove(topic).ok_or_else(|| {
+        Error::new(
+            format!("there is no topic {topic:?} on {}", connection.brokers()),
+            "check the name, and that this user may read the topic",
+        )
+    })?;
+    let retained = cluster.retained(topic, &partitions.iter().map(|partition| partition.id).collect::<Vec<_>>())?;
+    let scan = Scan { reader: Reader::scanning(connection, "topicdrift")?, topic };
+    let total: i64 = retained.values().map(|range| range.end - range.start).sum();
+    let Some(count) = newest.filter(|count| *count < total as u64) else {
+        return retained.into_iter().try_for_each(|(partition, range)| scan.read(partition, range, each));
+    };
+    for (partition, offsets) in scan.find_newest(retained, count as usize)? {
+        let (Some(first), Some(last)) = (offsets.first(), offsets.last()) else { continue };
+        scan.read(partition, *first..last + 1, &mut |message| {
+            if offsets.contains(&message.position.offset) {
+                each(message);
+            }
+        })?;
+    }
+    Ok(())
+}
+
+struct Scan<'a> {
+    reader: Reader,
+    topic: &'a str,
+}
+
+impl Scan<'_> {
+    /// Offsets alone cannot tell: partitions fill at different rates, and markers and compaction leave gaps.
+    /// So this reads backwards in doubling steps, for as long as a partition still adds to the newest records.
+    fn find_newest(&self, mut unread: Ranges, count: usize) -> Result<BTreeMap<i32, BTreeSet<i64>>> {
+        let mut newest: BinaryHeap<Reverse<Position>> = BinaryHeap::new();
+        let mut step = (count / unread.len() + 1) as i64;
+        while !unread.is_empty() {
+            let mut oldest_read = BTreeMap::new();
+            for (partition, range) in &mut unread {
+                let from = range.end.saturating_sub(step).max(range.start);
+                self.read(*partition, from..range.end, &mut |message| {
+                    oldest_read.entry(*partition).or_insert(message.position);
+                    newest.push(Reverse(message.position));
+                    if newest.len() > count {
+                        newest.pop();
+                    }
+                })?;
+                range.end = from;
+            }
+            let cutoff = newest.peek().filter(|_| newest.len() == count).map(|oldest| oldest.0);
+            unread.retain(|partition, range| {
+                !range.is_empty() && oldest_read.get(partition).is_none_or(|oldest| Some(*oldest) > cutoff)
+            });
+            step = step.saturating_mul(2);
+        }
+        let mut offsets: BTreeMap<i32, BTreeSet<i64>> = BTreeMap::new();
+        for Reverse(position) in newest {
+            offsets.entry(position.partition).or_default().insert(position.offset);
+        }
+        Ok(offsets)
+    }
+
+    fn read(&self, partition: i32, range: Range<i64>, each: &mut dyn FnMut(&Message<'_>)) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.reader.start(self.topic, partition, range.start)?;
+        let (mut clock, now) = (PartitionClock::default(), wall_clock());
+        let mut waiting_since = None;
+        loop {
+            match self.reader.poll(Duration::from_millis(100))? {
+                Polled::Record(record) => {
+                    waiting_since = None;
+                    if record.offset() < range.end {
+                        record.visit(&mut clock, now, &mut *each);
+                    }
+                    if record.offset() + 1 >= range.end {
+                        break;
+                    }
+                }
+                Polled::End => break,
+                Polled::Denied => return Err(denied(self.topic)),
+                Polled::Nothing if waiting_since.get_or_insert_with(Instant::now).elapsed() > STALL_TIMEOUT => {
+                    return Err(Error::new(
+                        format!("partition {partition} of {:?} stalled: {}", self.topic, self.reader.last_complaint()),
+                        "check that its leader is up and can be reached from here",
+                    ));
+                }
+                Polled::Nothing => {}
+            }
+        }
+        self.reader.stop(self.topic, partition)
+    }
+}
