@@ -168,7 +168,7 @@ impl Entry {
     }
 }
 
-const MAX_LISTED_VALUES: usize = 10_000;
+const MAX_LISTED_VALUES: usize = 500;
 
 impl Thresholds {
     fn check(&self) -> Result<(), String> {
@@ -177,7 +177,9 @@ impl Thresholds {
         check_share("value_share", self.value_share)?;
         check_share("outliers", self.outliers)?;
         match self.factor {
-            Some(factor) if factor.is_nan() || factor <= 1.0 => Err(format!("`factor` is {factor}, but must be above 1")),
+            Some(factor) if factor.is_nan() || factor <= 1.0 => {
+                Err(format!("`factor` is {factor}, but must be above 1"))
+            }
             _ => Ok(()),
         }
     }

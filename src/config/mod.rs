@@ -25,13 +25,19 @@ impl Config {
     /// Reads a file, or all YAML and JSON files under a folder in order of name.
     pub fn load(path: &Path) -> Result<Self> {
         let unreadable = |path: &Path, why: &dyn std::fmt::Display| {
-            Error::new(format!("cannot read config {}: {why}", path.display()), "give --config a UTF-8 YAML file, or a folder of them")
+            Error::new(
+                format!("cannot read config {}: {why}", path.display()),
+                "give --config a UTF-8 YAML file, or a folder of them",
+            )
         };
         // Hidden entries include the `..data` copies in a mounted Kubernetes ConfigMap.
-        let visible = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let visible =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
         let mut config = Self::default();
         let mut files = 0;
-        for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+        for entry in
+            walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible)
+        {
             let entry = entry.map_err(|error| match error.io_error() {
                 Some(why) => unreadable(error.path().unwrap_or(path), why),
                 None => unreadable(path, &error),
@@ -63,7 +69,10 @@ impl Config {
 
     fn extend(&mut self, text: &str, origin: &str) -> Result<()> {
         let invalid = |why: String| {
-            Error::new(format!("invalid config {origin}: {why}"), "docs/configuration.md lists every key and its values")
+            Error::new(
+                format!("invalid config {origin}: {why}"),
+                "docs/configuration.md lists every key and its values",
+            )
         };
         let documents: Vec<ConfigFile> = serde_saphyr::from_multiple(text).map_err(|why| invalid(why.to_string()))?;
         for document in documents {

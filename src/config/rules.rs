@@ -143,7 +143,11 @@ impl TopicRules {
     }
 
     pub fn silence_owners(&self) -> Vec<String> {
-        self.entries.iter().filter(|entry| entry.max_silence.is_some()).filter_map(|entry| entry.owner.clone()).collect()
+        self.entries
+            .iter()
+            .filter(|entry| entry.max_silence.is_some())
+            .filter_map(|entry| entry.owner.clone())
+            .collect()
     }
 
     /// The labels and runbook for an event. The entries of its `owners` outrank the others.
@@ -182,6 +186,8 @@ fn assertions(entries: &[Entry]) -> Vec<Assertion> {
             assertion.values = set.values.clone().or(assertion.values.take());
         }
     }
-    all.retain(|assertion| assertion.required.is_some() || assertion.max_length.is_some() || assertion.values.is_some());
+    all.retain(|assertion| {
+        assertion.required.is_some() || assertion.max_length.is_some() || assertion.values.is_some()
+    });
     all
 }

@@ -40,7 +40,8 @@ pub struct Message<'a> {
 impl Message<'_> {
     /// The bytes that holding this record costs.
     pub fn size(&self) -> usize {
-        let headers: usize = self.headers.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len)).sum();
+        let headers: usize =
+            self.headers.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len)).sum();
         size_of::<OwnedMessage>() + self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + headers
     }
 }
@@ -56,7 +57,12 @@ pub struct OwnedMessage {
 
 impl OwnedMessage {
     pub fn view(&self) -> Message<'_> {
-        Message { position: self.position, key: self.key.as_deref(), value: self.value.as_deref(), headers: &self.headers }
+        Message {
+            position: self.position,
+            key: self.key.as_deref(),
+            value: self.value.as_deref(),
+            headers: &self.headers,
+        }
     }
 }
 

@@ -87,12 +87,14 @@ impl Path {
 }
 
 fn needs_quotes(key: &str) -> bool {
-    matches!(key, "" | "$" | "*") || key.contains(|c: char| matches!(c, '.' | '[' | ']' | '"') || c.is_whitespace() || c.is_control())
+    matches!(key, "" | "$" | "*")
+        || key.contains(|c: char| matches!(c, '.' | '[' | ']' | '"') || c.is_whitespace() || c.is_control())
 }
 
 fn split(text: &str) -> Result<Vec<Step>, &'static str> {
     let mut steps = Vec::new();
-    let mut rest = text.strip_prefix('$').filter(|rest| rest.is_empty() || rest.starts_with(['.', '['])).unwrap_or(text);
+    let mut rest =
+        text.strip_prefix('$').filter(|rest| rest.is_empty() || rest.starts_with(['.', '['])).unwrap_or(text);
     if text.is_empty() {
         return Err("it is empty");
     }
@@ -106,7 +108,8 @@ fn split(text: &str) -> Result<Vec<Step>, &'static str> {
             steps.push(Step::Key(keys.next().and_then(Result::ok).ok_or(BRACKETS)?));
             rest = quoted[keys.byte_offset()..].strip_prefix(']').ok_or(BRACKETS)?;
         } else {
-            let named = if rest.len() == text.len() { rest } else { rest.strip_prefix('.').ok_or("a dot is missing")? };
+            let named =
+                if rest.len() == text.len() { rest } else { rest.strip_prefix('.').ok_or("a dot is missing")? };
             let (key, after) = named.split_at(named.find(['.', '[']).unwrap_or(named.len()));
             steps.push(match key {
                 "" => return Err("a key between dots is empty"),
@@ -204,7 +207,9 @@ mod tests {
 
     #[test]
     fn typed_paths_are_normalised_or_refused() {
-        for (typed, spelled) in [("$.a.b", "a.b"), (r#"["a"].b"#, "a.b"), (r#"x["a.b"]"#, r#"x["a.b"]"#), ("[].id", "$[].id")] {
+        for (typed, spelled) in
+            [("$.a.b", "a.b"), (r#"["a"].b"#, "a.b"), (r#"x["a.b"]"#, r#"x["a.b"]"#), ("[].id", "$[].id")]
+        {
             assert_eq!(typed.parse::<Path>().unwrap().as_str(), spelled);
         }
         for wrong in ["", "a..b", "items[0].sku", "a[]b", "a."] {

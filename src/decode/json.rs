@@ -1,0 +1,129 @@
+//! JSON onto a tape.
+
+use jiter::{Jiter, Peek};
+
+use super::tape::{Number, Stored, Tape, Token};
+
+/// A deeper or larger message counts as undecodable.
+const MAX_DEPTH: u32 = 128;
+const MAX_BYTES: usize = 64 << 20;
+
+/// Returns whether `bytes` held one JSON document.
+pub fn read(bytes: &[u8], tape: &mut Tape) -> bool {
+    if bytes.len() > MAX_BYTES {
+        return false;
+    }
+    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    // Invalid UTF-8 becomes U+FFFD, so that it shows as one field's encoding and not as a lost message.
+    document(bytes, tape).is_some()
+        || (str::from_utf8(bytes).is_err() && document(String::from_utf8_lossy(bytes).as_bytes(), tape).is_some())
+}
+
+fn document(bytes: &[u8], tape: &mut Tape) -> Option<()> {
+    tape.clear();
+    let mut parser = Jiter::new(bytes);
+    let (peek, unnamed) = (parser.peek().ok()?, tape.store(""));
+    value(&mut parser, peek, unnamed, tape, 0)?;
+    parser.finish().ok()
+}
+
+fn value(parser: &mut Jiter<'_>, peek: Peek, name: Stored, tape: &mut Tape, depth: u32) -> Option<()> {
+    let token = match peek {
+        Peek::String => Token::Text(tape.store(parser.known_str().ok()?)),
+        Peek::Null => parser.known_null().ok().map(|()| Token::Null)?,
+        Peek::True | Peek::False => Token::Boolean(parser.known_bool(peek).ok()?),
+        Peek::Object | Peek::Array if depth >= MAX_DEPTH => return None,
+        Peek::Object => return object(parser, name, tape, depth),
+        Peek::Array => return array(parser, name, tape, depth),
+        _ => Token::Number(number(parser.known_number_bytes(peek).ok()?)?),
+    };
+    tape.push(name, token);
+    Some(())
+}
+
+fn object(parser: &mut Jiter<'_>, name: Stored, tape: &mut Tape, depth: u32) -> Option<()> {
+    let (index, mut entries) = (tape.push(name, Token::Object(0)), 0);
+    let mut next = parser.known_object().ok()?.map(|key| tape.store(key));
+    while let Some(key) = next {
+        let peek = parser.peek().ok()?;
+        value(parser, peek, key, tape, depth + 1)?;
+        entries += 1;
+        next = parser.next_key().ok()?.map(|key| tape.store(key));
+    }
+    tape.close(index, Token::Object(entries));
+    Some(())
+}
+
+fn array(parser: &mut Jiter<'_>, name: Stored, tape: &mut Tape, depth: u32) -> Option<()> {
+    let (index, mut elements) = (tape.push(name, Token::Array(0)), 0);
+    let mut next = parser.known_array().ok()?;
+    while let Some(peek) = next {
+        value(parser, peek, name, tape, depth + 1)?;
+        elements += 1;
+        next = parser.array_step().ok()?;
+    }
+    tape.close(index, Token::Array(elements));
+    Some(())
+}
+
+fn number(digits: &[u8]) -> Option<Number> {
+    let text = str::from_utf8(digits).ok()?;
+    if let Ok(whole) = text.parse::<i64>() {
+        return Some(Number::Whole(whole.into()));
+    }
+    let real: f64 = text.parse().ok()?;
+    let huge = if real.abs() >= 9e18 { text.parse().ok() } else { None };
+    Some(huge.map_or_else(|| Number::from_float(real), Number::Whole))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+    use crate::decode::Value;
+
+    fn rebuilt(value: Value<'_>) -> Json {
+        match value.token() {
+            Token::Null | Token::Bytes(_) => Json::Null,
+            Token::Boolean(truth) => truth.into(),
+            Token::Number(number) => number.to_string().parse().unwrap(),
+            Token::Text(text) => value.text(text).into(),
+            Token::Object(_) => value.children().map(|child| (child.name(), rebuilt(child))).collect(),
+            Token::Array(_) => value.children().map(rebuilt).collect(),
+        }
+    }
+
+    fn generated(random: &mut fastrand::Rng, depth: u32) -> Json {
+        let text =
+            |random: &mut fastrand::Rng| (0..random.usize(..5)).map(|_| random.char(..'\u{2000}')).collect::<String>();
+        match random.u8(..if depth < 4 { 8 } else { 6 }) {
+            0 => Json::Null,
+            1 => random.bool().into(),
+            2 => random.i64(..).into(),
+            3 => random.u64(..).into(),
+            4 => json!(random.f64() + 0.001),
+            5 => text(random).into(),
+            6 => (0..random.usize(..4)).map(|_| generated(random, depth + 1)).collect(),
+            _ => (0..random.usize(..4)).map(|_| (text(random), generated(random, depth + 1))).collect(),
+        }
+    }
+
+    #[test]
+    fn agrees_with_serde_json_on_whole_and_cut_documents() {
+        let (mut random, mut tape) = (fastrand::Rng::with_seed(4), Tape::default());
+        for _ in 0..3000 {
+            let document = generated(&mut random, 0);
+            let bytes = document.to_string().into_bytes();
+            assert!(read(&bytes, &mut tape));
+            assert_eq!(rebuilt(tape.root()), document);
+            let cut = &bytes[..random.usize(..bytes.len())];
+            assert_eq!(read(cut, &mut tape), serde_json::from_slice::<Json>(cut).is_ok(), "{cut:?}");
+        }
+    }
+
+    #[test]
+    fn endless_nesting_is_refused() {
+        assert!(!read(&[b'['; 100_000], &mut Tape::default()));
+    }
+}

@@ -1,0 +1,151 @@
+//! Everything learned about one topic.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Context, Finding, Probe, Salt, Source,
+    assertions::Assertions,
+    landmarks::Landmarks,
+    scope::{Scope, stats_of},
+    segments,
+    statistic::{Look, Statistic},
+    topic::TopicBaseline,
+};
+use crate::{
+    config::TopicRules,
+    model::{FieldId, Kind, Severity},
+    profile::{Layout, MAX_PATHS, Profile, Specimen},
+};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Baseline {
+    pub layout: Layout,
+    whole: Scope,
+    segments: BTreeMap<String, Scope>,
+    topic: TopicBaseline,
+    assertions: Assertions,
+}
+
+impl Baseline {
+    /// Judges a block, and then learns from it. `is_complete` is false for a window that is still open.
+    pub fn judge(&mut self, profile: &Profile, context: &Context<'_>, is_complete: bool) -> Vec<Finding> {
+        self.adopt(&profile.layout);
+        let scopes = || std::iter::once(&self.whole).chain(self.segments.values());
+        let series: usize = scopes().flat_map(|scope| scope.fields.values()).map(|field| field.series_count()).sum();
+        // The largest of n normal deviates grows as the root of 2 ln n, so a wide topic is no louder than a narrow one.
+        let evidence = (2.0 * (100.0 * series.max(30) as f64).ln()).sqrt();
+        let mut room = MAX_PATHS.saturating_sub(scopes().map(|scope| scope.fields.len()).sum());
+
+        let mut findings = self.whole.judge(profile, None, context, evidence, &mut room);
+        for name in profile.segments.keys() {
+            if room > 0 || self.segments.contains_key(name) {
+                findings.extend(self.segments.entry(name.clone()).or_default().judge(
+                    profile,
+                    Some(name),
+                    context,
+                    evidence,
+                    &mut room,
+                ));
+            }
+        }
+        let reconciled =
+            findings.into_iter().filter_map(|finding| segments::reconcile(finding, &self.segments, profile, context));
+        let mut findings: Vec<Finding> = reconciled.collect();
+        findings.extend(self.topic.judge(profile, context, evidence, is_complete));
+        findings.extend(self.topic.judge_limit(profile, room == 0, context.tick.block));
+        findings.extend(self.assertions.judge(profile, context));
+        findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
+    }
+
+    /// Learns from a block that is to raise nothing, not even a broken rule.
+    pub fn learn(&mut self, profile: &Profile, context: &Context<'_>) {
+        self.judge(profile, context, true);
+        (self.assertions, self.topic.is_over_limit) = (Assertions::default(), false);
+    }
+
+    fn adopt(&mut self, layout: &Layout) {
+        for map in layout.maps.difference(&self.layout.maps) {
+            std::iter::once(&mut self.whole)
+                .chain(self.segments.values_mut())
+                .for_each(|scope| scope.forget_keys_of(map));
+        }
+        self.layout.maps.clone_from(&layout.maps);
+    }
+
+    /// Splits by another field from now on. The topic's totals keep all that they have learned.
+    pub fn segment_by(&mut self, path: Option<crate::model::Path>) {
+        if path.is_some() && path != self.layout.segment_by {
+            (self.layout.segment_by, self.segments) = (path, BTreeMap::new());
+        }
+    }
+
+    /// Erases the stored values of fields that `rules` mark as sensitive.
+    pub fn forget_sensitive(&mut self, rules: &TopicRules) {
+        let fields =
+            std::iter::once(&mut self.whole).chain(self.segments.values_mut()).flat_map(|scope| &mut scope.fields);
+        fields
+            .filter(|(id, _)| rules.sensitivity(id) == Some(true))
+            .for_each(|(_, field)| field.values.forget_labels());
+    }
+
+    fn scope(&self, segment: Option<&String>) -> Option<&Scope> {
+        segment.map_or(Some(&self.whole), |name| self.segments.get(name))
+    }
+
+    /// Whether what `source` reported of `field` still holds.
+    pub fn still_holds(&self, field: Option<&FieldId>, source: &Source) -> bool {
+        match (source, field) {
+            (Source::Series { statistic, .. }, None) => self.topic.is_off_course(*statistic),
+            (Source::Series { segment, statistic }, Some(id)) => self
+                .scope(segment.as_ref())
+                .and_then(|scope| scope.fields.get(id))
+                .is_some_and(|field| field.is_off_course(*statistic)),
+            (Source::Assertion(key), _) => self.assertions.is_broken(key),
+            (Source::Limit, _) => self.topic.is_over_limit,
+            (Source::Addition | Source::Silence, _) => false,
+        }
+    }
+
+    /// The probed statistic in each specimen, where it has one.
+    pub fn scores(&self, probe: &Probe, specimens: &[Specimen], salt: Salt) -> Vec<Option<f64>> {
+        let (parent, blank) = (probe.field.parent(), Landmarks::default());
+        let field = self.scope(probe.segment.as_ref()).and_then(|scope| scope.fields.get(&probe.field));
+        let landmarks = field.map_or(&blank, |field| &field.landmarks);
+        let score = |specimen: &Specimen| match probe.statistic {
+            Statistic::Undecodable => Some(f64::from(specimen.fields.is_empty())),
+            statistic => Some(
+                statistic
+                    .read(&*stats_of(&specimen.fields, &probe.field, parent.as_ref())?, landmarks, salt)?
+                    .figure
+                    .get(),
+            ),
+        };
+        specimens.iter().map(score).collect()
+    }
+}
+
+/// Applies what the config says of the field: `ignore` drops a finding, and `arithmetic` or `page` make it a page.
+fn classify(mut finding: Finding, rules: &TopicRules) -> Option<Finding> {
+    let Some(field) = &finding.field else { return Some(finding) };
+    let found_in = match &finding.source {
+        Source::Series { segment, .. } => segment.as_deref().or(finding.segment.as_deref()),
+        _ => finding.segment.as_deref(),
+    };
+    let field_rules = rules.field(found_in, field);
+    let is_unparseable = matches!(finding.source, Source::Series { statistic: Statistic::Look(Look::Numeric), .. });
+    let breaks_arithmetic =
+        field_rules.arithmetic && (is_unparseable || matches!(finding.kind, Kind::TypeChanged | Kind::UnitChanged));
+    let takes_children = matches!(
+        finding.kind,
+        Kind::FieldRemoved | Kind::FieldRenamed | Kind::PresenceShifted | Kind::NullRateShifted | Kind::TypeChanged
+    );
+    let paged_inside = rules.paged_within(found_in, field).filter(|_| takes_children);
+    if finding.severity >= Severity::Ticket && (breaks_arithmetic || field_rules.page || paged_inside.is_some()) {
+        finding.severity = Severity::Page;
+        finding.owners.extend(field_rules.owners.into_iter().chain(paged_inside.into_iter().flatten()));
+    }
+    let is_asserted = finding.severity == Severity::Page || matches!(finding.source, Source::Assertion(_));
+    (is_asserted || !field_rules.ignore).then_some(finding)
+}

@@ -1,0 +1,97 @@
+//! What counts as a move of each statistic: the severity table in code.
+
+use super::{
+    landmarks::Landmarks,
+    statistic::{Look, Statistic},
+};
+use crate::config::FieldRules;
+
+/// A factor that is met in the topic shows a little smaller in some windows.
+const FACTOR_TOLERANCE: f64 = 0.85;
+/// When a tenth of the values is multiplied, the smallest of them land inside the usual range.
+const OUTLIER_TOLERANCE: f64 = 0.7;
+/// From this factor on, a move is nearer to a change of unit than to anything else.
+pub const LEAP: f64 = 7.0;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Criteria {
+    pub is_rate: bool,
+    /// The move that earns a ticket: points for a rate, the statistic's own units for a level.
+    pub size: f64,
+    /// The same for a rate that has always been 0.
+    pub size_from_zero: f64,
+    /// The same for a rate that has always been 1.
+    pub size_from_one: f64,
+    /// Only a rise, or only a fall, matters.
+    pub only_rising: Option<bool>,
+    /// A single exception to a perfect record is a finding.
+    pub first_exception: bool,
+    /// A level that leaps needs no second window.
+    pub first_leap: bool,
+    /// Staying at this bound is a disappearance, however small the move.
+    pub vanishes_at: Option<f64>,
+    /// The level climbs by nature, so only a jump from its recent past counts.
+    pub climbs: bool,
+    /// A smaller move is worth a log line.
+    pub logs: bool,
+    /// A move that recurs by the clock is worth only a log line.
+    pub may_recur: bool,
+}
+
+impl Criteria {
+    pub fn of(statistic: Statistic, rules: &FieldRules, landmarks: &Landmarks, climbs: bool) -> Self {
+        let limits = rules.limits;
+        let sized = |size: f64| Self {
+            is_rate: statistic.is_rate(),
+            size,
+            size_from_zero: size,
+            size_from_one: size,
+            may_recur: true,
+            ..Self::default()
+        };
+        let rising = |size: f64| Self { only_rising: Some(true), ..sized(size) };
+        let filled = Self { size_from_zero: limits.always_filled, logs: true, ..sized(limits.rate) };
+        let factor = sized(limits.factor.ln() * FACTOR_TOLERANCE);
+        let outliers = limits.outliers * OUTLIER_TOLERANCE;
+        match statistic {
+            Statistic::Missing => Self { vanishes_at: Some(1.0), ..filled },
+            Statistic::Null | Statistic::Empty => filled,
+            Statistic::Type(_) => Self { first_exception: true, may_recur: false, logs: false, ..filled },
+            Statistic::Undecodable | Statistic::Garbled => {
+                Self { first_exception: true, size_from_zero: 0.01, may_recur: false, ..rising(0.02) }
+            }
+            Statistic::Look(Look::Numeric | Look::Date | Look::Uuid) => Self {
+                size_from_one: limits.always_filled / 2.0,
+                size_from_zero: limits.rate,
+                first_exception: rules.arithmetic && statistic == Statistic::Look(Look::Numeric),
+                ..sized(limits.value_share)
+            },
+            Statistic::Look(_) => Self {
+                size_from_one: limits.always_filled * 2.0,
+                size_from_zero: limits.rate,
+                ..sized(limits.value_share)
+            },
+            Statistic::OddShape => Self { size_from_zero: limits.always_filled * 1.5, ..rising(limits.rate) },
+            Statistic::Value(_) => Self { vanishes_at: landmarks.is_set.then_some(0.0), ..sized(limits.value_share) },
+            Statistic::Upstart => rising(if landmarks.is_set { limits.value_share } else { limits.outliers }),
+            Statistic::Repeats => Self { size_from_zero: limits.always_filled, ..rising(limits.rate / 2.0) },
+            Statistic::Variety => Self { only_rising: Some(false), logs: true, ..sized(10f64.ln()) },
+            Statistic::Magnitude if climbs || landmarks.is_set => {
+                Self { climbs, first_leap: rules.arithmetic, ..sized(LEAP.ln()) }
+            }
+            Statistic::Magnitude => Self { first_leap: rules.arithmetic, logs: true, ..factor },
+            Statistic::Negative => {
+                Self { size_from_zero: outliers / 2.0, size_from_one: outliers, ..sized(limits.outliers * 1.5) }
+            }
+            Statistic::Zero if landmarks.is_set => Self { size_from_zero: outliers, ..rising(limits.value_share) },
+            Statistic::Zero => Self { size_from_zero: outliers, ..rising(limits.outliers) },
+            Statistic::Far | Statistic::Pile => rising(outliers),
+            Statistic::Decimals(_) => Self { size_from_zero: limits.value_share, ..sized(0.4) },
+            Statistic::TextLength => factor,
+            Statistic::Longer(_) => Self { size_from_zero: 0.005, may_recur: false, ..rising(0.02) },
+            Statistic::ArrayLength => Self { logs: true, ..factor },
+            Statistic::Lag => sized(0.45),
+            Statistic::Volume => sized(2f64.ln()),
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! The baseline of one field: which statistics it has, and each one's series.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Context,
+    criteria::Criteria,
+    landmarks::{Landmarks, Notes},
+    pace::Tick,
+    series::{Figure, Series, Shift},
+    statistic::{self, Look, Statistic},
+    value_set::{NewValue, ValueSet},
+};
+use crate::{
+    config::FieldRules,
+    model::FieldId,
+    profile::{FieldStats, ValueType},
+};
+
+/// Whether a number climbs by nature is decided over this many blocks.
+const TREND_STEPS: u32 = 24;
+
+/// A rate that has never left zero needs no series yet, only the size of its clean record.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum History {
+    Zeros { weight: f32, points: u32 },
+    Series(Box<Series>),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct FieldBaseline {
+    pub parent: Option<FieldId>,
+    /// Values seen of each type.
+    pub types: [u64; 6],
+    /// The objects seen here before a key last appeared unreported.
+    pub last_new_key: u64,
+    /// It appeared after its parent was known, so it may still be rolling out.
+    pub is_late: bool,
+    pub values: ValueSet,
+    pub landmarks: Landmarks,
+    /// Gone once the landmarks are fixed.
+    notes: Option<Box<Notes>>,
+    histories: Vec<(Statistic, History)>,
+    trend: Trend,
+    /// The latest upstart value, and for how many blocks it has led.
+    upstart: (u64, u32),
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Trend {
+    last: Option<f32>,
+    steps: u32,
+    rises: u32,
+}
+
+/// What one block showed of one field.
+#[derive(Debug, Default)]
+pub struct Observations {
+    pub shifts: Vec<(Statistic, Shift)>,
+    pub new_values: Vec<NewValue>,
+}
+
+impl FieldBaseline {
+    pub fn new(parent: Option<FieldId>, is_late: bool) -> Self {
+        Self { parent, is_late, notes: Some(Box::default()), ..Self::default() }
+    }
+
+    pub fn objects(&self) -> u64 {
+        self.types[ValueType::Object as usize]
+    }
+
+    pub fn series_count(&self) -> usize {
+        self.histories.iter().filter(|(_, history)| matches!(history, History::Series(_))).count()
+    }
+
+    fn history(&self, statistic: Statistic) -> Option<&History> {
+        self.histories.iter().find(|(held, _)| *held == statistic).map(|(_, history)| history)
+    }
+
+    pub fn usual(&self, statistic: Statistic) -> Option<Figure> {
+        match self.history(statistic)? {
+            History::Zeros { weight, .. } => Some(Figure::zero(*weight)),
+            History::Series(series) => series.usual(),
+        }
+    }
+
+    pub fn is_off_course(&self, statistic: Statistic) -> bool {
+        matches!(self.history(statistic), Some(History::Series(series)) if series.is_off_course())
+    }
+
+    pub fn count_types(&mut self, stats: &FieldStats) {
+        self.types.iter_mut().zip(stats.types).for_each(|(count, tally)| *count += tally.count);
+    }
+
+    pub fn observe(
+        &mut self,
+        stats: &FieldStats,
+        rules: &FieldRules,
+        is_discriminator: bool,
+        context: &Context<'_>,
+        evidence: f64,
+    ) -> Observations {
+        let (tick, salt) = (&context.tick, context.salt);
+        let mut seen = Observations::default();
+        if stats.values.total > 0 {
+            seen.new_values = self.values.observe(&stats.values, salt, tick, is_discriminator);
+            self.take_notes(stats, context);
+        }
+        if stats.sensitive {
+            self.values.forget_labels();
+            seen.new_values.iter_mut().for_each(|value| value.label = None);
+        }
+        for statistic in self.statistics(stats) {
+            let Some(reading) = statistic.read(stats, &self.landmarks, salt) else { continue };
+            if statistic == Statistic::Magnitude {
+                self.trend.follow(stats);
+            }
+            let criteria = Criteria::of(statistic, rules, &self.landmarks, self.climbs());
+            let is_zero = criteria.is_rate && reading.figure.value == 0.0;
+            let held = self.histories.iter().position(|(held, _)| *held == statistic);
+            let index = held.unwrap_or_else(|| {
+                self.histories.push((statistic, History::Zeros { weight: 0.0, points: 0 }));
+                self.histories.len() - 1
+            });
+            if let Some(shift) = self.histories[index].1.observe(reading, is_zero, &criteria, tick, evidence) {
+                seen.shifts.push((statistic, shift));
+            }
+        }
+        seen.shifts.retain(|(statistic, shift)| self.is_telling(*statistic, shift, tick));
+        seen
+    }
+
+    fn take_notes(&mut self, stats: &FieldStats, context: &Context<'_>) {
+        if let Some(notes) = &mut self.notes {
+            notes.add(stats, context.salt);
+            if let Some(landmarks) = notes.conclude(context.tick.is_comparison) {
+                (self.landmarks, self.notes) = (landmarks, None);
+            }
+        }
+        let leader = statistic::upstart(stats, &self.landmarks, context.salt)
+            .map_or(0, |value| context.salt.fingerprint(value.hash));
+        self.upstart = (leader, if leader == self.upstart.0 { self.upstart.1.saturating_add(1) } else { 1 });
+    }
+
+    /// Counters, ids and epoch times have no usual range.
+    fn climbs(&self) -> bool {
+        let Trend { steps, rises, .. } = self.trend;
+        self.landmarks.is_sequence || self.landmarks.follows_clock || (steps >= 6 && rises * 10 >= steps * 9)
+    }
+
+    fn statistics(&self, stats: &FieldStats) -> Vec<Statistic> {
+        use Statistic::*;
+        let marks = &self.landmarks;
+        let mut list = vec![Null, Empty, Garbled, ArrayLength, Look(self::Look::Numeric), Look(self::Look::Date)];
+        list.extend(self.parent.is_some().then_some(Missing));
+        list.extend(ValueType::ALL.map(Type));
+        if !stats.numbers.is_empty() {
+            list.extend([Magnitude, Negative, Zero]);
+        }
+        if self.notes.is_some() || stats.values.total == 0 {
+            return list;
+        }
+        list.extend(marks.habitual.iter().map(|fingerprint| Value(*fingerprint)).chain([Upstart]));
+        list.extend(marks.is_unique.then_some(Repeats));
+        list.extend(marks.follows_clock.then_some(Lag));
+        list.extend((!self.climbs()).then_some(Far));
+        list.extend((!marks.shapes.is_empty()).then_some(OddShape));
+        list.extend(marks.lengths_vary.then_some(Pile));
+        list.extend(marks.length_cap.map(Longer));
+        if !marks.is_set {
+            // In a set, these follow from the mix of values.
+            list.extend([Variety, TextLength]);
+            list.extend(self::Look::ALL[2..].iter().copied().map(Look));
+        }
+        if !stats.numbers.is_empty() && !marks.is_set {
+            list.extend([0, 1, 2, 3, 4, 6].map(Decimals));
+        }
+        list
+    }
+
+    /// Drops moves that are real but say nothing.
+    fn is_telling(&self, statistic: Statistic, shift: &Shift, tick: &Tick) -> bool {
+        match statistic {
+            Statistic::Missing => shift.rising() || !self.is_late,
+            Statistic::Type(_) => shift.rising(),
+            Statistic::Upstart => self.upstart.1 >= 2 || tick.stands_alone,
+            Statistic::Decimals(_) => shift.to.value.min(shift.from.value) < 0.03,
+            _ => true,
+        }
+    }
+}
+
+impl History {
+    fn observe(
+        &mut self,
+        reading: super::series::Reading,
+        is_zero: bool,
+        criteria: &Criteria,
+        tick: &Tick,
+        evidence: f64,
+    ) -> Option<Shift> {
+        match self {
+            Self::Zeros { weight, points } if is_zero => {
+                // As many points as a series would have made of these readings.
+                *weight += reading.figure.weight;
+                *points = (*points + 1).min((*weight / 8.0).ceil() as u32);
+                None
+            }
+            Self::Zeros { weight, points } => {
+                *self = Self::Series(Box::new(Series::after_zeros(*weight, *points)));
+                self.observe(reading, is_zero, criteria, tick, evidence)
+            }
+            Self::Series(series) => series.observe(reading, criteria, tick, evidence),
+        }
+    }
+}
+
+impl Trend {
+    fn follow(&mut self, stats: &FieldStats) {
+        let median = stats.numbers.histogram.quantile(0.5).map(|median| median as f32);
+        if self.steps < TREND_STEPS && self.last.is_some() {
+            self.steps += 1;
+            self.rises += u32::from(median > self.last);
+        }
+        self.last = median.filter(|_| self.steps < TREND_STEPS);
+    }
+}

@@ -1,0 +1,127 @@
+//! One thing found wrong, before findings are grouped into incidents.
+
+use serde::{Deserialize, Serialize};
+
+use super::statistic::Statistic;
+use crate::model::{FieldId, Figures, Kind, Position, Related, Severity};
+
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    /// `None` for the topic as a whole.
+    pub field: Option<FieldId>,
+    /// The event type to which it is confined.
+    pub segment: Option<String>,
+    pub source: Source,
+    pub probe: Option<Probe>,
+    /// The block in which it began.
+    pub since: u64,
+    /// A further change of something already reported.
+    pub again: bool,
+    /// Its claim to name an incident. The lowest wins, as the one that best explains the others.
+    pub rank: u8,
+    /// How far the statistic lies from its centre in the latest block.
+    pub(super) overall_gap: f64,
+    /// What happened, as a clause that follows the field's name.
+    pub summary: String,
+    pub baseline: Figures,
+    pub observed: Figures,
+    pub first_seen: Option<Position>,
+    pub related: Vec<Related>,
+    /// Those whose assertion broke.
+    pub owners: Vec<String>,
+}
+
+impl Finding {
+    pub fn new(kind: Kind, field: Option<FieldId>, source: Source, since: u64, summary: String) -> Self {
+        Self {
+            kind,
+            severity: Severity::Ticket,
+            field,
+            segment: None,
+            source,
+            probe: None,
+            since,
+            again: false,
+            rank: rank(kind),
+            overall_gap: 0.0,
+            summary,
+            baseline: Figures::new(),
+            observed: Figures::new(),
+            first_seen: None,
+            related: Vec::new(),
+            owners: Vec::new(),
+        }
+    }
+
+    pub fn with_figure(
+        mut self,
+        name: &str,
+        before: impl Into<serde_json::Value>,
+        now: impl Into<serde_json::Value>,
+    ) -> Self {
+        self.baseline.insert(name.to_owned(), before.into());
+        self.observed.insert(name.to_owned(), now.into());
+        self
+    }
+}
+
+/// Kinds that bring others in their train come first: a new unit also moves the range and the decimals.
+pub fn rank(kind: Kind) -> u8 {
+    use Kind::*;
+    match kind {
+        SegmentAdded | WireFormatChanged | SnapshotStarted | DataGap | LimitReached | Undecodable | TopicSilent => 0,
+        FieldRenamed => 10,
+        FieldRemoved => 20,
+        SignatureChanged | TypeChanged => 30,
+        ContractViolated => 40,
+        EncodingChanged => 50,
+        UnitChanged => 60,
+        FieldAdded => 70,
+        PresenceShifted | NullRateShifted | EmptyRateShifted | ArrayLengthShifted => 80,
+        ValueAdded => 90,
+        FormatChanged | TimeShifted => 100,
+        NumericShifted => 110,
+        ValueRemoved => 120,
+        ValueMixShifted => 130,
+        CardinalityShifted => 140,
+        LengthShifted | PrecisionChanged => 150,
+        VolumeShifted => 160,
+    }
+}
+
+/// What raised a finding, and so what knows when it is over.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    Series {
+        segment: Option<String>,
+        statistic: Statistic,
+    },
+    /// A new field, value or event type, which no later data undoes.
+    Addition,
+    Assertion(String),
+    Limit,
+    Silence,
+}
+
+/// How to tell whether a single record takes part in a finding.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    pub field: FieldId,
+    pub(super) segment: Option<String>,
+    pub(super) statistic: Statistic,
+    pub rising: bool,
+    /// Offenders lie past this figure. `None` when they cannot be told from sound records.
+    pub cut: Option<f64>,
+}
+
+impl Probe {
+    pub(super) fn rate(field: &FieldId, statistic: Statistic, rising: bool) -> Self {
+        Self { field: field.clone(), segment: None, statistic, rising, cut: Some(if rising { 0.0 } else { 1.0 }) }
+    }
+
+    pub fn offends(&self, score: f64) -> Option<bool> {
+        self.cut.map(|cut| if self.rising { score > cut } else { score < cut })
+    }
+}

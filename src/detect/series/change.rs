@@ -1,0 +1,172 @@
+//! The ways in which a series can be found to have changed.
+
+use super::{Figure, Point, Series, Shift, mean};
+use crate::{
+    detect::{
+        criteria::{Criteria, LEAP},
+        pace::Tick,
+    },
+    model::Severity,
+};
+
+/// A record is perfect only after this many observations.
+const PERFECT_RECORD: f32 = 100.0;
+/// Sightings that must be overdue before something counts as gone.
+const OVERDUE_SIGHTINGS: f64 = 15.0;
+
+impl Series {
+    /// Changes that need no persistence: an exception to a perfect record, a leap, or a disappearance.
+    pub(super) fn sudden_change(
+        &self,
+        latest: Figure,
+        criteria: &Criteria,
+        tick: &Tick,
+        evidence: f64,
+    ) -> Option<Shift> {
+        let centre = self.usual()?;
+        let is_known = centre.weight >= PERFECT_RECORD || tick.is_comparison;
+        if let Some(shift) = self.disappearance(criteria, tick).filter(|_| is_known) {
+            return Some(shift);
+        }
+        if self.alarm.is_some() || !is_known {
+            return None;
+        }
+        let gap = latest.get() - centre.get();
+        let is_perfect = (centre.value == 0.0 && criteria.size_from_zero < criteria.size_from_one)
+            || (centre.value == 1.0 && criteria.size_from_one < criteria.size);
+        let is_exception = criteria.first_exception && is_perfect && gap != 0.0;
+        let from = if criteria.climbs { self.recent.last()?.figure } else { centre };
+        let leap = (latest.get() - from.get()).abs()
+            - if criteria.climbs { 0.0 } else { self.habit.reach(0, gap > 0.0) * 0.5 };
+        let is_leap = criteria.first_leap
+            && leap >= LEAP.ln()
+            && latest.weight >= 8.0
+            && latest.surprise(from, false) >= evidence;
+        (is_exception || is_leap).then(|| Shift::new(from, latest))
+    }
+
+    fn disappearance(&self, criteria: &Criteria, tick: &Tick) -> Option<Shift> {
+        let (bound, centre, absence) = (criteria.vanishes_at?, self.habit.centre, self.absence);
+        if self
+            .alarm
+            .as_ref()
+            .is_some_and(|alarm| (alarm.level.get() - bound).abs() < 0.1 * (centre.get() - bound).abs())
+        {
+            return None;
+        }
+        let was_always_there = bound == 1.0 && self.habit.keeps_to(0.0);
+        let is_gone = if was_always_there {
+            absence.now >= if tick.is_comparison { 5.0 } else { 12.0 }
+        } else {
+            // Sightings come in clumps, so the longest gap so far says more than their mean rate.
+            let overdue = f64::from(absence.now) * (centre.get() - bound).abs();
+            let lasts = tick.stands_alone || (absence.points >= 3 && absence.now * 4.0 <= centre.weight);
+            lasts && overdue >= OVERDUE_SIGHTINGS && absence.now > 4.0 * absence.longest
+        };
+        let to = Figure::from([bound as f32, absence.now, 0.0, bound as f32]);
+        is_gone.then(|| Shift { vanished: true, again: self.alarm.is_some(), ..Shift::new(centre, to) })
+    }
+
+    /// A run that is far from the centre, stands out from noise, and is beyond what has lasted before.
+    pub(super) fn lasting_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        let centre = self.usual()?;
+        if criteria.climbs {
+            return self.jump(criteria.size, criteria, tick, evidence);
+        }
+        let mut logged = None;
+        for length in [0, 1] {
+            let Some(points) = self.run(length, tick) else { continue };
+            let run = mean(points);
+            let (rising, gap) = (run.value > centre.value, (run.get() - centre.get()).abs());
+            let size = self.size(criteria, rising);
+            if gap < size * 0.35
+                || run.surprise(centre, criteria.is_rate) < evidence
+                || !persists(points, centre, criteria)
+            {
+                continue;
+            }
+            let is_unprecedented = gap >= self.habit.reach(length, rising) * knob("REACH", 1.3)
+                && self.stands_out(run, centre, length, 1.0, criteria, evidence);
+            let outlasts = self.displacement.now >= self.displacement.longest * 3.0 + knob("OUTLAST", 24.0) as f32;
+            if gap >= size && (is_unprecedented || outlasts) {
+                return Some(Shift::new(centre, settled(points, centre)));
+            }
+            let is_logged = self.excursion.as_ref().is_some_and(|excursion| excursion.logged);
+            if criteria.logs && is_unprecedented && !is_logged && (length == 1 || tick.is_comparison) {
+                logged = Some(Shift { severity: Severity::Log, ..Shift::new(centre, run) });
+            }
+        }
+        logged
+    }
+
+    /// Weighs a move against sampling noise and the statistic's own variation together.
+    fn stands_out(
+        &self,
+        run: Figure,
+        usual: Figure,
+        length: usize,
+        variances: f64,
+        criteria: &Criteria,
+        evidence: f64,
+    ) -> bool {
+        let gap = run.steadied(criteria.is_rate) - usual.steadied(criteria.is_rate);
+        // A short history underestimates the variation.
+        let caution = 1.0 + knob("CAUTION", 20.0) / f64::from(self.habit.points.max(1));
+        let natural = variances * caution * self.habit.spreads[length].natural_variance() / (gap * gap);
+        let sampling = run.surprise(usual, criteria.is_rate).powi(-2);
+        (natural + sampling).powf(-0.5) >= evidence * knob("NAT", 0.8)
+    }
+
+    /// A second change while the first is still open. It must be abrupt, or a ramp would be reported at every step.
+    pub(super) fn further_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        let (alarm, centre) = (self.alarm.as_ref()?, self.habit.centre);
+        let shift = self.jump(criteria.size * 1.5, criteria, tick, evidence)?;
+        let from_centre = |figure: Figure| figure.get() - centre.get();
+        let heads_home = from_centre(shift.to) / from_centre(shift.from) < 1.0
+            && from_centre(shift.to) / from_centre(shift.from) > -0.5;
+        let is_news = !heads_home && from_centre(shift.to).abs() >= self.size(criteria, from_centre(shift.to) > 0.0);
+        (is_news && !criteria.first_exception).then_some(Shift { again: !alarm.is_recurrence, ..shift })
+    }
+
+    /// Compares the short run with the points just before it.
+    fn jump(&self, size: f64, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        let points = self.run(0, tick)?;
+        let earlier = &self.recent[..self.recent.len() - points.len()];
+        let in_regime =
+            |point: &Point| self.alarm.as_ref().is_none_or(|alarm| point.start.messages >= alarm.since.messages);
+        let earlier = &earlier[earlier.iter().position(in_regime)?..];
+        let (before, run) = (mean(earlier), mean(points));
+        let is_jump = (run.get() - before.get()).abs() >= size
+            && (earlier.len() >= 2 || tick.stands_alone)
+            && run.surprise(before, criteria.is_rate) >= evidence
+            && persists(points, before, criteria)
+            && (criteria.climbs || self.stands_out(run, before, 0, 2.0, criteria, evidence));
+        is_jump.then(|| Shift::new(before, settled(points, before)))
+    }
+}
+
+fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
+}
+
+/// Whether the move shows throughout the run, so that it is no single burst.
+fn persists(points: &[Point], usual: Figure, criteria: &Criteria) -> bool {
+    let run = mean(points);
+    let pieces = points.len().min(3);
+    let shows = |piece: Figure| (piece.get() - usual.get()) / (run.get() - usual.get()) >= knob("SHOWS", 0.5);
+    let pieces =
+        (0..pieces).map(|index| mean(&points[index * points.len() / pieces..(index + 1) * points.len() / pieces]));
+    // One piece may fall short if it is too small to tell.
+    let doubts: Vec<Figure> = pieces.filter(|piece| !shows(*piece)).collect();
+    match doubts[..] {
+        [] => true,
+        [piece] => points.len() >= 3 && piece.surprise(run, criteria.is_rate) < 2.0,
+        _ => false,
+    }
+}
+
+/// The level that a run has reached. Its first point may lie partly before the change, and is then left out.
+fn settled(points: &[Point], usual: Figure) -> Figure {
+    let (run, rest) = (mean(points), mean(&points[1..]));
+    if rest.weight > 0.0 && (rest.get() - usual.get()) / (run.get() - usual.get()) > 1.0 { rest } else { run }
+}

@@ -1,0 +1,75 @@
+//! What a statistic has done before: its centre, and how far runs of each length have strayed from it.
+
+use serde::{Deserialize, Serialize};
+
+use super::point::Figure;
+
+/// The centre stops gaining weight here, so that single precision still registers a new point.
+const MAX_WEIGHT: f32 = 1e9;
+
+/// The history of runs of one length.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Spread {
+    runs: f32,
+    mean: f32,
+    variance: f32,
+    noise: f32,
+    low: f32,
+    high: f32,
+}
+
+impl Spread {
+    fn learn(&mut self, run: Figure, is_rate: bool) {
+        if self.runs == 0.0 {
+            (self.low, self.high) = (run.value, run.value);
+        }
+        self.runs += 1.0;
+        let gap = run.steadied(is_rate) as f32 - self.mean;
+        self.mean += gap / self.runs;
+        self.variance += (gap * gap * (1.0 - 1.0 / self.runs) - self.variance) / self.runs;
+        self.noise += (run.noise(is_rate) as f32 - self.noise) / self.runs;
+        (self.low, self.high) = (self.low.min(run.value), self.high.max(run.value));
+    }
+
+    /// The variance between runs that sampling does not explain.
+    pub fn natural_variance(&self) -> f64 {
+        f64::from(self.variance - self.noise).max(0.0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Habit {
+    pub centre: Figure,
+    pub points: u32,
+    /// For short runs, then long ones.
+    pub spreads: [Spread; 2],
+}
+
+impl Habit {
+    /// The habit of a rate that has been zero in `points` blocks.
+    pub fn of_zeros(weight: f32, points: u32) -> Self {
+        let spread = Spread { runs: points as f32, ..Spread::default() };
+        Self { centre: Figure::zero(weight), points, spreads: [spread; 2] }
+    }
+
+    pub fn learn(&mut self, point: Figure, runs: [Option<Figure>; 2], is_rate: bool) {
+        self.centre = self.centre.plus(point);
+        self.centre.weight = self.centre.weight.min(MAX_WEIGHT);
+        self.points = self.points.saturating_add(1);
+        for (spread, run) in self.spreads.iter_mut().zip(runs) {
+            run.into_iter().for_each(|run| spread.learn(run, is_rate));
+        }
+    }
+
+    /// How far from the centre a run of this length has gone on one side.
+    pub fn reach(&self, length: usize, rising: bool) -> f64 {
+        let spread = &self.spreads[length];
+        let reach = if rising { spread.high - self.centre.value } else { self.centre.value - spread.low };
+        if spread.runs == 0.0 { 0.0 } else { f64::from(reach).max(0.0) }
+    }
+
+    /// Whether a rate has kept to `bound`, but for the odd stray.
+    pub fn keeps_to(&self, bound: f64) -> bool {
+        (self.centre.get() - bound).abs() < 0.002 && self.reach(0, bound == 0.0) < 0.012
+    }
+}

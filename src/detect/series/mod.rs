@@ -1,0 +1,259 @@
+//! Follows one statistic through time, and says when it has moved by size, by evidence and by persistence.
+//!
+//! A point is judged before it is learned. Points beyond anything that has lasted before are learned on trial, and
+//! kept only if the statistic comes back without a ticket, so neither an outage nor a slow ramp becomes normal.
+
+mod alarm;
+mod change;
+mod habit;
+mod point;
+
+use serde::{Deserialize, Serialize};
+
+use super::{criteria::Criteria, pace::Tick};
+use crate::model::{Position, Severity};
+use alarm::{Alarm, Episode};
+use habit::Habit;
+pub use point::{Figure, Reading};
+use point::{Point, mean};
+
+/// A lighter reading is carried over into the next.
+const MIN_POINT_WEIGHT: f32 = 8.0;
+/// The least points and messages in a short run and in a long one.
+const RUNS: [(usize, u64); 2] = [(3, 300), (6, 750)];
+const MAX_POINTS: usize = 32;
+const MAX_EPISODES: usize = 8;
+
+/// A move worth reporting.
+#[derive(Debug, Clone, Copy)]
+pub struct Shift {
+    pub severity: Severity,
+    pub from: Figure,
+    pub to: Figure,
+    /// The thing counted has stopped altogether.
+    pub vanished: bool,
+    /// A further change, on top of one that is still open.
+    pub again: bool,
+    pub recurring: bool,
+    pub onset: Option<Onset>,
+}
+
+impl Shift {
+    fn new(from: Figure, to: Figure) -> Self {
+        Self { severity: Severity::Ticket, from, to, vanished: false, again: false, recurring: false, onset: None }
+    }
+
+    pub fn rising(&self) -> bool {
+        self.to.value > self.from.value
+    }
+}
+
+/// Where the present departure from the centre began.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Onset {
+    pub block: u64,
+    pub first: Option<Position>,
+    rising: bool,
+}
+
+/// A stretch beyond what has lasted before.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Excursion {
+    rising: bool,
+    /// The habit with this stretch learned.
+    habit: Habit,
+    logged: bool,
+}
+
+/// How long something has gone on, and the longest that it did before.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Streak {
+    now: f32,
+    points: u32,
+    longest: f32,
+}
+
+impl Streak {
+    fn update(&mut self, continues: bool, amount: f32, remember: bool) {
+        if continues {
+            (self.now, self.points) = (self.now + amount, self.points + 1);
+        } else {
+            *self =
+                Self { longest: if remember { self.longest.max(self.now) } else { self.longest }, ..Self::default() };
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Series {
+    habit: Habit,
+    recent: Vec<Point>,
+    carried: Option<Point>,
+    onset: Option<Onset>,
+    excursion: Option<Box<Excursion>>,
+    alarm: Option<Box<Alarm>>,
+    episodes: Vec<Episode>,
+    /// Observations since the thing counted was last seen.
+    absence: Streak,
+    /// Points for which the short run has been a ticket's size from the centre.
+    displacement: Streak,
+}
+
+impl Series {
+    /// A rate that has been zero in `points` blocks of `weight` observations in all.
+    pub fn after_zeros(weight: f32, points: u32) -> Self {
+        Self { habit: Habit::of_zeros(weight, points), ..Self::default() }
+    }
+
+    pub fn usual(&self) -> Option<Figure> {
+        Some(self.habit.centre).filter(|centre| centre.weight > 0.0)
+    }
+
+    pub fn is_off_course(&self) -> bool {
+        self.alarm.is_some() || self.excursion.as_ref().is_some_and(|excursion| excursion.logged)
+    }
+
+    /// `evidence` is the number of standard errors that the topic's budget of false alerts demands.
+    pub fn observe(&mut self, reading: Reading, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        let watching = !tick.learning && self.habit.points >= tick.min_points;
+        self.note_onset(&reading, criteria, tick);
+        let is_absent = criteria.vanishes_at == Some(reading.figure.get());
+        self.absence.update(is_absent, reading.figure.weight, self.alarm.is_none());
+        let at_once = if tick.learning { None } else { self.sudden_change(reading.figure, criteria, tick, evidence) };
+
+        let fresh = Point { figure: reading.figure, start: tick.before };
+        let point =
+            self.carried.take().map_or(fresh, |carried| Point { figure: carried.figure.plus(fresh.figure), ..carried });
+        let is_complete = point.figure.weight >= MIN_POINT_WEIGHT || tick.is_comparison || at_once.is_some();
+        if !is_complete {
+            self.carried = Some(point);
+            return None;
+        }
+        self.recent.push(point);
+        let keep = self.run(1, tick).map_or(MAX_POINTS, |run| run.len().clamp(RUNS[1].0, MAX_POINTS));
+        self.recent.drain(..self.recent.len().saturating_sub(keep));
+
+        let shift = match (at_once, &self.alarm) {
+            (Some(shift), _) => Some(shift),
+            (None, Some(_)) => self.while_alarmed(point.figure, criteria, tick, evidence),
+            (None, None) if watching => self.lasting_change(criteria, tick, evidence),
+            (None, None) => None,
+        };
+        let shift = shift.map(|shift| self.raise(shift, criteria, tick));
+        if self.alarm.is_none() {
+            self.learn(point.figure, criteria, tick, watching && !criteria.climbs);
+        }
+        shift
+    }
+
+    /// The shortest tail of the points that makes a run: 0 for a short one, 1 for a long one.
+    fn run(&self, length: usize, tick: &Tick) -> Option<&[Point]> {
+        let (points, messages) = RUNS[length];
+        let points = if tick.stands_alone { 1 + length } else { points };
+        let latest = self.recent.len().checked_sub(points)?;
+        let long_enough =
+            |index: &usize| tick.is_comparison || tick.after.messages - self.recent[*index].start.messages >= messages;
+        let start = (0..=latest).rev().find(long_enough).or((self.recent.len() >= MAX_POINTS).then_some(0))?;
+        Some(&self.recent[start..])
+    }
+
+    /// The move that earns a ticket in this direction.
+    fn size(&self, criteria: &Criteria, rising: bool) -> f64 {
+        match rising {
+            _ if criteria.only_rising == Some(!rising) => f64::INFINITY,
+            true if criteria.is_rate && self.habit.keeps_to(0.0) => criteria.size_from_zero,
+            false if criteria.is_rate && self.habit.keeps_to(1.0) => criteria.size_from_one,
+            _ => criteria.size,
+        }
+    }
+
+    fn note_onset(&mut self, reading: &Reading, criteria: &Criteria, tick: &Tick) {
+        let centre = self.habit.centre;
+        let is_perfect = criteria.is_rate && (centre.value == 0.0 || centre.value == 1.0);
+        let departs = |figure: Figure, rising: bool| {
+            let gap = (figure.get() - centre.get()) * if rising { 1.0 } else { -1.0 };
+            gap > if is_perfect { 0.0 } else { self.size(criteria, rising) * 0.4 }
+        };
+        let lately = mean(&self.recent[self.recent.len().saturating_sub(2)..]).plus(reading.figure);
+        let rising = reading.figure.value > centre.value;
+        let fresh = Onset { block: tick.block, first: reading.first(rising), rising };
+        let ongoing = self.onset.filter(|onset| departs(lately, onset.rising) || departs(reading.figure, onset.rising));
+        self.onset = ongoing.or(departs(reading.figure, rising).then_some(fresh));
+    }
+
+    fn raise(&mut self, mut shift: Shift, criteria: &Criteria, tick: &Tick) -> Shift {
+        shift.onset = self.onset.filter(|onset| onset.rising == shift.rising() && !shift.again);
+        if shift.severity == Severity::Log {
+            let habit = self.habit;
+            self.excursion
+                .get_or_insert_with(|| Box::new(Excursion { rising: shift.rising(), habit, logged: false }))
+                .logged = true;
+            return shift;
+        }
+        let may_recur =
+            criteria.may_recur && self.alarm.is_none() && !(shift.vanished && criteria.vanishes_at == Some(1.0));
+        if may_recur && alarm::recurs(&self.episodes, shift.from.get(), shift.to.get(), tick.span) {
+            (shift.severity, shift.recurring) = (Severity::Log, true);
+        }
+        if criteria.climbs {
+            self.habit.centre = if self.alarm.is_none() { shift.from } else { self.habit.centre };
+        }
+        self.alarm = Some(Box::new(Alarm::new(shift.rising(), shift.to, tick, shift.recurring)));
+        (self.excursion, self.displacement.now) = (None, 0.0);
+        shift
+    }
+
+    fn while_alarmed(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        let (centre, rising) = (self.habit.centre, self.alarm.as_ref()?.rising);
+        let is_perfect = criteria.first_exception && (centre.value == 0.0 || centre.value == 1.0);
+        let slack = if is_perfect { 0.0 } else { (self.size(criteria, rising) * 0.5).max(self.habit.reach(0, rising)) };
+        // A fault that keeps returning has to stay away longer each time, so that it is not a new ticket each time.
+        let patience = 10 << self.episodes.len();
+        let alarm = self.alarm.as_mut()?;
+        if alarm.has_ended(point, centre, slack, patience, criteria.is_rate) {
+            self.episodes.extend(self.alarm.take().map(|alarm| alarm.into_episode()));
+            self.episodes.drain(..self.episodes.len().saturating_sub(MAX_EPISODES));
+            self.recent.drain(..self.recent.len().saturating_sub(RUNS[0].0));
+            self.onset = None;
+            return None;
+        }
+        let longest_episode = self.episodes.iter().map(|episode| episode.points).max().unwrap_or(0);
+        if alarm.is_recurrence && alarm.points > longest_episode * 3 / 2 + 3 {
+            return Some(Shift::new(centre, alarm.level));
+        }
+        self.further_change(criteria, tick, evidence)
+    }
+
+    fn learn(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, on_trial: bool) {
+        let runs = [0, 1].map(|length| self.run(length, tick).map(mean));
+        let gap = |run: Figure| run.get() - self.habit.centre.get();
+        let beyond =
+            |length: usize| runs[length].map(gap).filter(|gap| gap.abs() > self.habit.reach(length, *gap > 0.0) + 1e-6);
+        let strays = beyond(0).or_else(|| beyond(1)).map(|gap| gap > 0.0);
+        // A first exception must not blur a perfect record before there is a run to judge it by.
+        let strays = strays.or((runs[0].is_none() && gap(point) != 0.0).then(|| gap(point) > 0.0));
+        let is_back = |excursion: &Excursion| {
+            let onward = |run: Figure| gap(run) * if excursion.rising { 1.0 } else { -1.0 };
+            runs[0].is_some_and(|run| onward(run) <= self.habit.reach(0, excursion.rising) * 0.3 + 1e-6)
+        };
+        let (is_back, displaced) = (self.excursion.as_deref().is_some_and(is_back), runs[0].map(gap));
+        self.displacement.update(
+            displaced.is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8),
+            1.0,
+            true,
+        );
+        match (&mut self.excursion, strays) {
+            (Some(excursion), _) => excursion.habit.learn(point, runs, criteria.is_rate),
+            (None, Some(rising)) if on_trial => {
+                let mut habit = self.habit;
+                habit.learn(point, runs, criteria.is_rate);
+                self.excursion = Some(Box::new(Excursion { rising, habit, logged: false }));
+            }
+            (None, _) => self.habit.learn(point, runs, criteria.is_rate),
+        }
+        if let Some(excursion) = self.excursion.take_if(|_| is_back) {
+            self.habit = excursion.habit;
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Figures of the topic as a whole: its volume, what cannot be decoded, and the limit on paths.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Context, Finding, Probe, Source,
+    criteria::Criteria,
+    landmarks::Landmarks,
+    series::{Reading, Series, Shift},
+    statistic::Statistic,
+    wording::{amount, percent, rounded},
+};
+use crate::{
+    config::FieldRules,
+    model::{FieldId, Kind, Path, Severity},
+    profile::{MAX_PATHS, Profile},
+    sketch::Tally,
+};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct TopicBaseline {
+    undecodable: Series,
+    volume: Series,
+    pub is_over_limit: bool,
+}
+
+impl TopicBaseline {
+    pub fn is_off_course(&self, statistic: Statistic) -> bool {
+        if statistic == Statistic::Volume { &self.volume } else { &self.undecodable }.is_off_course()
+    }
+
+    /// The volume of a window that is still open says nothing, so it counts only when `is_complete`.
+    pub fn judge(
+        &mut self,
+        profile: &Profile,
+        context: &Context<'_>,
+        evidence: f64,
+        is_complete: bool,
+    ) -> Vec<Finding> {
+        let tick = &context.tick;
+        let criteria = |statistic| Criteria::of(statistic, &FieldRules::default(), &Landmarks::default(), false);
+        let source = |statistic| Source::Series { segment: None, statistic };
+        let since = |shift: &Shift| shift.onset.map_or(tick.block, |onset| onset.block);
+        let mut findings = Vec::new();
+
+        let reading = Reading::rate(profile.undecodable_tally(), profile.profiled().into(), u64::MAX);
+        if let Some(shift) = reading
+            .and_then(|reading| self.undecodable.observe(reading, &criteria(Statistic::Undecodable), tick, evidence))
+        {
+            let (before, now) = (shift.from.get(), shift.to.get());
+            let summary = format!("{} of messages are not valid JSON (was {})", percent(now), percent(before));
+            let mut finding =
+                Finding::new(Kind::Undecodable, None, source(Statistic::Undecodable), since(&shift), summary);
+            finding.first_seen = shift.onset.and_then(|onset| onset.first);
+            finding.probe = Some(Probe::rate(&FieldId::value(Path::root()), Statistic::Undecodable, true));
+            findings.push(finding.with_figure("undecodable_rate", rounded(before), rounded(now)));
+        }
+
+        let per_window = profile.messages as f64 / tick.elapsed as f64;
+        let reading = Reading::level(per_window.ln(), 1.0, per_window, Tally::from(profile.messages), u64::MAX);
+        if is_complete && let Some(shift) = self.volume.observe(reading, &criteria(Statistic::Volume), tick, evidence) {
+            let (before, now) = (f64::from(shift.from.shown), f64::from(shift.to.shown));
+            let summary = format!("about {} messages now arrive in a window (was {})", amount(now), amount(before));
+            let finding = Finding::new(Kind::VolumeShifted, None, source(Statistic::Volume), since(&shift), summary);
+            findings.push(Finding { severity: Severity::Log, ..finding }.with_figure(
+                "messages_per_window",
+                rounded(before),
+                rounded(now),
+            ));
+        }
+        findings
+    }
+
+    pub fn judge_limit(&mut self, profile: &Profile, is_full: bool, block: u64) -> Option<Finding> {
+        let was_over = std::mem::replace(&mut self.is_over_limit, is_full || profile.refused.count > 0);
+        (self.is_over_limit && !was_over).then(|| {
+            let summary =
+                format!("some fields are not watched, as there are over {MAX_PATHS} paths or a key is over 1 kB long");
+            Finding {
+                first_seen: profile.refused.first(),
+                ..Finding::new(Kind::LimitReached, None, Source::Limit, block, summary)
+            }
+        })
+    }
+}

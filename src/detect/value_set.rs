@@ -1,0 +1,126 @@
+//! The values of a field that has few, and whether a new one is news.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Salt, pace::Tick};
+use crate::{
+    model::Position,
+    sketch::{Census, SMALL_SET},
+};
+
+/// A set larger than this is a long tail, where a new value is routine.
+const MAX_CLOSED: usize = 32;
+/// A newcomer to a set that may still be open is watched for this many values.
+const PROBATION: u64 = 1000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Member {
+    fingerprint: u64,
+    count: u64,
+    label: Option<Box<str>>,
+    probation: Option<Arrival>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Arrival {
+    /// The values seen before it.
+    after: u64,
+    block: u64,
+    first: Option<Position>,
+}
+
+#[derive(Debug, Clone)]
+pub struct NewValue {
+    pub fingerprint: u64,
+    pub label: Option<Box<str>>,
+    pub share: f64,
+    pub block: u64,
+    pub first: Option<Position>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ValueSet {
+    members: Vec<Member>,
+    total: u64,
+    /// The values seen before the latest newcomer that went unreported.
+    last_growth: u64,
+    /// There were too many values, and none is kept.
+    overflowed: bool,
+}
+
+impl ValueSet {
+    pub fn len(&self) -> Option<usize> {
+        (!self.overflowed).then_some(self.members.len())
+    }
+
+    fn member(&self, fingerprint: u64) -> Option<&Member> {
+        self.members.iter().find(|member| member.fingerprint == fingerprint)
+    }
+
+    pub fn contains(&self, fingerprint: u64) -> bool {
+        self.member(fingerprint).is_some()
+    }
+
+    pub fn label(&self, fingerprint: u64) -> Option<&str> {
+        self.member(fingerprint)?.label.as_deref()
+    }
+
+    pub fn forget_labels(&mut self) {
+        self.members.iter_mut().for_each(|member| member.label = None);
+    }
+
+    /// Values seen only once or twice estimate how many are still unseen (Good and Turing).
+    fn rarities(&self) -> usize {
+        self.members.iter().filter(|member| member.count <= 2).count()
+    }
+
+    /// Learns a block's values, and returns those that are news. In an `always_closed` set every newcomer is.
+    pub fn observe(&mut self, census: &Census, salt: Salt, tick: &Tick, always_closed: bool) -> Vec<NewValue> {
+        if self.overflowed {
+            return Vec::new();
+        }
+        let enough = if tick.is_comparison { 10 * self.members.len() as u64 } else { 300 };
+        let may_close = !tick.learning && self.total >= enough.max(1) && self.members.len() <= MAX_CLOSED;
+        let is_closed = (always_closed && !tick.learning)
+            || (may_close && self.rarities() == 0 && self.last_growth * 4 <= self.total);
+        let may_close = may_close && self.rarities() * 4 <= self.members.len() + 4;
+        let mut news = Vec::new();
+        for value in census.common.iter().take(SMALL_SET + 1) {
+            let fingerprint = salt.fingerprint(value.hash);
+            if let Some(member) = self.members.iter_mut().find(|member| member.fingerprint == fingerprint) {
+                member.count += value.tally.count;
+                member.label = member.label.take().or_else(|| value.label.clone());
+                continue;
+            }
+            let (label, first) = (value.label.clone(), value.tally.first());
+            if is_closed {
+                let share = value.tally.count as f64 / census.total as f64;
+                news.push(NewValue { fingerprint, label: label.clone(), share, block: tick.block, first });
+            } else {
+                self.last_growth = self.total;
+            }
+            let probation =
+                (may_close && !is_closed).then_some(Arrival { after: self.total, block: tick.block, first });
+            self.members.push(Member { fingerprint, count: value.tally.count, label, probation });
+        }
+        self.total += census.total;
+        news.extend(self.members.iter_mut().filter_map(|member| member.review(self.total, tick)));
+        if self.members.len() > SMALL_SET || !census.is_set() {
+            *self = Self { overflowed: true, ..Self::default() };
+        }
+        news
+    }
+}
+
+impl Member {
+    /// A newcomer on probation is news once it has shown itself to be common and to last.
+    fn review(&mut self, total: u64, tick: &Tick) -> Option<NewValue> {
+        let Arrival { after, block, first } = self.probation?;
+        let share = self.count as f64 / (total - after) as f64;
+        let is_news = self.count >= 6 && share >= 0.012 && (tick.block > block || tick.stands_alone);
+        if is_news || (total - after > PROBATION && tick.block >= block + 2) {
+            self.probation = None;
+        }
+        is_news.then(|| NewValue { fingerprint: self.fingerprint, label: self.label.clone(), share, block, first })
+    }
+}

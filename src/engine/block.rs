@@ -1,0 +1,44 @@
+//! The records that have been counted but not yet learned: one window, or several on a quiet topic.
+
+use crate::{
+    model::{Message, Timestamp},
+    profile::{Layout, Outcome, Profiler, Sample},
+};
+
+#[derive(Debug)]
+pub struct Block {
+    pub profiler: Profiler,
+    pub sample: Sample,
+    /// The start of its first window.
+    pub start: Option<Timestamp>,
+    /// Closed windows in it that held a record.
+    pub windows: u64,
+    /// Records in the open window.
+    pub in_open_window: u64,
+    pub late: u64,
+    /// Whether a record has come since it was last judged as it stood.
+    pub has_news: bool,
+}
+
+impl Block {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            profiler: Profiler::new(layout),
+            sample: Sample::default(),
+            start: None,
+            windows: 0,
+            in_open_window: 0,
+            late: 0,
+            has_news: false,
+        }
+    }
+
+    pub fn add(&mut self, message: &Message<'_>, window_start: Timestamp) -> Outcome {
+        self.start.get_or_insert(window_start);
+        self.in_open_window += 1;
+        self.late += u64::from(message.position.timestamp < window_start);
+        self.has_news = true;
+        self.sample.offer(message);
+        self.profiler.add(message)
+    }
+}

@@ -1,0 +1,11 @@
+//! One topic's step function: records go in, and events and state come out. It does no I/O and reads no clock.
+
+mod block;
+mod silence;
+mod survey;
+mod topic;
+
+pub use survey::{Comparison, Survey, Surveyed, diff};
+pub use topic::{Learning, Progress, TopicEngine, TopicState};
+
+pub use crate::detect::{LEARNING_MESSAGES, LEARNING_WINDOWS};

@@ -1,0 +1,47 @@
+//! Silence, the one thing that is measured by the wall clock.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::TopicRules,
+    detect::{Finding, Source, duration},
+    model::{Kind, Severity, Timestamp},
+};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Silence {
+    last_heard: Option<Timestamp>,
+    /// The longest that the topic has gone between windows, in milliseconds of record time.
+    longest_gap: i64,
+    reported: Option<Severity>,
+}
+
+impl Silence {
+    /// Returns whether this ends a silence that was reported.
+    pub fn hear(&mut self, now: Timestamp) -> bool {
+        self.last_heard = Some(now);
+        self.reported.take().is_some()
+    }
+
+    pub fn note_gap(&mut self, millis: i64) {
+        self.longest_gap = self.longest_gap.max(millis);
+    }
+
+    pub fn judge(&mut self, now: Timestamp, rules: &TopicRules, is_learning: bool, block: u64) -> Option<Finding> {
+        let quiet = (now.0 - self.last_heard.get_or_insert(now).0) as f64 / 1000.0;
+        let usual = (self.longest_gap as f64 / 1000.0).max(rules.window.as_secs_f64());
+        let (severity, limit, bound) = match rules.max_silence {
+            Some(limit) => (Severity::Page, limit.as_secs_f64(), "`max_silence` is"),
+            None if is_learning => return None,
+            None => (Severity::Log, (3.0 * usual).max(300.0), "it usually speaks well within"),
+        };
+        if quiet <= limit || self.reported >= Some(severity) {
+            return None;
+        }
+        self.reported = Some(severity);
+        let summary = format!("no message has arrived for {} ({bound} {})", duration(quiet), duration(limit));
+        let mut finding = Finding::new(Kind::TopicSilent, None, Source::Silence, block, summary);
+        (finding.severity, finding.owners) = (severity, rules.silence_owners());
+        Some(finding.with_figure("silence_seconds", limit.round(), quiet.round()))
+    }
+}

@@ -1,0 +1,100 @@
+//! One profile of a whole data set, and the comparison of two.
+
+use crate::{
+    config::TopicRules,
+    detect::{Baseline, Context, Salt, Tick},
+    incident::{Book, Evidence, Setting},
+    model::{DriftEvent, FieldId, Message, OwnedMessage, Span, TopicName},
+    profile::{Layout, Outcome, Profile, Profiler, Sample, find_discriminator},
+};
+
+/// The event type is sought in this many leading records, or bytes of them.
+const LEADING_RECORDS: usize = 1000;
+const LEADING_BYTES: usize = 8 << 20;
+/// With fewer records than this, a field's rates and distribution are not judged.
+const ENOUGH_RECORDS: u64 = 100;
+
+pub struct Survey {
+    rules: TopicRules,
+    profiler: Profiler,
+    sample: Sample,
+    /// Held until the event type has been sought in them, and then counted again.
+    leading: Option<(Vec<OwnedMessage>, usize)>,
+}
+
+/// A profile, with some of its records if it was made from data.
+pub struct Surveyed {
+    pub profile: Profile,
+    sample: Sample,
+}
+
+pub struct Comparison {
+    pub events: Vec<DriftEvent>,
+    /// Fields with too little data for rates and distributions.
+    pub unjudged: Vec<FieldId>,
+}
+
+impl From<Profile> for Surveyed {
+    fn from(profile: Profile) -> Self {
+        Self { profile, sample: Sample::default() }
+    }
+}
+
+impl Survey {
+    pub fn new(rules: TopicRules) -> Self {
+        let leading = rules.segment_by.is_none().then(Default::default);
+        Self { leading, ..Self::like(&Profile::default(), rules) }
+    }
+
+    /// Splits records by the event types and maps of `old`, so that the two can be compared.
+    pub fn like(old: &Profile, rules: TopicRules) -> Self {
+        let segment_by = rules.segment_by.clone().or_else(|| old.layout.segment_by.clone());
+        let profiler = Profiler::new(Layout { segment_by, maps: old.layout.maps.clone() });
+        Self { rules, profiler, sample: Sample::default(), leading: None }
+    }
+
+    pub fn add(&mut self, message: &Message<'_>) -> Outcome {
+        self.sample.offer(message);
+        let outcome = self.profiler.add(message);
+        if let Some((records, bytes)) = &mut self.leading {
+            records.push(message.into());
+            *bytes += message.size();
+            if records.len() >= LEADING_RECORDS || *bytes >= LEADING_BYTES {
+                self.settle_layout();
+            }
+        }
+        outcome
+    }
+
+    fn settle_layout(&mut self) {
+        let Some((records, _)) = self.leading.take() else { return };
+        if let Some(path) = find_discriminator(&self.sample, &self.rules) {
+            self.profiler = Profiler::new(Layout { segment_by: Some(path), ..Layout::default() });
+            for record in &records {
+                self.profiler.add(&record.view());
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Surveyed {
+        self.settle_layout();
+        Surveyed { profile: self.profiler.finish(&self.rules), sample: self.sample }
+    }
+}
+
+/// Learns `old` as a baseline, and judges `new` as a state that has lasted.
+pub fn diff(name: &TopicName, rules: &TopicRules, old: &Profile, new: &Surveyed) -> Comparison {
+    let (salt, window) = (Salt(0), Span::default());
+    let context = |is_old| Context { rules, tick: Tick::comparison(window, is_old), sample: &new.sample, salt };
+    let (old, profile) = (old.comparable_with(&new.profile), new.profile.comparable_with(old));
+    let mut baseline = Baseline::default();
+    baseline.learn(&old, &context(true));
+    let findings = baseline.judge(&profile, &context(false), false);
+    let evidence = Evidence::new(&baseline, &profile, &new.sample, salt);
+    let events = Book::default().file(findings, &evidence, &Setting { name, rules, window, block: 1 });
+    let is_thin = |id: &&FieldId| {
+        [&old, &profile].iter().any(|side| side.fields.get(id).is_some_and(|stats| stats.records < ENOUGH_RECORDS))
+    };
+    let shared = old.fields.keys().filter(|id| !id.path.is_root() && profile.fields.contains_key(id));
+    Comparison { events, unjudged: shared.filter(is_thin).cloned().collect() }
+}

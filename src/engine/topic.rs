@@ -1,0 +1,290 @@
+//! Drives one topic: windows, then judgement, then incidents.
+
+use serde::{Deserialize, Serialize};
+
+use super::{block::Block, silence::Silence};
+use crate::{
+    config::TopicRules,
+    detect::{Baseline, Context, Odometer, Pace, Salt},
+    incident::{Book, Evidence, Setting},
+    model::{
+        DriftEvent, Message, Offsets, Phase, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp, TopicName, TopicStatus,
+    },
+    profile::{Outcome, Profile, Sample, find_discriminator},
+    window::{Step, Windows},
+};
+
+/// A window that fills with late records is judged at this size, or a backfill would never be.
+const MAX_LATE_RECORDS: u64 = 5000;
+
+/// All that must survive a restart. The open block is not in it: its records are read again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TopicState {
+    salt: Salt,
+    pace: Pace,
+    baseline: Baseline,
+    book: Book,
+    silence: Silence,
+    /// The first record of the open block, in each partition, and the window that was open then.
+    resume_from: Offsets,
+    resume_window: Option<Timestamp>,
+    judged_through: Offsets,
+    /// Records before these offsets are learned in silence.
+    backlog_ends: Option<Offsets>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Progress {
+    pub messages: u64,
+    pub tombstones: u64,
+    pub undecodable: u64,
+    /// Records dated before the window in which they were counted.
+    pub late: u64,
+    pub windows: u64,
+    pub learning: Option<Learning>,
+}
+
+/// How far a topic has got towards a baseline.
+#[derive(Debug, Clone, Copy)]
+pub struct Learning {
+    pub windows: u64,
+    pub messages: u64,
+}
+
+pub struct TopicEngine {
+    name: TopicName,
+    rules: TopicRules,
+    state: TopicState,
+    windows: Windows,
+    block: Block,
+    progress: Progress,
+    events: Vec<DriftEvent>,
+}
+
+impl TopicEngine {
+    /// `salt` keys the hashes of values that are stored.
+    pub fn new(name: TopicName, rules: TopicRules, salt: u64) -> Self {
+        let state = TopicState {
+            salt: Salt(salt),
+            pace: Pace::default(),
+            baseline: Baseline::default(),
+            book: Book::default(),
+            silence: Silence::default(),
+            resume_from: Offsets::new(),
+            resume_window: None,
+            judged_through: Offsets::new(),
+            backlog_ends: None,
+        };
+        Self::restore(name, rules, state)
+    }
+
+    pub fn restore(name: TopicName, rules: TopicRules, mut state: TopicState) -> Self {
+        state.baseline.segment_by(rules.segment_by.clone());
+        state.baseline.forget_sensitive(&rules);
+        let mut windows = Windows::new(width(&rules), state.resume_window);
+        state.backlog_ends.iter().for_each(|ends| windows.hold_back_from(ends.clone()));
+        let block = Block::new(state.baseline.layout.clone());
+        Self { name, rules, state, windows, block, progress: Progress::default(), events: Vec::new() }
+    }
+
+    /// Makes windows wait for a partition. Returns the offset to read from: the saved one, else `first_offset`.
+    pub fn add_partition(&mut self, partition: i32, first_offset: i64) -> i64 {
+        let offset = *self.state.resume_from.entry(partition).or_insert(first_offset);
+        self.state.judged_through.entry(partition).or_insert(offset);
+        self.windows.add_partition(partition, offset)
+    }
+
+    /// Learns from the records before `ends`, and alerts on none of them.
+    pub fn learn_silently_until(&mut self, ends: Offsets) {
+        self.windows.hold_back_from(ends.clone());
+        self.state.backlog_ends = Some(ends);
+    }
+
+    /// Takes the next record of a partition. `now` is the wall clock, which a file does not have.
+    pub fn push(&mut self, message: &Message<'_>, now: Option<Timestamp>) {
+        let at = message.position;
+        // A record that is read again after a restart breaks no silence.
+        let is_fresh = self.state.judged_through.get(&at.partition).is_none_or(|judged| at.offset >= *judged);
+        if now.is_some_and(|now| is_fresh && self.state.silence.hear(now)) {
+            let setting =
+                Setting { name: &self.name, rules: &self.rules, window: self.window_at(at.timestamp), block: 0 };
+            self.events.extend(self.state.book.end_silence(&setting));
+        }
+        if self.windows.offer(message, now) {
+            self.count(message);
+        } else {
+            self.advance();
+        }
+    }
+
+    /// Stops windows from waiting for a partition that is at its end.
+    pub fn mark_idle(&mut self, partition: i32, end_offset: i64) {
+        self.windows.mark_idle(partition, end_offset);
+        self.advance();
+    }
+
+    /// Whether a partition has run so far ahead that it should not be fetched for now.
+    pub fn wants_pause(&self, partition: i32) -> bool {
+        self.windows.wants_pause(partition)
+    }
+
+    /// Judges the open window as it stands, and leaves it open. It is learned once, when it closes.
+    pub fn judge_open_window(&mut self) {
+        if let Some(window) = self.windows.open() {
+            self.preview(window, Severity::Ticket);
+        }
+        self.mark_judged();
+    }
+
+    /// To be called only while the topic is caught up.
+    pub fn check_silence(&mut self, now: Timestamp) {
+        let (window, block) = (self.window_at(now), self.state.pace.blocks());
+        let state = &mut self.state;
+        if let Some(finding) = state.silence.judge(now, &self.rules, state.pace.still_learning().is_some(), block) {
+            let (profile, sample) = (Profile::default(), Sample::default());
+            let evidence = Evidence::new(&state.baseline, &profile, &sample, state.salt);
+            let setting = Setting { name: &self.name, rules: &self.rules, window, block };
+            self.events.extend(state.book.file(vec![finding], &evidence, &setting));
+        }
+    }
+
+    pub fn take_events(&mut self) -> Vec<DriftEvent> {
+        std::mem::take(&mut self.events)
+    }
+
+    pub fn status(&self, now: Timestamp) -> TopicStatus {
+        let is_learning = self.state.pace.still_learning().is_some() || self.state.backlog_ends.is_some();
+        TopicStatus {
+            schema_version: STATUS_SCHEMA_VERSION,
+            cluster: self.name.cluster.clone(),
+            topic: self.name.topic.clone(),
+            state: if is_learning { Phase::Learning } else { Phase::Watching },
+            open: self.state.book.open_events(),
+            judged_through: self.state.judged_through.clone(),
+            updated_at: now,
+        }
+    }
+
+    /// Consistent at any time with the events raised so far.
+    pub fn state(&self) -> &TopicState {
+        &self.state
+    }
+
+    pub fn progress(&self) -> Progress {
+        let unlearned = self.block.profiler.messages();
+        let learning = self.state.pace.still_learning();
+        let learning = learning.map(|(windows, messages)| Learning {
+            windows: windows + self.block.windows,
+            messages: messages + unlearned,
+        });
+        Progress { learning, ..self.progress }
+    }
+
+    fn window_at(&self, time: Timestamp) -> Span {
+        let start = time.floor(width(&self.rules));
+        Span { start, end: Timestamp(start.0.saturating_add(width(&self.rules))) }
+    }
+
+    fn count(&mut self, message: &Message<'_>) {
+        let window = self.windows.open().unwrap_or_default();
+        self.progress.messages += 1;
+        self.progress.late += u64::from(message.position.timestamp < window.start);
+        match self.block.add(message, window.start) {
+            Outcome::Profiled => {}
+            Outcome::Tombstone => self.progress.tombstones += 1,
+            Outcome::Undecodable => self.progress.undecodable += 1,
+        }
+        if self.block.late >= MAX_LATE_RECORDS && self.block.late * 2 > self.block.profiler.messages() {
+            self.close_window(window, true);
+        }
+    }
+
+    fn advance(&mut self) {
+        while let Some(step) = self.windows.step() {
+            match step {
+                Step::Count(record) => self.count(&record.view()),
+                Step::Close(window) => self.close_window(window, false),
+                Step::EndOfBacklog => {
+                    self.close_window(self.windows.open().unwrap_or_default(), true);
+                    self.state.backlog_ends = None;
+                }
+            }
+        }
+    }
+
+    fn close_window(&mut self, window: Span, must_learn: bool) {
+        let held_records = std::mem::take(&mut self.block.in_open_window) > 0;
+        self.block.windows += u64::from(held_records);
+        self.progress.windows += u64::from(held_records);
+        self.state.silence.note_gap(self.windows.open().map_or(0, |next| next.start.0.saturating_sub(window.start.0)));
+        let messages = self.block.profiler.messages();
+        if self.state.pace.is_enough(messages) || (must_learn && messages > 0) {
+            self.judge_and_learn(window);
+        } else if self.rules.can_page() {
+            self.preview(window, Severity::Page);
+        }
+        self.mark_judged();
+    }
+
+    fn mark_judged(&mut self) {
+        for (partition, offset) in self.windows.offsets() {
+            let judged = self.state.judged_through.entry(partition).or_insert(offset);
+            *judged = offset.max(*judged);
+        }
+    }
+
+    fn judge_and_learn(&mut self, window: Span) {
+        let state = &mut self.state;
+        let block = std::mem::replace(&mut self.block, Block::new(Default::default()));
+        let content = Odometer { windows: block.windows, messages: block.profiler.messages() };
+        let span = Span { start: block.start.unwrap_or(window.start), end: window.end };
+        let is_backlog = state.backlog_ends.is_some();
+        let tick = state.pace.advance(span, width(&self.rules), content, is_backlog);
+        let profile = block.profiler.finish(&self.rules);
+        let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
+        if is_backlog {
+            state.baseline.learn(&profile, &context);
+        } else {
+            let findings = state.baseline.judge(&profile, &context, true);
+            let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
+            let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
+            self.events.extend(state.book.review(&state.baseline, &setting));
+            self.events.extend(state.book.file(findings, &evidence, &setting));
+        }
+        if state.baseline.layout.segment_by.is_none() && (tick.learning || tick.block.is_power_of_two()) {
+            state.baseline.segment_by(find_discriminator(&block.sample, &self.rules));
+        }
+        state.resume_from.extend(self.windows.offsets());
+        state.resume_window = self.windows.open().map(|open| open.start);
+        self.block = Block::new(state.baseline.layout.clone());
+    }
+
+    /// Judges the open block against a copy of the baseline, and opens incidents if something is at least `least` severe.
+    fn preview(&mut self, window: Span, least: Severity) {
+        let (state, block) = (&mut self.state, &mut self.block);
+        if !block.has_news || state.backlog_ends.is_some() {
+            return;
+        }
+        block.has_news = least == Severity::Page;
+        let content = Odometer {
+            windows: block.windows + u64::from(block.in_open_window > 0),
+            messages: block.profiler.messages(),
+        };
+        let span = Span { start: block.start.unwrap_or(window.start), end: window.end };
+        let tick = state.pace.clone().advance(span, width(&self.rules), content, false);
+        let profile = block.profiler.snapshot(&self.rules);
+        let mut baseline = state.baseline.clone();
+        let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
+        let mut findings = baseline.judge(&profile, &context, false);
+        findings.retain(|finding| finding.severity > Severity::Log);
+        if findings.iter().any(|finding| finding.severity >= least) {
+            let evidence = Evidence::new(&baseline, &profile, &block.sample, state.salt);
+            let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
+            self.events.extend(state.book.file(findings, &evidence, &setting));
+        }
+    }
+}
+
+fn width(rules: &TopicRules) -> i64 {
+    (rules.window.as_millis() as i64).max(1)
+}

@@ -1,0 +1,126 @@
+//! Whether two findings that began together have one cause.
+
+use serde::{Deserialize, Serialize};
+
+use super::Evidence;
+use crate::{
+    detect::{Finding, Probe, Source},
+    model::{FieldId, Kind, Position},
+};
+
+/// What an incident remembers of each of its findings.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Member {
+    pub kind: Kind,
+    pub field: Option<FieldId>,
+    pub source: Source,
+    pub probe: Option<Probe>,
+    pub first_seen: Option<Position>,
+}
+
+impl From<&Finding> for Member {
+    fn from(finding: &Finding) -> Self {
+        let Finding { kind, field, source, probe, first_seen, .. } = finding;
+        Self {
+            kind: *kind,
+            field: field.clone(),
+            source: source.clone(),
+            probe: probe.clone(),
+            first_seen: *first_seen,
+        }
+    }
+}
+
+/// The aspects of a field that can drift independently.
+#[derive(PartialEq)]
+pub enum Aspect {
+    Presence,
+    Nulls,
+    Emptiness,
+    ArrayLength,
+    Content,
+    Topic(Kind),
+}
+
+pub fn aspect(kind: Kind) -> Aspect {
+    use Kind::*;
+    match kind {
+        FieldRemoved | FieldRenamed | FieldAdded | PresenceShifted => Aspect::Presence,
+        NullRateShifted => Aspect::Nulls,
+        EmptyRateShifted => Aspect::Emptiness,
+        ArrayLengthShifted => Aspect::ArrayLength,
+        Undecodable | WireFormatChanged | SnapshotStarted | VolumeShifted | TopicSilent | DataGap | LimitReached => {
+            Aspect::Topic(kind)
+        }
+        _ => Aspect::Content,
+    }
+}
+
+/// Kinds that a change in who sends the records can bring about.
+fn is_distribution(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(
+        kind,
+        ValueMixShifted | ValueRemoved | CardinalityShifted | NumericShifted | LengthShifted | ArrayLengthShifted
+    )
+}
+
+pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> bool {
+    if one.field == other.field {
+        return aspect(one.kind) == aspect(other.kind);
+    }
+    if explains(one, other) || explains(other, one) {
+        return true;
+    }
+    let (Some(ours), Some(theirs)) = (&one.probe, &other.probe) else { return false };
+    let (our_scores, their_scores) = (evidence.scores(ours), evidence.scores(theirs));
+    let pairs: Vec<(f64, f64)> =
+        our_scores.iter().zip(their_scores.iter()).filter_map(|(ours, theirs)| ours.zip(*theirs)).collect();
+    let offences: Vec<(bool, bool)> =
+        pairs.iter().filter_map(|(left, right)| ours.offends(*left).zip(theirs.offends(*right))).collect();
+    let alike = one.kind == other.kind;
+    if offences.iter().all(|(ours, theirs)| ours == theirs)
+        && alike
+        && one.first_seen.is_some()
+        && one.first_seen == other.first_seen
+        && !offences.is_empty()
+    {
+        return true;
+    }
+    let direction = if ours.rising == theirs.rising { 1.0 } else { -1.0 };
+    let correlation = correlation(&pairs) * direction;
+    let needed = if is_distribution(one.kind) && is_distribution(other.kind) { 0.25 } else { 0.5 };
+    (correlation >= needed && correlation.powi(2) * pairs.len() as f64 >= 12.0)
+        || lies_within(offences.iter().copied())
+        || lies_within(offences.iter().map(|(ours, theirs)| (*theirs, *ours)))
+}
+
+/// Whether `outer`, a finding on an object or array, accounts for `inner`, one on something inside it.
+pub fn explains(outer: &Member, inner: &Member) -> bool {
+    let (Some(around), Some(inside)) = (&outer.field, &inner.field) else { return false };
+    let is_structural =
+        matches!(outer.kind, Kind::FieldAdded | Kind::FieldRenamed | Kind::FieldRemoved | Kind::TypeChanged);
+    let selects = aspect(outer.kind) != Aspect::Content
+        && (is_distribution(inner.kind) || matches!(inner.kind, Kind::PrecisionChanged));
+    around != inside && inside.is_within(around) && (is_structural || selects)
+}
+
+fn correlation(pairs: &[(f64, f64)]) -> f64 {
+    let count = pairs.len() as f64;
+    let mean = |pick: &dyn Fn(&(f64, f64)) -> f64| pairs.iter().map(pick).sum::<f64>() / count;
+    let (left, right) = (mean(&|pair| pair.0), mean(&|pair| pair.1));
+    let spread = (mean(&|pair| (pair.0 - left).powi(2)) * mean(&|pair| (pair.1 - right).powi(2))).sqrt();
+    if spread > 1e-12 { mean(&|pair| (pair.0 - left) * (pair.1 - right)) / spread } else { 0.0 }
+}
+
+/// Whether nearly every record with the first offence has the second, which is too rare for that to be luck.
+fn lies_within(offences: impl Iterator<Item = (bool, bool)>) -> bool {
+    let (mut all, mut first, mut second, mut both) = (0.0f64, 0.0, 0.0, 0.0);
+    for (has_first, has_second) in offences {
+        all += 1.0;
+        first += f64::from(has_first);
+        second += f64::from(has_second);
+        both += f64::from(has_first && has_second);
+    }
+    both >= 0.95 * first && second <= 0.6 * all && (second / all).powf(both) < 1e-4
+}

@@ -1,0 +1,9 @@
+//! Groups findings by cause into incidents, and follows each from `opened` to `resolved`.
+
+mod book;
+mod cause;
+mod evidence;
+mod kinship;
+
+pub use book::{Book, Setting};
+pub use evidence::Evidence;

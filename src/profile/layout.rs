@@ -1,0 +1,49 @@
+//! What has been learned about how a topic's records are built: its event types and its maps.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{privacy, text};
+use crate::model::{FieldId, Path, Timestamp};
+
+/// An object needs this many keys before rarity alone marks them as data.
+const MANY_KEYS: usize = 32;
+
+/// It changes only between windows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    /// The field that names a record's event type.
+    pub segment_by: Option<Path>,
+    /// Objects whose keys are data.
+    pub maps: BTreeSet<FieldId>,
+}
+
+/// Whether an object is a map, given each key with the number of the `objects` that held it.
+pub(super) fn keys_are_data(keys: &[(&str, u64)], objects: u64, values_alike: bool) -> bool {
+    let most = |test: &dyn Fn(&str, u64) -> bool, share: f64| {
+        !keys.is_empty()
+            && keys.iter().filter(|(key, count)| test(key, *count)).count() as f64 >= share * keys.len() as f64
+    };
+    let has_digit = |key: &str| key.bytes().any(|byte| byte.is_ascii_digit());
+    let is_identifier = |key: &str| {
+        text::is_uuid(key)
+            || (key.contains('@') && privacy::looks_sensitive(key))
+            || (has_digit(key) && (Timestamp::parse(key).is_some() && key.contains('-') || is_opaque(key)))
+    };
+    let held: u64 = keys.iter().map(|(_, count)| count).sum();
+    let presence = held as f64 / (objects as f64 * keys.len() as f64);
+    most(&|key, _| is_identifier(key), 0.5)
+        || (keys.len() >= 8 && presence < 0.5 && most(&|key, _| key.parse::<i64>().is_ok(), 0.9))
+        || (keys.len() >= MANY_KEYS
+            && presence < 0.2
+            && values_alike
+            && (most(&|key, count| has_digit(key) && count * 4 < objects, 0.9)
+                || most(&|_, count| count == 1, 0.3)
+                || presence < 0.05))
+}
+
+/// A long name with a version or a number in it, such as `base64EncodedPayloadV2`, is still a name.
+fn is_opaque(key: &str) -> bool {
+    privacy::looks_sensitive(key) && key.bytes().filter(u8::is_ascii_digit).count() * 5 >= key.len()
+}

@@ -1,0 +1,76 @@
+//! Summarises a batch of records, field by field.
+
+mod field;
+mod layout;
+mod number;
+pub mod privacy;
+mod profiler;
+mod report;
+mod sample;
+mod segmenting;
+pub mod text;
+mod trie;
+
+use std::collections::BTreeMap;
+
+pub use field::{FieldStats, ValueType, hash_of_boolean, hash_of_number, hash_of_text};
+pub use layout::Layout;
+pub use number::{NumberClass, NumberStats};
+pub use profiler::{Outcome, Profiler};
+pub use report::{FieldReport, ProfileReport};
+pub use sample::{Sample, Specimen};
+pub use segmenting::find_discriminator;
+pub use trie::MAX_PATHS;
+
+use crate::{model::FieldId, sketch::Tally};
+
+/// Every field of a set of records. A parent sorts before its children.
+pub type Fields = BTreeMap<FieldId, FieldStats>;
+
+/// A finished summary of a batch of records.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Profile {
+    /// All records, tombstones and undecodable ones included.
+    pub messages: u64,
+    pub tombstones: u64,
+    pub undecodable: u64,
+    pub first_undecodable: Option<crate::model::Position>,
+    /// Values left out because the batch had too many paths.
+    pub refused: Tally,
+    pub layout: Layout,
+    pub fields: Fields,
+    /// The same records again, split by event type.
+    pub segments: BTreeMap<String, Fields>,
+}
+
+impl Profile {
+    /// The fields of one event type, or of all records.
+    pub fn scope(&self, segment: Option<&str>) -> Option<&Fields> {
+        segment.map_or(Some(&self.fields), |name| self.segments.get(name))
+    }
+
+    /// This profile without what `other` splits differently: event types by another field, and keys of its maps.
+    pub fn comparable_with(&self, other: &Self) -> Self {
+        let mut profile = self.clone();
+        if other.layout.segment_by.is_some() && self.layout.segment_by != other.layout.segment_by {
+            profile.segments.clear();
+        }
+        let unfolded: Vec<&FieldId> = other.layout.maps.difference(&self.layout.maps).collect();
+        for fields in std::iter::once(&mut profile.fields).chain(profile.segments.values_mut()) {
+            fields.retain(|id, _| !unfolded.iter().any(|map| id != *map && id.is_within(map)));
+        }
+        profile.layout.maps.extend(other.layout.maps.iter().cloned());
+        profile
+    }
+
+    pub fn undecodable_tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        tally.add(self.first_undecodable.unwrap_or_default());
+        tally.with_count(self.undecodable)
+    }
+
+    /// The records that have fields.
+    pub fn profiled(&self) -> u64 {
+        self.messages.saturating_sub(self.tombstones + self.undecodable)
+    }
+}

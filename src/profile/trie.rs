@@ -1,0 +1,221 @@
+//! The tree of paths into which records are counted.
+
+use rustc_hash::FxHashMap;
+
+use super::{FieldStats, Fields, ValueType, layout};
+use crate::{
+    decode::{Token, Value},
+    model::{FieldId, Position, Step},
+    sketch::{Tally, ValueSketch},
+};
+
+/// The most paths in one window of a topic, over all its event types.
+pub const MAX_PATHS: usize = 20_000;
+/// An object is checked for being a map each time it gains this many keys, so that a map cannot use up the paths.
+const KEYS_BETWEEN_CHECKS: usize = 128;
+/// A longer key is no field name.
+const MAX_KEY_BYTES: usize = 1024;
+
+/// The record being counted, and what the whole trie shares.
+#[derive(Debug, Default)]
+pub struct Visit {
+    pub at: Position,
+    pub lot: u64,
+    pub record: u64,
+    pub paths: usize,
+    pub refused: Tally,
+    objects: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Node {
+    stats: FieldStats,
+    values: ValueSketch,
+    /// In order of first sight, which is the order that the next record most likely has.
+    keys: Vec<(Box<str>, Node)>,
+    index: FxHashMap<Box<str>, usize>,
+    elements: Option<Box<Node>>,
+    /// Present when the object is a map.
+    entries: Option<Box<Node>>,
+    last_record: u64,
+    last_object: u64,
+}
+
+impl Node {
+    pub fn add(&mut self, value: Value<'_>, visit: &mut Visit) {
+        if self.last_record != visit.record {
+            self.last_record = visit.record;
+            self.stats.records += 1;
+        }
+        let earlier_objects = self.stats.of_type(ValueType::Object);
+        let lot = (visit.lot ^ u64::from(value.place())).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.stats.add(value, &mut self.values, lot, visit.at);
+        match value.token() {
+            Token::Object(_) => self.add_object(value, earlier_objects, visit),
+            Token::Array(1..) => {
+                let elements = self.elements.get_or_insert_with(|| {
+                    visit.paths += 1;
+                    Box::default()
+                });
+                value.children().for_each(|element| elements.add(element, visit));
+            }
+            _ => {}
+        }
+    }
+
+    fn add_object(&mut self, object: Value<'_>, earlier_objects: Tally, visit: &mut Visit) {
+        visit.objects += 1;
+        let (this_object, mut expected, mut found) = (visit.objects, 0, 0);
+        for child in object.children() {
+            if let Some(entries) = &mut self.entries {
+                entries.add(child, visit);
+                continue;
+            }
+            let known = match self.keys.get(expected) {
+                Some((name, _)) if **name == *child.name() => Some(expected),
+                _ => self.index.get(child.name()).copied(),
+            };
+            let Some(position) = known.or_else(|| self.admit(child.name(), earlier_objects, visit)) else { continue };
+            expected = position + 1;
+            let node = &mut self.keys[position].1;
+            // A key given twice counts once, or presence could pass 100%.
+            if node.last_object != this_object {
+                node.last_object = this_object;
+                found += 1;
+                node.add(child, visit);
+            }
+            if known.is_none() && self.keys.len().is_multiple_of(KEYS_BETWEEN_CHECKS) && self.looks_like_map() {
+                visit.paths = visit.paths.saturating_sub(self.size());
+                self.fold();
+                visit.paths += self.size();
+            }
+        }
+        if found < self.keys.len() {
+            let absent = self.keys.iter_mut().filter(|(_, node)| node.last_object != this_object);
+            absent.for_each(|(_, node)| node.stats.missing.add(visit.at));
+        }
+    }
+
+    fn admit(&mut self, name: &str, earlier_objects: Tally, visit: &mut Visit) -> Option<usize> {
+        if visit.paths >= MAX_PATHS || name.len() > MAX_KEY_BYTES {
+            visit.refused.add(visit.at);
+            return None;
+        }
+        visit.paths += 1;
+        Some(self.insert(name, earlier_objects))
+    }
+
+    fn insert(&mut self, name: &str, missing: Tally) -> usize {
+        self.index.insert(name.into(), self.keys.len());
+        self.keys
+            .push((name.into(), Self { stats: FieldStats { missing, ..FieldStats::default() }, ..Self::default() }));
+        self.keys.len() - 1
+    }
+
+    fn position(&mut self, name: &str, missing: Tally) -> usize {
+        self.index.get(name).copied().unwrap_or_else(|| self.insert(name, missing))
+    }
+
+    fn size(&self) -> usize {
+        let below =
+            self.keys.iter().map(|(_, node)| node).chain(self.elements.as_deref()).chain(self.entries.as_deref());
+        1 + below.map(Self::size).sum::<usize>()
+    }
+
+    /// Marks the object at `steps` as a map before any record is counted.
+    pub fn declare_map(&mut self, steps: &[Step]) {
+        match steps.split_first() {
+            None => self.fold(),
+            Some((Step::Element, rest)) => self.elements.get_or_insert_default().declare_map(rest),
+            Some((Step::Entry, rest)) => self.entries.get_or_insert_default().declare_map(rest),
+            Some((Step::Key(_), _)) if self.entries.is_some() => {}
+            Some((Step::Key(name), rest)) => {
+                let position = self.position(name, Tally::default());
+                self.keys[position].1.declare_map(rest);
+            }
+        }
+    }
+
+    fn looks_like_map(&self) -> bool {
+        let counts: Vec<(&str, u64)> =
+            self.keys.iter().map(|(name, node)| (&**name, node.stats.present().count)).collect();
+        let holding =
+            |kind: &ValueType| self.keys.iter().filter(|(_, node)| node.stats.of_type(*kind).count > 0).count();
+        let alike = ValueType::ALL.iter().any(|kind| holding(kind) * 10 >= self.keys.len() * 9);
+        layout::keys_are_data(&counts, self.stats.of_type(ValueType::Object).count, alike)
+    }
+
+    fn fold(&mut self) {
+        let entries = self.entries.get_or_insert_default();
+        self.index.clear();
+        self.keys.drain(..).for_each(|(_, node)| entries.merge(&node));
+        entries.stats.missing = Tally::default();
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        let (our_objects, their_objects) =
+            (self.stats.of_type(ValueType::Object), other.stats.of_type(ValueType::Object));
+        self.stats.merge(&other.stats);
+        self.values.merge(&other.values);
+        for (name, node) in &mut self.keys {
+            if !other.index.contains_key(name) {
+                node.stats.missing.merge(their_objects);
+            }
+        }
+        for (name, theirs) in &other.keys {
+            let position = self.position(name, our_objects);
+            self.keys[position].1.merge(theirs);
+        }
+        for (ours, theirs) in [(&mut self.elements, &other.elements), (&mut self.entries, &other.entries)] {
+            if let Some(theirs) = theirs {
+                ours.get_or_insert_default().merge(theirs);
+            }
+        }
+        if self.entries.is_some() {
+            self.fold();
+        }
+    }
+
+    /// Folds every object that has turned out to be a map, and reports each map's place.
+    pub fn find_maps(&mut self, id: &FieldId, found: &mut dyn FnMut(&FieldId)) {
+        if !self.keys.is_empty() && self.looks_like_map() {
+            self.fold();
+        }
+        if self.entries.is_some() {
+            found(id);
+        }
+        let keys = self
+            .keys
+            .iter_mut()
+            .filter(|(_, node)| node.is_container())
+            .map(|(name, node)| (Step::Key(name.to_string()), node));
+        let others = [(Step::Element, &mut self.elements), (Step::Entry, &mut self.entries)];
+        for (step, node) in keys.chain(others.into_iter().filter_map(|(step, node)| Some((step, node.as_deref_mut()?))))
+        {
+            node.find_maps(&FieldId { part: id.part, path: id.path.child(&step) }, found);
+        }
+    }
+
+    fn is_container(&self) -> bool {
+        !self.keys.is_empty() || self.elements.is_some() || self.entries.is_some()
+    }
+
+    /// Lists this field and all inside it.
+    pub fn flatten(self, id: FieldId, parent_records: u64, into: &mut Fields) {
+        let Self { mut stats, values, keys, elements, entries, .. } = self;
+        if stats.records == 0 {
+            return;
+        }
+        // Folding adds up the records of keys that may have shared one.
+        stats.records = stats.records.min(parent_records);
+        stats.parent_records = parent_records;
+        stats.values = values.finish();
+        let others = [(Step::Element, elements), (Step::Entry, entries)]
+            .into_iter()
+            .filter_map(|(step, node)| Some((step, *node?)));
+        for (step, node) in keys.into_iter().map(|(name, node)| (Step::Key(name.into()), node)).chain(others) {
+            node.flatten(FieldId { part: id.part, path: id.path.child(&step) }, stats.records, into);
+        }
+        into.insert(id, stats);
+    }
+}

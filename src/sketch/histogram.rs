@@ -1,0 +1,112 @@
+//! A histogram indexed by the leading bits of a float, so that it needs no range set in advance.
+
+use serde::{Deserialize, Serialize};
+
+use super::Tally;
+use crate::model::Position;
+
+/// Five bits of mantissa: 32 bins for each doubling, each about 2% wide.
+const SHIFT: u32 = 47;
+/// Magnitudes outside this range share the outermost bins, which bounds their number at about 7,000.
+const MAGNITUDES: (f64, f64) = (1e-12, 1e21);
+/// A coarse histogram has four bins for each doubling.
+const COARSE_SHIFT: u32 = 50;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Bin(i32, Tally, f64, f64);
+
+/// Each bin keeps its extremes, so quantiles are exact for small whole numbers and close in a narrow range.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Histogram(Vec<Bin>);
+
+fn key(value: f64) -> i32 {
+    let size = (value.abs().clamp(MAGNITUDES.0, MAGNITUDES.1).to_bits() >> SHIFT) as i32;
+    if value == 0.0 { 0 } else { size * value.signum() as i32 }
+}
+
+impl Histogram {
+    #[inline]
+    pub fn add(&mut self, value: f64, at: Position) {
+        let mut one = Tally::default();
+        one.add(at);
+        self.insert(Bin(key(value), one, value, value));
+    }
+
+    #[inline]
+    fn insert(&mut self, bin: Bin) {
+        match self.0.binary_search_by_key(&bin.0, |held| held.0) {
+            Ok(index) => {
+                let Bin(_, tally, low, high) = &mut self.0[index];
+                tally.merge(bin.1);
+                (*low, *high) = (low.min(bin.2), high.max(bin.3));
+            }
+            Err(index) => self.0.insert(index, bin),
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|bin| self.insert(*bin));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The middle of each bin with its tally, in rising order.
+    pub fn iter(&self) -> impl Iterator<Item = (f64, Tally)> + '_ {
+        self.0.iter().map(|Bin(_, tally, low, high)| (low / 2.0 + high / 2.0, *tally))
+    }
+
+    pub fn select(&self, test: impl Fn(f64) -> bool) -> Tally {
+        self.iter().filter(|(middle, _)| test(*middle)).map(|(_, tally)| tally).sum()
+    }
+
+    pub fn total(&self) -> u64 {
+        self.select(|_| true).count
+    }
+
+    pub fn quantile(&self, share: f64) -> Option<f64> {
+        let rank = share * self.total().checked_sub(1)? as f64;
+        let (below, above) = (self.ranked(rank.floor() as u64)?, self.ranked(rank.ceil() as u64)?);
+        Some(if below == above { below } else { below * (1.0 - rank.fract()) + above * rank.fract() })
+    }
+
+    fn ranked(&self, mut rank: u64) -> Option<f64> {
+        for Bin(_, tally, low, high) in &self.0 {
+            if rank < tally.count {
+                return Some(low + (high - low) * (rank as f64 / (tally.count - 1).max(1) as f64));
+            }
+            rank -= tally.count;
+        }
+        None
+    }
+
+    /// Forgets every actual value, and keeps only which wide bin it fell in.
+    pub fn coarsen(&mut self) {
+        for Bin(_, tally, low, _) in std::mem::take(&mut self.0) {
+            let middle = (low.to_bits() >> COARSE_SHIFT << COARSE_SHIFT) | (0x7ff3 << (COARSE_SHIFT - 16));
+            let middle = if low == 0.0 { 0.0 } else { f64::from_bits(middle) };
+            self.insert(Bin(key(middle), tally, middle, middle));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_are_within_two_percent_at_any_scale() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for scale in [1e-6, -3.0, 1e4, 1.7e12] {
+            let mut values: Vec<f64> = (0..1001).map(|_| scale * (random.f64() * 4.0).exp()).collect();
+            let mut histogram = Histogram::default();
+            values.iter().for_each(|value| histogram.add(*value, Position::default()));
+            values.sort_by(f64::total_cmp);
+            for (share, rank) in [(0.0, 0), (0.5, 500), (0.99, 990), (1.0, 1000)] {
+                let error = histogram.quantile(share).unwrap() / values[rank] - 1.0;
+                assert!(error.abs() < 0.02, "{scale} at {share}: {error}");
+            }
+        }
+    }
+}
