@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use globset::{Glob, GlobMatcher};
 use serde::Deserialize;
 
+use super::lenient;
 use crate::model::{Part, Path};
 
 /// A topicdrift config file.
@@ -29,6 +30,7 @@ pub struct Entry {
     pub segment: Option<String>,
     /// The part in which `fields` lie. The default is the value.
     pub part: Option<Part>,
+    /// The length of a window, such as `5m`, which is the default.
     pub window: Option<Interval>,
     /// The field that names the event type. It is found automatically when absent.
     pub segment_by: Option<Path>,
@@ -36,13 +38,14 @@ pub struct Entry {
     pub max_silence: Option<Interval>,
     /// `none` makes every field sensitive.
     pub values: Option<ValuePolicy>,
+    /// Who answers for this entry. Copied into events, as are `labels` and `runbook`.
     pub owner: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "lenient::section")]
     pub labels: BTreeMap<String, String>,
     pub runbook: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "lenient::section")]
     pub thresholds: Thresholds,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "lenient::fields")]
     pub fields: BTreeMap<Path, FieldEntry>,
 }
 
@@ -51,20 +54,26 @@ pub struct Entry {
 #[serde(deny_unknown_fields)]
 pub struct FieldEntry {
     /// Page when the field is missing or null. A number is the least share that must be filled.
+    #[serde(default, deserialize_with = "lenient::required")]
     pub required: Option<Required>,
     /// Page when the type, parseability or unit changes.
+    #[serde(default, deserialize_with = "lenient::flag")]
     pub arithmetic: Option<bool>,
     /// The longest text allowed, in characters.
+    #[serde(default, deserialize_with = "lenient::length")]
     pub max_length: Option<u32>,
     /// The only values allowed.
     pub values: Option<Vec<Scalar>>,
     /// Turn any ticket on this field into a page.
+    #[serde(default, deserialize_with = "lenient::flag")]
     pub page: Option<bool>,
     /// Withhold values. `false` overrules the automatic recognition.
+    #[serde(default, deserialize_with = "lenient::flag")]
     pub sensitive: Option<bool>,
     /// Report nothing on this field or inside it, but for what an entry asserts.
+    #[serde(default, deserialize_with = "lenient::flag")]
     pub ignore: Option<bool>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "lenient::section")]
     pub thresholds: Thresholds,
 }
 
@@ -74,20 +83,24 @@ pub struct FieldEntry {
 #[serde(deny_unknown_fields)]
 pub struct Thresholds {
     /// A move in presence, null rate or empty rate. The default is 0.1, or ten points.
+    #[serde(default, deserialize_with = "lenient::number")]
     pub rate: Option<f64>,
     /// The same for a field that was always filled. The default is 0.02.
+    #[serde(default, deserialize_with = "lenient::number")]
     pub always_filled: Option<f64>,
     /// A move in one value's share. The default is 0.25.
+    #[serde(default, deserialize_with = "lenient::number")]
     pub value_share: Option<f64>,
     /// The factor by which a typical value or length moves. The default is 1.5.
+    #[serde(default, deserialize_with = "lenient::number")]
     pub factor: Option<f64>,
     /// The share of values that move far out of range, or onto one placeholder. The default is 0.1.
+    #[serde(default, deserialize_with = "lenient::number")]
     pub outliers: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(untagged, expecting = "`required` takes true, false or a share such as 0.99")]
+#[derive(Debug, Clone, Copy)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(untagged))]
 pub enum Required {
     Always(bool),
     Share(f64),
@@ -146,6 +159,12 @@ impl TryFrom<String> for Interval {
 /// Reads a window or a silence, such as `5m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const ALLOWED: std::ops::RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(366 * 86_400);
+    if text.contains('M') {
+        return Err(format!("{text:?} is ambiguous: write minutes as m, and months in days"));
+    }
+    if text.parse::<f64>().is_ok_and(|number| number > 0.0) {
+        return Err(format!("the duration {text} has no unit: write {text}s for seconds or {text}m for minutes"));
+    }
     match humantime::parse_duration(text) {
         Ok(length) if ALLOWED.contains(&length) => Ok(length),
         _ => Err(format!("{text:?} is not a duration between 1ms and 366d; write one such as 30s, 5m, 3h or 1d")),

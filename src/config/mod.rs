@@ -1,7 +1,10 @@
 //! The YAML config, and the rules that it gives one topic.
 
 mod file;
+mod lenient;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 use std::{io::Read, path::Path, time::Duration};
 
@@ -68,13 +71,15 @@ impl Config {
     }
 
     fn extend(&mut self, text: &str, origin: &str) -> Result<()> {
-        let invalid = |why: String| {
-            Error::new(
-                format!("invalid config {origin}: {why}"),
-                "docs/configuration.md lists every key and its values",
-            )
+        let invalid = |why: String| Error::new(format!("invalid config {origin}: {why}"), remedy(&why));
+        // In `values: [NO, 007]` both are text. A snippet of the file in an error could show a secret.
+        let options = serde_saphyr::options! {
+            strict_booleans: true,
+            leading_zero_numbers_as_strings: true,
+            with_snippet: false,
         };
-        let documents: Vec<ConfigFile> = serde_saphyr::from_multiple(text).map_err(|why| invalid(why.to_string()))?;
+        let documents: Vec<ConfigFile> = serde_saphyr::from_multiple_with_options(text, options)
+            .map_err(|why| invalid(why.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
         for document in documents {
             match (&self.cluster, document.cluster) {
                 (Some(ours), Some(theirs)) if *ours != theirs => {
@@ -100,6 +105,30 @@ impl Config {
     pub fn rules_for(&self, topic: &str, window: Option<Duration>) -> TopicRules {
         TopicRules::new(self.entries.iter().filter(|entry| entry.topics.matches(topic)).cloned().collect(), window)
     }
+}
+
+fn remedy(why: &str) -> String {
+    const MANUAL: &str = "docs/configuration.md lists every key and its values";
+    const HINTS: [(&str, &str); 5] = [
+        ("anchor", r#"put a pattern that starts with * in quotes, as in match: "*""#),
+        ("alias", r#"put a pattern that starts with * in quotes, as in match: "*""#),
+        ("expected mapping", "write `key: value` pairs there, and quote a path that has brackets"),
+        ("expected sequence", "write a list there, as [a, b] or as lines that start with `- `"),
+        ("expected string", "write one piece of text there, in quotes if it has brackets"),
+    ];
+    match (nearest_key(why), HINTS.iter().find(|(symptom, _)| why.contains(symptom))) {
+        (Some(key), _) => format!("did you mean `{key}`? {MANUAL}"),
+        (None, Some((_, hint))) => format!("{hint}; {MANUAL}"),
+        (None, None) => MANUAL.to_owned(),
+    }
+}
+
+/// Reads serde's "unknown field `x`, expected one of `a`, `b`".
+fn nearest_key(why: &str) -> Option<&str> {
+    let mut quoted = why.split_once("unknown ")?.1.split('`').skip(1).step_by(2);
+    let typed = quoted.next()?.to_lowercase();
+    let scored = quoted.map(|key| (strsim::jaro_winkler(&typed, key), key));
+    scored.filter(|(likeness, _)| *likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, key)| key)
 }
 
 fn read_text(path: &Path) -> std::io::Result<String> {

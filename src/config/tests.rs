@@ -1,0 +1,130 @@
+use std::fs;
+
+use super::*;
+use crate::model::{FieldId, Part};
+
+fn rules(yaml: &str) -> TopicRules {
+    Config::parse(yaml, "test.yaml").unwrap().rules_for("orders", None)
+}
+
+fn entry(body: &str) -> String {
+    format!("topics:\n  - match: orders\n    {body}\n")
+}
+
+fn field(path: &str) -> FieldId {
+    FieldId::value(path.parse().unwrap())
+}
+
+#[test]
+fn later_entries_lie_on_top_and_a_flag_on_top_of_all() {
+    let yaml = r#"
+topics:
+  - {match: "*", window: 1h, thresholds: {factor: 3}, fields: {debug: {ignore: true}}}
+  - {match: "ord*", window: 1m, fields: {debug.level: {ignore: false}, total: {thresholds: {factor: 2}}}}
+  - {match: "payments", window: 1d}
+  - {match: "orders", segment: refund, thresholds: {factor: 9}}
+  - {match: "orders", part: headers, fields: {total: {ignore: true}}}
+"#;
+    let rules = rules(yaml);
+    assert_eq!(rules.window, Duration::from_secs(60));
+    assert_eq!(
+        ["debug.trace", "debug.level", "total"].map(|path| rules.field(None, &field(path)).ignore),
+        [true, false, false]
+    );
+    assert!(rules.field(None, &FieldId { part: Part::Headers, ..field("total") }).ignore);
+    assert_eq!(["total", "tax"].map(|path| rules.field(None, &field(path)).limits.factor), [2.0, 3.0]);
+    assert_eq!(rules.field(Some("refund"), &field("tax")).limits.factor, 9.0);
+    let flag = Duration::from_secs(7);
+    assert_eq!(Config::parse(yaml, "test.yaml").unwrap().rules_for("orders", Some(flag)).window, flag);
+}
+
+#[test]
+fn one_team_cannot_cancel_the_assertion_of_another() {
+    let rules = rules(
+        "topics:
+  - {match: orders, owner: finance, fields: {id: {required: true}}}
+  - {match: orders, owner: web, fields: {id: {required: false, ignore: true}}}",
+    );
+    let asserted: Vec<_> = rules.assertions.iter().map(|rule| (rule.owner.as_deref(), rule.required)).collect();
+    assert_eq!(asserted, [(Some("finance"), Some(1.0))]);
+}
+
+#[test]
+fn empty_files_and_sections_mean_the_defaults() {
+    let sections = ["fields:", "labels:", "thresholds:", "window:", "fields: {id: }"].map(entry);
+    for yaml in ["", "# to do\n", "---\n", "topics:\n"].into_iter().chain(sections.iter().map(String::as_str)) {
+        let rules = rules(yaml);
+        assert_eq!((rules.window, rules.assertions.len()), (Duration::from_secs(300), 0), "{yaml}");
+    }
+}
+
+#[test]
+fn plain_meanings_survive_yaml() {
+    for (spelling, share) in [("yes", 1.0), ("\"true\"", 1.0), ("1", 1.0), ("\"0.5\"", 0.5), ("50%", 0.5)] {
+        let rules = rules(&entry(&format!("fields: {{id: {{required: {spelling}}}}}")));
+        assert_eq!(rules.assertions[0].required, Some(share), "{spelling}");
+    }
+    let rules = rules(&entry(
+        "owner: 42\n    labels: {tier: 1.10, live: true}\n    fields: {404: {values: [NO, 007, 7, true]}}",
+    ));
+    let text = |text: &str| Scalar::Text(text.to_owned());
+    assert_eq!(
+        rules.assertions[0].values,
+        Some(vec![text("NO"), text("007"), Scalar::Integer(7), Scalar::Boolean(true)])
+    );
+    assert_eq!((&rules.assertions[0].field, rules.owners()), (&field("404"), vec!["42".to_owned()]));
+    assert_eq!(Vec::from_iter(rules.annotations(None, &[]).0.into_values()), ["true", "1.10"]);
+}
+
+#[test]
+fn mistakes_are_named_with_their_remedy() {
+    let cases = [
+        ("topic: []".to_owned(), "did you mean `topics`?"),
+        ("topics:\n  - match: *\n".to_owned(), "in quotes"),
+        ("topics:\n  match: orders\n".to_owned(), "write a list"),
+        (entry("fields: {id: {requird: true}}"), "line 3, column 19 / did you mean `required`?"),
+        (entry("colour: red"), "unknown field `colour`, expected one of `match`"),
+        (entry("values: None"), "did you mean `none`?"),
+        (entry("window: 300"), "write 300s for seconds"),
+        (entry("window: 5M"), "write minutes as m"),
+        (entry("window: 0s"), "between 1ms and 366d"),
+        (entry("window: 5m\n    window: 1h"), "duplicate"),
+        (entry("fields: {id: {required: 99}}"), "99% is 0.99"),
+        (entry("fields: {id: {page: maybe}}"), "expected true or false at line 3"),
+        (entry("fields: {id: {max_length: -1}}"), "a whole number"),
+        (entry("fields: {\"items[0]\": {page: true}}"), "[] for every element"),
+        (entry("thresholds: {factor: 0.5}"), "must be above 1"),
+    ];
+    for (yaml, expected) in cases {
+        let error = Config::parse(&yaml, "test.yaml").unwrap_err();
+        let said = format!("{} / {}", error.cause, error.help);
+        assert!(said.contains("test.yaml") && said.contains(expected), "{yaml}: {said}");
+    }
+}
+
+#[test]
+fn an_error_shows_no_text_of_the_file() {
+    let error = Config::parse("password: hunter2", "test.yaml").unwrap_err();
+    assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+}
+
+#[test]
+fn a_folder_applies_its_visible_config_files_in_order_of_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, content: &[u8]| fs::write(folder.path().join(name), content).unwrap();
+    assert!(Config::load(folder.path()).unwrap_err().cause.contains("holds no .yaml"));
+
+    fs::create_dir(folder.path().join("teams")).unwrap();
+    let utf16 = format!("\u{feff}{}", entry("owner: last").replace('\n', "\r\n"));
+    write("teams/web.YML", &utf16.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());
+    write("a.json", br#"{"cluster": "eu", "topics": [{"match": "*", "owner": "first"}]}"#);
+    write(".a.yaml.swp.yaml", b"not: ours");
+    write("README.md", b"not: ours");
+    let config = Config::load(folder.path()).unwrap();
+    assert_eq!(config.rules_for("orders", None).owners(), ["first", "last"]);
+    assert_eq!(config.cluster.as_deref(), Some("eu"));
+
+    write("b.yaml", b"cluster: us");
+    let cause = Config::load(folder.path()).unwrap_err().cause;
+    assert!(cause.contains("b.yaml") && cause.contains("an earlier file says \"eu\""), "{cause}");
+}
