@@ -2,14 +2,20 @@
 //!
 //! The supported interface is the `topicdrift` command and the topics that it writes.
 
+mod cli;
 mod config;
 mod decode;
 mod detect;
 mod engine;
 mod error;
+mod files;
 mod incident;
 mod kafka;
 mod model;
 mod profile;
+#[cfg(test)]
+mod schemas;
 mod sketch;
 mod window;
+
+pub use cli::main;

@@ -1,0 +1,79 @@
+//! `topicdrift diff`: the events between two profiles or two sets of data.
+
+use std::{path::PathBuf, process::ExitCode, slice};
+
+use super::{
+    event_text::{self, Source, Tally},
+    file_args::RuleArgs,
+    output::{self, Format, notify},
+    profile::survey_files,
+    text::counted,
+};
+use crate::{
+    engine::{self, Survey},
+    error::{Error, Result},
+    files::Inputs,
+    model::FieldId,
+};
+
+const MAX_NAMED_FIELDS: usize = 10;
+
+const EXAMPLES: &str = "\
+Examples:
+  topicdrift diff orders.profile.json samples.jsonl --config topicdrift.yaml
+  topicdrift diff last-week/ this-week/ -t orders
+  ./emit-test-orders | topicdrift diff orders.profile.json -
+
+Exits 1 if it found a ticket or a page.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct DiffArgs {
+    /// What counts as normal: a saved profile, a data file, a folder, or - for standard input
+    old: PathBuf,
+    /// What to check, in any of the same forms
+    new: PathBuf,
+    #[command(flatten)]
+    rules: RuleArgs,
+}
+
+pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
+    if [&args.old, &args.new].iter().all(|side| side.as_os_str() == "-") {
+        return Err(Error::new("both sides are standard input", "give a file for OLD or for NEW"));
+    }
+    let old_inputs = Inputs::find(slice::from_ref(&args.old), notify)?;
+    let new_inputs = Inputs::find(slice::from_ref(&args.new), notify)?;
+    let (name, rules) = args.rules.resolve(old_inputs.stem(), None)?;
+    let old = survey_files(&old_inputs, Survey::new(rules.clone()))?.profile;
+    let new = survey_files(&new_inputs, Survey::like(&old, rules.clone()))?;
+    let comparison = engine::diff(&name, &rules, &old, &new);
+
+    let mut tally = Tally::default();
+    for event in &comparison.events {
+        tally.add(event);
+        match format {
+            Format::Text => output::print(&event_text::render(event, Source::Comparison))?,
+            Format::Json => output::print_event(event, format)?,
+        }
+    }
+    let clean = if comparison.unjudged.is_empty() { "no drift" } else { "no drift in what could be judged" };
+    let verdict = tally.findings().unwrap_or_else(|| clean.to_owned());
+    let (before, after) = (counted(old.messages, "old message"), counted(new.profile.messages, "new message"));
+    output::conclude(&format!("Compared {after} with {before}: {verdict}."), format)?;
+    if !comparison.unjudged.is_empty() {
+        output::conclude(&unjudged(&comparison.unjudged), format)?;
+    }
+    Ok(tally.exit_code())
+}
+
+fn unjudged(fields: &[FieldId]) -> String {
+    let named: Vec<String> = fields.iter().take(MAX_NAMED_FIELDS).map(FieldId::to_string).collect();
+    let more = Some(fields.len() - named.len()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    format!(
+        "There was too little data to judge the rates and distributions of {}: {}{}. Assertions, new fields and new \
+         types were checked.",
+        counted(fields.len() as u64, "field"),
+        named.join(", "),
+        more.unwrap_or_default()
+    )
+}

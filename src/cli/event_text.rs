@@ -1,0 +1,166 @@
+//! Drift events for people: the severity at the margin, then what happened, then where to look.
+
+use anstyle::{AnsiColor, Style};
+
+use super::text;
+use crate::{
+    files::MESSAGES_PER_WINDOW,
+    model::{Cause, DriftEvent, EventState, FieldId, Part, Position, Severity, Span, Timestamp},
+};
+
+const MARGIN: usize = 9;
+const LABEL: usize = 9;
+const MAX_RELATED: usize = 5;
+
+/// Where the messages came from, which decides what their times and offsets mean.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Topic,
+    /// Offsets count messages from 0.
+    PlainFiles,
+    /// Times are made up too: each window is a fixed number of messages.
+    Counted {
+        window_millis: i64,
+    },
+    /// Two whole sets of data, with no windows.
+    Comparison,
+}
+
+pub fn render(event: &DriftEvent, source: Source) -> String {
+    let (badge, style) = badge(event);
+    let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
+    let segment = event.segment.as_ref().map(|segment| format!(", event type {segment}")).unwrap_or_default();
+    let place = text::printable(&format!("{}{segment}", event.topic));
+    let escalated = if event.state == EventState::Escalated { ", escalated" } else { "" };
+    let mut out = format!(
+        "{style}{badge:MARGIN$}{style:#}{bold}{}{bold:#} in {place} {dim}(incident {}{escalated}){dim:#}\n",
+        event.kind,
+        text::printable(&event.incident)
+    );
+    let width = text::width() - MARGIN;
+    for line in text::wrap(&text::printable(&event.summary), width) {
+        out += &format!("{:MARGIN$}{line}\n", "");
+    }
+    for (mut label, detail) in details(event, source) {
+        for line in text::wrap(&text::printable(&detail), width - LABEL) {
+            out += &format!("{:MARGIN$}{dim}{:LABEL$}{dim:#}{line}\n", "", std::mem::take(&mut label));
+        }
+    }
+    out + "\n"
+}
+
+fn badge(event: &DriftEvent) -> (String, Style) {
+    let coloured = |colour: AnsiColor| Style::new().bold().fg_color(Some(colour.into()));
+    match (event.state, event.severity) {
+        (EventState::Opened | EventState::Escalated, Severity::Page) => ("PAGE".to_owned(), coloured(AnsiColor::Red)),
+        (EventState::Opened | EventState::Escalated, Severity::Ticket) => {
+            ("TICKET".to_owned(), coloured(AnsiColor::Yellow))
+        }
+        (EventState::Opened | EventState::Escalated, Severity::Log) => ("log".to_owned(), Style::new().dimmed()),
+        (state, _) => (state.to_string(), coloured(AnsiColor::Green)),
+    }
+}
+
+fn details(event: &DriftEvent, source: Source) -> Vec<(&'static str, String)> {
+    let window = match source {
+        Source::Comparison => None,
+        Source::Counted { window_millis } => {
+            let number = |time: Timestamp| text::thousands((time.0 / window_millis * MESSAGES_PER_WINDOW) as u64);
+            Some(format!("after message {}, up to {}", number(event.window.start), number(event.window.end)))
+        }
+        _ => Some(span(event.window)),
+    };
+    let mut rows = vec![("window", window)];
+    if event.severity > Severity::Log && matches!(event.state, EventState::Opened | EventState::Escalated) {
+        let joined = |items: Vec<String>| Some(items.join(", ")).filter(|list| !list.is_empty());
+        rows.extend([
+            ("first", event.first_seen.and_then(|position| first_seen(position, source))),
+            ("cause", event.cause.as_ref().map(cause)),
+            ("also", joined(related(event))),
+            ("owners", joined(event.owners.clone())),
+            ("labels", joined(event.labels.iter().map(|(name, value)| format!("{name}={value}")).collect())),
+            ("runbook", event.runbook.clone()),
+        ]);
+    }
+    rows.into_iter().filter_map(|(label, detail)| Some((label, detail?))).collect()
+}
+
+fn first_seen(position: Position, source: Source) -> Option<String> {
+    let message = || format!("message {}", text::thousands(position.offset.unsigned_abs() + 1));
+    let (date, time) = date_and_time(position.timestamp);
+    match source {
+        Source::Topic => {
+            Some(format!("partition {}, offset {}, at {date} {time}", position.partition, position.offset))
+        }
+        Source::PlainFiles => Some(format!("{}, at {date} {time}", message())),
+        Source::Counted { .. } => Some(message()),
+        Source::Comparison => None,
+    }
+}
+
+fn cause(cause: &Cause) -> String {
+    let name = match (cause.part, cause.path.parse()) {
+        (Some(part @ (Part::Key | Part::Headers)), Ok(path)) => FieldId { part, path }.to_string(),
+        _ => cause.path.clone(),
+    };
+    let value = cause.value.as_deref().unwrap_or("one withheld value");
+    format!("{name} is {value} in {} of the offending messages", text::percent(cause.share))
+}
+
+fn related(event: &DriftEvent) -> Vec<String> {
+    let named = event.related.iter().take(MAX_RELATED).map(|related| match &related.path {
+        Some(path) => format!("{} on {path}", related.kind),
+        None => related.kind.to_string(),
+    });
+    let more = event.related.len().saturating_sub(MAX_RELATED);
+    named.chain((more > 0).then(|| format!("and {more} more"))).collect()
+}
+
+fn span(window: Span) -> String {
+    let ((start_date, start), (end_date, end)) = (date_and_time(window.start), date_and_time(window.end));
+    let end_date = if end_date == start_date { String::new() } else { end_date + " " };
+    format!("{start_date} {start} to {end_date}{end} UTC")
+}
+
+fn date_and_time(timestamp: Timestamp) -> (String, String) {
+    let spelled = timestamp.to_string();
+    let (date, time) = spelled.trim_end_matches('Z').split_once('T').unwrap_or_default();
+    (date.to_owned(), time.to_owned())
+}
+
+/// Counts incidents by the highest severity that they reached, for a closing line and the exit code.
+#[derive(Default)]
+pub struct Tally {
+    /// Each open incident's severity.
+    open: std::collections::BTreeMap<String, Severity>,
+    /// Indexed by severity.
+    counts: [u64; 3],
+}
+
+impl Tally {
+    pub fn add(&mut self, event: &DriftEvent) {
+        if !matches!(event.state, EventState::Opened | EventState::Escalated) {
+            self.open.remove(&event.incident);
+            return;
+        }
+        if let Some(before) = self.open.insert(event.incident.clone(), event.severity) {
+            self.counts[before as usize] -= 1;
+        }
+        self.counts[event.severity as usize] += 1;
+    }
+
+    pub fn has_alerts(&self) -> bool {
+        self.counts[Severity::Ticket as usize] + self.counts[Severity::Page as usize] > 0
+    }
+
+    pub fn exit_code(&self) -> std::process::ExitCode {
+        if self.has_alerts() { super::DRIFT_FOUND } else { 0 }.into()
+    }
+
+    /// Such as `1 page, 2 tickets`, or `None` if there was no incident.
+    pub fn findings(&self) -> Option<String> {
+        let counts = self.counts.iter().zip(["log event", "ticket", "page"]).rev().filter(|(count, _)| **count > 0);
+        let parts: Vec<String> = counts.map(|(count, noun)| text::counted(*count, noun)).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+}

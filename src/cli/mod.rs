@@ -1,0 +1,95 @@
+//! The command line: arguments in, and text, JSON and an exit code out.
+
+mod diff;
+mod event_text;
+mod file_args;
+mod kafka_args;
+mod output;
+mod profile;
+mod profile_text;
+mod replay;
+mod text;
+
+use std::{io::IsTerminal, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use crate::error::{Error, Result};
+use output::Format;
+
+const DRIFT_FOUND: u8 = 1;
+const FAILURE: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  topicdrift demo
+  topicdrift run -b localhost:9092
+  topicdrift replay orders.jsonl --time-field created_at --window 1h
+  topicdrift profile orders.jsonl -o json > orders.profile.json
+  topicdrift diff orders.profile.json samples.jsonl
+
+Exit codes: 0 for success, 1 if replay or diff found a ticket or a page, 2 for a failure.";
+
+/// Watches Kafka topics and tells people when their data changes.
+#[derive(Parser)]
+#[command(name = "topicdrift", version, after_help = EXAMPLES, max_term_width = 120)]
+struct Cli {
+    /// `text`, or `json` with one object per line for lists
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text", allow_negative_numbers = true)]
+    #[arg(display_order = 100)]
+    output: String,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the engine over files, and print the drift that it finds
+    Replay(replay::ReplayArgs),
+    /// Describe every field of some files, or of a topic
+    Profile(profile::ProfileArgs),
+    /// Compare two saved profiles or sets of data
+    Diff(diff::DiffArgs),
+}
+
+/// Runs the `topicdrift` command on the process's arguments.
+pub fn main() -> ExitCode {
+    start_logging();
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => dispatch(cli),
+        Err(error) if error.render().to_string().starts_with("error: ") => Err(usage_error(&error)),
+        Err(help) => help.exit(),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::print_error(&error);
+        ExitCode::from(FAILURE)
+    })
+}
+
+fn dispatch(cli: Cli) -> Result<ExitCode> {
+    let format = Format::parse(&cli.output)?;
+    match cli.command {
+        Command::Replay(args) => replay::run(args, format),
+        Command::Profile(args) => profile::run(args, format),
+        Command::Diff(args) => diff::run(args, format),
+    }
+}
+
+/// Gives clap's errors the same shape as ours.
+fn usage_error(error: &clap::Error) -> Error {
+    let text = error.render().to_string();
+    let (cause, advice) = text.split_once("\n\n").unwrap_or((&text, "try '--help'"));
+    let advice: Vec<&str> = advice.lines().map(|line| line.trim().trim_start_matches("tip: ")).collect();
+    let advice: Vec<&str> = advice.into_iter().filter(|line| !line.is_empty()).collect();
+    Error::new(cause.trim_start_matches("error: ").trim_end(), advice.join("\n"))
+}
+
+fn start_logging() {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let stderr = std::io::stderr();
+    let is_coloured = stderr.is_terminal() && anstream::AutoStream::choice(&stderr) != anstream::ColorChoice::Never;
+    let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(is_coloured);
+    // Reporting that standard error is closed would panic.
+    subscriber.with_writer(std::io::stderr).log_internal_errors(false).init();
+}

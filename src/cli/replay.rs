@@ -1,0 +1,169 @@
+//! `topicdrift replay`: the service's engine, fed from files.
+
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, time::Duration};
+
+use super::{
+    event_text::{self, Source, Tally},
+    file_args::RuleArgs,
+    output::{self, Format, notify},
+    text::{counted, thousands},
+};
+use crate::{
+    config::parse_duration,
+    engine::{LEARNING_MESSAGES, LEARNING_WINDOWS, TopicEngine},
+    error::{Error, Result},
+    files::{BadLines, Clock, Entry, Inputs, Notice, Timeline, saved_profile},
+    model::{Message, Offsets, Path},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  topicdrift replay orders.jsonl.gz --time-field created_at --window 1h
+  topicdrift replay exports/ -t orders --config topicdrift.yaml -o json
+  kcat -b localhost:9092 -t orders -C -e -J | topicdrift replay - -t orders
+
+Exits 1 if it found a ticket or a page.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct ReplayArgs {
+    /// JSON files, `kcat -J` dumps, folders of them, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    rules: RuleArgs,
+    /// The field with each message's time [default: a dump's timestamps, else the first top-level timestamp]
+    #[arg(long, value_name = "PATH")]
+    time_field: Option<Path>,
+    /// The length of a window, such as 30s, 1h or 1d [default: the config's, else 5m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    window: Option<Duration>,
+}
+
+pub fn run(args: ReplayArgs, format: Format) -> Result<ExitCode> {
+    let inputs = Inputs::find(&args.files, notify)?;
+    let (name, rules) = args.rules.resolve(inputs.stem(), args.window)?;
+    let window = rules.window;
+    let mut timeline = Timeline::new(Clock::new(args.time_field, window, notify)?, notify);
+    let mut replay = Replay {
+        engine: TopicEngine::new(name, rules, 0),
+        positions: BTreeMap::new(),
+        tally: Tally::default(),
+        source: Source::PlainFiles,
+        format,
+    };
+    let mut bad_lines = BadLines::new(notify);
+    let can_be_reread = inputs.can_be_reread();
+    inputs.read(&mut |record| {
+        if record.starts_file && saved_profile(record)?.is_some() {
+            let cause = format!("{} is a saved profile, and holds no messages to replay", record.origin.file);
+            return Err(Error::new(cause, "compare data with it by `topicdrift diff`"));
+        }
+        if !can_be_reread {
+            bad_lines.check(record);
+        }
+        timeline.add(record, &mut |entry| replay.apply(entry))?;
+        if record.is_from_dump {
+            replay.source = Source::Topic;
+        } else if timeline.clock.is_counting() {
+            replay.source = Source::Counted { window_millis: window.as_millis() as i64 };
+        }
+        Ok(())
+    })?;
+    timeline.finish(&mut |entry| replay.apply(entry))?;
+    replay.engine.judge_open_window();
+
+    let progress = replay.engine.progress();
+    if can_be_reread && progress.undecodable > 0 {
+        // The engine decodes a message some time after it is pushed. Looking again spares sound files a second parse.
+        inputs.read_until(&mut |record| {
+            bad_lines.check(record);
+            Ok(bad_lines.has_named_enough(progress.undecodable))
+        })?;
+    }
+    bad_lines.report(progress.undecodable);
+    inputs.require_decoded(progress.messages, progress.tombstones, progress.undecodable)?;
+    replay.print_events()?;
+    replay.conclude(window)?;
+    Ok(replay.tally.exit_code())
+}
+
+struct Replay {
+    engine: TopicEngine,
+    /// Each partition's next offset.
+    positions: Offsets,
+    tally: Tally,
+    source: Source,
+    format: Format,
+}
+
+impl Replay {
+    fn apply(&mut self, entry: Entry<'_>) -> Result<()> {
+        match entry {
+            Entry::Partition { partition, first_offset } => {
+                self.positions.insert(partition, self.engine.add_partition(partition, first_offset));
+            }
+            Entry::Message(message) => self.push(message),
+            Entry::End { partition, end_offset } => self.engine.mark_idle(partition, end_offset),
+        }
+        self.print_events()
+    }
+
+    fn push(&mut self, message: &Message<'_>) {
+        let partition = message.position.partition;
+        self.engine.push(message, None);
+        self.positions.insert(partition, message.position.offset + 1);
+        // Messages come in time order, so the partitions that it waits for have nothing earlier to give.
+        if self.engine.wants_pause(partition) {
+            for (&other, &next_offset) in self.positions.iter().filter(|(other, _)| **other != partition) {
+                self.engine.mark_idle(other, next_offset);
+            }
+        }
+    }
+
+    fn print_events(&mut self) -> Result<()> {
+        for event in self.engine.take_events() {
+            self.tally.add(&event);
+            match self.format {
+                Format::Text => output::print(&event_text::render(&event, self.source))?,
+                Format::Json => output::print_event(&event, self.format)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(&self, window: Duration) -> Result<()> {
+        let progress = self.engine.progress();
+        if progress.late > 0 {
+            notify(Notice::Warning(format!(
+                "{} came out of time order, and counted in the window that was open; sort the input by time",
+                counted(progress.late, "message")
+            )));
+        }
+        let size = match self.source {
+            Source::Counted { .. } => counted(crate::files::MESSAGES_PER_WINDOW as u64, "message"),
+            _ => humantime::format_duration(window).to_string(),
+        };
+        let read = format!("Replayed {} in windows of {size}", counted(progress.messages, "message"));
+        let verdict = match (progress.learning, self.tally.findings()) {
+            (None, Some(findings)) => format!("{findings}."),
+            (None, None) => "no drift.".to_owned(),
+            (Some(learning), findings) => {
+                let is_short_of_windows_only = learning.messages >= LEARNING_MESSAGES;
+                let advice = match self.source {
+                    Source::Topic | Source::PlainFiles if is_short_of_windows_only => "Try a shorter --window",
+                    _ => "Replay more, or compare two small sets with `topicdrift diff`",
+                };
+                format!(
+                    "{}not enough data yet for a baseline, so only the config's assertions were checked. Learning \
+                     takes {LEARNING_WINDOWS} windows and {} messages, and got to {} and {}. {advice}.",
+                    findings.map(|findings| findings + "; ").unwrap_or_default(),
+                    thousands(LEARNING_MESSAGES),
+                    counted(learning.windows, "window"),
+                    counted(learning.messages, "message"),
+                )
+            }
+        };
+        output::conclude(&format!("{read}: {verdict}"), self.format)
+    }
+}

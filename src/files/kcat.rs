@@ -1,0 +1,186 @@
+//! The records of a `kcat -J` dump.
+
+use jiter::{Jiter, Peek};
+use serde::Deserializer;
+
+use super::Origin;
+use crate::{
+    error::{Error, Result},
+    model::{Header, OwnedMessage, Position, Timestamp},
+};
+
+/// Stands in for a payload that the dump does not hold. It is not JSON, so it counts as undecodable.
+pub const UNREADABLE: &[u8] = b"<unreadable>";
+
+/// kcat's own remarks, which `2>&1` mixes into its output.
+pub fn is_status_line(line: &[u8]) -> bool {
+    line.starts_with(b"% Reached end of topic ")
+}
+
+pub struct Dump {
+    topic: String,
+}
+
+impl Dump {
+    /// Strict, since a user's own messages may well have a `topic` and a `payload`.
+    pub fn recognise(first: &[u8]) -> Option<Self> {
+        Line::parse(first).filter(|line| !line.has_foreign_keys).map(|line| Self { topic: line.topic })
+    }
+
+    /// The record on a line and whether it has a timestamp, or `None` if the line is damaged.
+    pub fn read(&self, bytes: &[u8], origin: Origin<'_>) -> Result<Option<(OwnedMessage, bool)>> {
+        match Line::parse(bytes) {
+            Some(line) if line.topic != self.topic => Err(Error::new(
+                format!("{origin} is from the topic {:?}, but earlier lines are from {:?}", line.topic, self.topic),
+                format!("give one topic at a time: jq -c 'select(.topic == {:?})'", self.topic),
+            )),
+            line => Ok(line.map(|line| (line.message, line.is_timed))),
+        }
+    }
+}
+
+struct Line {
+    topic: String,
+    message: OwnedMessage,
+    is_timed: bool,
+    has_foreign_keys: bool,
+}
+
+impl Line {
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let mut parser = Jiter::new(bytes).with_allow_inf_nan();
+        let (mut topic, mut partition, mut offset, mut millis) = (None, None, None, None);
+        let (mut key, mut payload, mut headers) = (None, None, Vec::new());
+        let (mut has_failed, mut has_foreign_keys) = (false, false);
+        let mut next = parser.next_object().ok()?.map(str::to_owned);
+        while let Some(name) = next {
+            let raw = raw_value(&mut parser)?;
+            match name.as_str() {
+                "topic" => topic = serde_json::from_slice::<String>(raw).ok(),
+                "partition" => partition = serde_json::from_slice::<i32>(raw).ok().filter(|number| *number >= 0),
+                "offset" => offset = serde_json::from_slice::<i64>(raw).ok().filter(|at| (0..1 << 62).contains(at)),
+                "ts" => millis = serde_json::from_slice::<i64>(raw).ok(),
+                "key" => key = content(raw)?,
+                "payload" => payload = Some(content(raw)?),
+                "headers" => headers = read_headers(raw)?,
+                "payload_error" => has_failed = true,
+                "tstype" | "broker" | "key_error" | "key_schema_id" | "value_schema_id" => {}
+                _ => has_foreign_keys = true,
+            }
+            next = parser.next_key().ok()?.map(str::to_owned);
+        }
+        parser.finish().ok()?;
+        let time = millis.filter(|millis| (1..=Timestamp::LATEST.0).contains(millis)).map(Timestamp);
+        let position = Position { timestamp: time.unwrap_or_default(), partition: partition?, offset: offset? };
+        let value = if has_failed { Some(UNREADABLE.to_vec()) } else { payload? };
+        let message = OwnedMessage { position, key, value, headers };
+        Some(Self { topic: topic?, message, is_timed: time.is_some(), has_foreign_keys })
+    }
+}
+
+fn raw_value<'a>(parser: &mut Jiter<'a>) -> Option<&'a [u8]> {
+    let peek = parser.peek().ok()?;
+    let start = parser.current_index();
+    parser.known_skip(peek).ok()?;
+    Some(parser.slice_to_current(start))
+}
+
+/// The bytes that a JSON value stands for: a string's own, none for null, and decoded Avro as it is written.
+fn content(raw: &[u8]) -> Option<Option<Vec<u8>>> {
+    match raw {
+        b"null" => Some(None),
+        // kcat copies bytes into its strings unchecked, so they need not be UTF-8.
+        [b'"', ..] => serde_json::Deserializer::from_slice(raw).deserialize_bytes(AnyBytes).ok().map(Some),
+        inline => Some(Some(inline.to_vec())),
+    }
+}
+
+struct AnyBytes;
+
+impl serde::de::Visitor<'_> for AnyBytes {
+    type Value = Vec<u8>;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> std::result::Result<Vec<u8>, E> {
+        Ok(bytes.to_vec())
+    }
+}
+
+/// Headers come as `[name, value, ...]`, as `{name: value}` or as `{name: [value, ...]}`.
+fn read_headers(raw: &[u8]) -> Option<Vec<Header>> {
+    let mut parser = Jiter::new(raw);
+    let mut headers = Vec::new();
+    match parser.peek().ok()? {
+        Peek::Null => {}
+        Peek::Array => {
+            for pair in elements(raw)?.chunks(2) {
+                headers.push((String::from_utf8_lossy(&content(pair[0])??).into_owned(), content(pair.get(1)?)?));
+            }
+        }
+        _ => {
+            let mut next = parser.next_object().ok()?.map(str::to_owned);
+            while let Some(name) = next {
+                let values = raw_value(&mut parser)?;
+                for value in elements(values).unwrap_or_else(|| vec![values]) {
+                    headers.push((name.clone(), content(value)?));
+                }
+                next = parser.next_key().ok()?.map(str::to_owned);
+            }
+        }
+    }
+    Some(headers)
+}
+
+fn elements(array: &[u8]) -> Option<Vec<&[u8]>> {
+    let mut parser = Jiter::new(array);
+    let mut all = Vec::new();
+    let mut next = parser.next_array().ok()?;
+    while next.is_some() {
+        all.push(raw_value(&mut parser)?);
+        next = parser.array_step().ok()?;
+    }
+    Some(all)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(rest: &[u8]) -> Vec<u8> {
+        [br#"{"topic":"t","partition":2,"offset":7,"tstype":"create","ts":1000,"#, rest, b"}"].concat()
+    }
+
+    #[test]
+    fn payloads_keep_their_bytes() {
+        let cases: [(&[u8], Option<&[u8]>); 5] = [
+            (br#""payload":"{\"a\":\"\\n\"}""#, Some(br#"{"a":"\n"}"#)),
+            (b"\"payload\":\"\\u0000\xff\"", Some(b"\0\xff")),
+            (br#""payload": {"a": 1},"value_schema_id":3"#, Some(br#"{"a": 1}"#)),
+            (br#""payload":null"#, None),
+            (br#""payload":null,"payload_error":"no schema""#, Some(UNREADABLE)),
+        ];
+        for (rest, expected) in cases {
+            let message = Line::parse(&line(rest)).unwrap().message;
+            assert_eq!(message.value.as_deref(), expected);
+            assert_eq!(message.position, Position { timestamp: Timestamp(1000), partition: 2, offset: 7 });
+        }
+    }
+
+    #[test]
+    fn every_spelling_of_headers_agrees() {
+        for headers in [r#"["a", "1", "b", null]"#, r#"{"a":"1","b":null}"#, r#"{"a":["1"],"b":[null]}"#] {
+            let parsed = Line::parse(&line(format!(r#""headers":{headers},"payload":null"#).as_bytes())).unwrap();
+            assert_eq!(parsed.message.headers, [("a".into(), Some(b"1".to_vec())), ("b".into(), None)], "{headers}");
+        }
+    }
+
+    #[test]
+    fn a_lookalike_is_no_dump() {
+        assert!(Dump::recognise(&line(br#""payload":"x""#)).is_some());
+        assert!(Dump::recognise(&line(br#""payload":"x","reason":"dead letter""#)).is_none());
+        assert!(Dump::recognise(br#"{"topic":"news","payload":"x"}"#).is_none());
+    }
+}

@@ -1,0 +1,176 @@
+//! Finds the files behind the arguments, and opens each as UTF-8 bytes.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, Cursor, Read},
+    path::{Path, PathBuf},
+};
+
+use super::{Notice, Notify};
+use crate::error::{Error, Result};
+
+pub const FORMATS: &str = "topicdrift reads JSON Lines, one JSON array, concatenated or pretty-printed JSON and \
+                           `kcat -J` dumps, plain or in gzip or zstd, as UTF-8 or as UTF-16 with a byte-order mark";
+
+const MAX_FILES: usize = 1_000_000;
+const COMPRESSED: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
+const DATA: [&str; 7] = ["json", "jsonl", "ndjson", "jsonlines", "kcat", "log", "txt"];
+const GZIP: &[u8] = b"\x1f\x8b";
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+/// `pzstd` opens its files with a skippable frame.
+const PARALLEL_ZSTD: &[u8] = b"\x50\x2a\x4d\x18";
+const UNSUPPORTED: [(&[u8], &str); 6] = [
+    (b"Obj\x01", "an Avro container"),
+    (b"PAR1", "a Parquet file"),
+    (b"PK\x03\x04", "a zip archive or a spreadsheet"),
+    (b"BZh", "compressed with bzip2"),
+    (b"\xfd7zX", "compressed with xz"),
+    (b"\x04\x22\x4d\x18", "compressed with lz4"),
+];
+
+pub struct Source {
+    pub name: String,
+    /// `None` is standard input.
+    path: Option<PathBuf>,
+}
+
+impl Source {
+    fn at(path: &Path) -> Self {
+        Self { name: path.display().to_string(), path: Some(path.to_owned()) }
+    }
+
+    pub fn stem(&self) -> String {
+        let Some(path) = self.path.as_deref().map(uncompressed_name) else { return "stdin".to_owned() };
+        // The profile of `orders` is usually saved as orders.profile.json.
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        stem.strip_suffix(".profile").unwrap_or(&stem).to_owned()
+    }
+
+    pub fn is_regular_file(&self) -> bool {
+        // /dev/stdin may name a regular file, and yet share its read position with us.
+        self.path.as_ref().is_some_and(|path| path.is_file() && !path.starts_with("/dev"))
+    }
+
+    pub fn open(&self) -> Result<Box<dyn Read>> {
+        let bytes = self.decompressed().map_err(|why| self.unreadable(&why))?;
+        let (magic, bytes) = peek_magic(bytes).map_err(|why| self.unreadable(&why))?;
+        if let Some((_, what)) = UNSUPPORTED.iter().find(|(known, _)| magic.starts_with(known)) {
+            return Err(self.refused(format_args!("it is {what}")));
+        }
+        // A table of one column can pass for JSON Lines, so only its name gives it away.
+        if self.path.as_deref().is_some_and(|path| has_extension(uncompressed_name(path), &["csv", "tsv"]))
+            && !magic.contains(&b'{')
+        {
+            return Err(self.refused("it is a CSV table"));
+        }
+        Ok(Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+    }
+
+    fn decompressed(&self) -> io::Result<Box<dyn Read>> {
+        let (magic, raw) = peek_magic(match &self.path {
+            Some(path) => Box::new(File::open(path)?),
+            None => Box::new(io::stdin()),
+        })?;
+        Ok(match magic.as_slice() {
+            magic if magic.starts_with(GZIP) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+            ZSTD | PARALLEL_ZSTD => Box::new(zstd::Decoder::new(raw)?),
+            _ => raw,
+        })
+    }
+
+    pub fn unreadable(&self, why: &io::Error) -> Error {
+        let help = match why.kind() {
+            io::ErrorKind::NotFound => "check the path; a file, a folder or - for standard input will do",
+            io::ErrorKind::PermissionDenied => "give this user the right to read it",
+            io::ErrorKind::FileTooLarge => "split it into one JSON document per message, as `jq -c '.records[]'` does",
+            _ => "the file may be damaged or cut short; export or copy it again",
+        };
+        Error::new(format!("cannot read {}: {why}", self.name), help)
+    }
+
+    pub fn refused(&self, why: impl Display) -> Error {
+        Error::new(format!("cannot read {}: {why}", self.name), FORMATS)
+    }
+}
+
+fn peek_magic(mut reader: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut magic = Vec::new();
+    reader.by_ref().take(4).read_to_end(&mut magic)?;
+    Ok((magic.clone(), Box::new(Cursor::new(magic).chain(reader))))
+}
+
+fn has_extension(path: &Path, known: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| known.iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+fn uncompressed_name(path: &Path) -> &Path {
+    let name = if has_extension(path, &COMPRESSED) { path.file_stem() } else { path.file_name() };
+    Path::new(name.unwrap_or_default())
+}
+
+/// Expands folders. Every path is checked now, so that a typo in the last one does not wait for the first to be read.
+pub fn list(arguments: &[PathBuf], notify: Notify) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
+    for path in arguments {
+        if path.as_os_str() == "-" {
+            sources.push(Source { name: "standard input".to_owned(), path: None });
+        } else if path.metadata().map_err(|why| Source::at(path).unreadable(&why))?.is_dir() {
+            sources.extend(list_folder(path, notify)?);
+        } else {
+            sources.push(Source::at(path));
+        }
+    }
+    Ok(sources)
+}
+
+fn list_folder(folder: &Path, notify: Notify) -> Result<Vec<Source>> {
+    // Spark and Hadoop keep their bookkeeping, such as _SUCCESS, under a leading underscore.
+    let is_visible = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0
+            || !(name.starts_with('.') || matches!(&*name, "_SUCCESS" | "_temporary" | "_spark_metadata"))
+    };
+    let walk = walkdir::WalkDir::new(folder).follow_links(true).sort_by_key(|entry| natural_key(entry.path()));
+    let mut sources = Vec::new();
+    let (mut skipped, mut first_skipped) = (0, None);
+    for entry in walk.into_iter().filter_entry(is_visible) {
+        let entry = entry.map_err(|why| {
+            Error::new(format!("cannot list {}: {why}", folder.display()), "check its links and permissions")
+        })?;
+        let name = uncompressed_name(entry.path());
+        if entry.file_type().is_dir() {
+            continue;
+        } else if entry.file_type().is_file() && (name.extension().is_none() || has_extension(name, &DATA)) {
+            sources.push(Source::at(entry.path()));
+        } else {
+            skipped += 1;
+            first_skipped.get_or_insert_with(|| entry.path().display().to_string());
+        }
+        if sources.len() > MAX_FILES {
+            let cause = format!("{} holds more than {MAX_FILES} files", folder.display());
+            return Err(Error::new(cause, "name the subfolders that you need"));
+        }
+    }
+    if let Some(first) = first_skipped {
+        let others = if skipped > 1 { format!(" and {} more", skipped - 1) } else { String::new() };
+        notify(Notice::Warning(format!(
+            "skipped {first}{others}: not named like JSON; give a file by name to read it"
+        )));
+    }
+    if sources.is_empty() {
+        return Err(Source::at(folder).refused("the folder holds no JSON file"));
+    }
+    Ok(sources)
+}
+
+/// Orders `part-2` before `part-10`, which is the order in which they were written.
+fn natural_key(path: &Path) -> Vec<Vec<u8>> {
+    const WIDEST_NUMBER: usize = 24;
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let padded = |run: &[u8]| {
+        let zeros = if run[0].is_ascii_digit() { WIDEST_NUMBER.saturating_sub(run.len()) } else { 0 };
+        [&[b'0'; WIDEST_NUMBER][..zeros], run].concat()
+    };
+    name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(padded).chain([name.to_vec()]).collect()
+}
