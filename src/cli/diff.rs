@@ -6,11 +6,11 @@ use super::{
     event_text::{self, Source, Tally},
     file_args::RuleArgs,
     output::{self, Format, notify},
-    profile::survey_files,
+    profile::{Content, survey_files},
     text::counted,
 };
 use crate::{
-    engine::{self, Survey},
+    engine::{self, Survey, Surveyed},
     error::{Error, Result},
     files::Inputs,
     model::FieldId,
@@ -44,8 +44,8 @@ pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
     let old_inputs = Inputs::find(slice::from_ref(&args.old), notify)?;
     let new_inputs = Inputs::find(slice::from_ref(&args.new), notify)?;
     let (name, rules) = args.rules.resolve(old_inputs.stem(), None)?;
-    let old = survey_files(&old_inputs, Survey::new(rules.clone()))?.profile;
-    let new = survey_files(&new_inputs, Survey::like(&old, rules.clone()))?;
+    let old = read_side(&old_inputs, Survey::new(rules.clone()))?.profile;
+    let new = read_side(&new_inputs, Survey::like(&old, rules.clone()))?;
     let comparison = engine::diff(&name, &rules, &old, &new);
 
     let mut tally = Tally::default();
@@ -64,6 +64,13 @@ pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
         output::conclude(&unjudged(&comparison.unjudged), format)?;
     }
     Ok(tally.exit_code())
+}
+
+fn read_side(inputs: &Inputs, survey: Survey) -> Result<Surveyed> {
+    Ok(match survey_files(inputs, survey)? {
+        Content::Messages(surveyed) => surveyed,
+        Content::SavedProfile(profile) => profile.into(),
+    })
 }
 
 fn unjudged(fields: &[FieldId]) -> String {

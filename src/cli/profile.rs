@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     files::{BadLines, Inputs, saved_profile},
     kafka,
-    profile::Outcome,
+    profile::{Outcome, Profile},
 };
 
 const NEWEST_MESSAGES: u64 = 10_000;
@@ -45,7 +45,11 @@ pub fn run(args: ProfileArgs, format: Format) -> Result<ExitCode> {
         (false, false, _) => {
             let inputs = Inputs::find(&args.files, notify)?;
             let (name, rules) = args.rules.resolve(inputs.stem(), None)?;
-            (name.topic, survey_files(&inputs, Survey::new(rules))?)
+            let Content::Messages(surveyed) = survey_files(&inputs, Survey::new(rules))? else {
+                let cause = format!("{} is a saved profile already", inputs.name());
+                return Err(Error::new(cause, "compare data with it by `topicdrift diff`"));
+            };
+            (name.topic, surveyed)
         }
         (true, true, Some(topic)) => (topic.clone(), survey_topic(&args, topic)?),
         (true, true, None) => return Err(Error::new("no topic is given", USAGE)),
@@ -78,32 +82,40 @@ fn survey_topic(args: &ProfileArgs, topic: &str) -> Result<Surveyed> {
     Ok(surveyed)
 }
 
+pub enum Content {
+    Messages(Surveyed),
+    SavedProfile(Profile),
+}
+
 /// Profiles the messages of `inputs`, or opens the saved profile that they are.
-pub fn survey_files(inputs: &Inputs, mut survey: Survey) -> Result<Surveyed> {
+pub fn survey_files(inputs: &Inputs, mut survey: Survey) -> Result<Content> {
     let mut bad_lines = BadLines::new(notify);
     let mut saved = None;
     let mut is_first = true;
     inputs.read(&mut |record| {
-        let is_after_profile = saved.is_some();
-        if record.starts_file && !is_after_profile {
+        if saved.is_none() {
             saved = saved_profile(record)?;
         }
         if saved.is_some() && !is_first {
             let cause = format!("{}: a saved profile cannot be combined with other input", record.origin);
-            return Err(Error::new(cause, "give the profile alone, or keep it out of the data's folder"));
+            return Err(Error::new(
+                cause,
+                "give the profile alone: with no other text in its file, and outside the data's folder",
+            ));
         }
         is_first = false;
-        if saved.is_none() && matches!(survey.add(&record.message), Outcome::Undecodable) {
+        if saved.is_none() && survey.add(&record.message) == Outcome::Undecodable {
             bad_lines.check(record);
         }
         Ok(())
     })?;
-    let is_saved = saved.is_some();
-    let surveyed = saved.map_or_else(|| survey.finish(), Surveyed::from);
-    let profile = &surveyed.profile;
-    if !is_saved {
-        bad_lines.report(profile.undecodable);
+    if let Some(profile) = saved {
+        inputs.require_decoded(profile.messages, profile.tombstones, profile.undecodable)?;
+        return Ok(Content::SavedProfile(profile));
     }
+    let surveyed = survey.finish();
+    let profile = &surveyed.profile;
+    bad_lines.report(profile.undecodable);
     inputs.require_decoded(profile.messages, profile.tombstones, profile.undecodable)?;
-    Ok(surveyed)
+    Ok(Content::Messages(surveyed))
 }

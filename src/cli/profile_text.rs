@@ -81,7 +81,8 @@ fn describe(field: &FieldReport) -> Vec<String> {
     let mut parts = Vec::from_iter(field.sensitive.then(|| "sensitive".to_owned()));
     let values = field.values.as_ref().map(by_share).unwrap_or_default();
     let range = field.numeric.as_ref().and_then(|numeric| {
-        Some(format!("{} to {}, median {}", numeric.min.as_ref()?, numeric.max.as_ref()?, numeric.median.as_ref()?))
+        let [min, median, max] = [&numeric.min, &numeric.median, &numeric.max].map(|number| number.as_ref().map(brief));
+        Some(format!("{} to {}, median {}", min?, max?, median?))
     });
     if values.is_empty() || (values.len() > MAX_VALUES && range.is_some()) {
         parts.extend(range);
@@ -107,6 +108,13 @@ fn describe(field: &FieldReport) -> Vec<String> {
         parts.extend(noted(array.empty_rate, "empty"));
     }
     parts
+}
+
+/// Whole numbers stay exact, and fractions keep seven significant digits.
+fn brief(number: &serde_json::Number) -> String {
+    let rounded =
+        number.as_f64().filter(|_| number.is_f64()).and_then(|real| format!("{real:.6e}").parse::<f64>().ok());
+    rounded.map_or_else(|| number.to_string(), |real| format!("{real:?}").trim_end_matches(".0").to_owned())
 }
 
 struct Layout {

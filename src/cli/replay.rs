@@ -55,7 +55,7 @@ pub fn run(args: ReplayArgs, format: Format) -> Result<ExitCode> {
     let mut bad_lines = BadLines::new(notify);
     let can_be_reread = inputs.can_be_reread();
     inputs.read(&mut |record| {
-        if record.starts_file && saved_profile(record)?.is_some() {
+        if saved_profile(record)?.is_some() {
             let cause = format!("{} is a saved profile, and holds no messages to replay", record.origin.file);
             return Err(Error::new(cause, "compare data with it by `topicdrift diff`"));
         }
@@ -155,7 +155,7 @@ impl Replay {
                     _ => "Replay more, or compare two small sets with `topicdrift diff`",
                 };
                 format!(
-                    "{}not enough data yet for a baseline, so only the config's assertions were checked. Learning \
+                    "{}not enough data yet for a baseline, so only a config's assertions could be checked. Learning \
                      takes {LEARNING_WINDOWS} windows and {} messages, and got to {} and {}. {advice}.",
                     findings.map(|findings| findings + "; ").unwrap_or_default(),
                     thousands(LEARNING_MESSAGES),

@@ -71,7 +71,7 @@ impl Config {
     }
 
     fn extend(&mut self, text: &str, origin: &str) -> Result<()> {
-        let invalid = |why: String| Error::new(format!("invalid config {origin}: {why}"), remedy(&why));
+        let invalid = |why: String| Error::new(format!("invalid config {origin}: {why}"), remedy(&why, text));
         // In `values: [NO, 007]` both are text. A snippet of the file in an error could show a secret.
         let options = serde_saphyr::options! {
             strict_booleans: true,
@@ -107,7 +107,7 @@ impl Config {
     }
 }
 
-fn remedy(why: &str) -> String {
+fn remedy(why: &str, text: &str) -> String {
     const MANUAL: &str = "docs/configuration.md lists every key and its values";
     const HINTS: [(&str, &str); 5] = [
         ("anchor", r#"put a pattern that starts with * in quotes, as in match: "*""#),
@@ -116,6 +116,9 @@ fn remedy(why: &str) -> String {
         ("expected sequence", "write a list there, as [a, b] or as lines that start with `- `"),
         ("expected string", "write one piece of text there, in quotes if it has brackets"),
     ];
+    if let Some(index) = text.lines().position(|line| line.contains('\u{a0}')) {
+        return format!("line {} has a no-break space, which YAML does not take for a space; {MANUAL}", index + 1);
+    }
     match (nearest_key(why), HINTS.iter().find(|(symptom, _)| why.contains(symptom))) {
         (Some(key), _) => format!("did you mean `{key}`? {MANUAL}"),
         (None, Some((_, hint))) => format!("{hint}; {MANUAL}"),

@@ -45,7 +45,8 @@ pub struct Frames<R> {
     /// The blanks before the read position, while nothing else precedes it on its line.
     indent: Option<usize>,
     layout: Layout,
-    joint: memmem::Finder<'static>,
+    /// What `cat` leaves between files when the first lacks its last newline.
+    joints: [memmem::Finder<'static>; 2],
 }
 
 impl<R: Read> Frames<R> {
@@ -60,7 +61,7 @@ impl<R: Read> Frames<R> {
             line: 1,
             indent: Some(0),
             layout: Layout::Unknown,
-            joint: memmem::Finder::new("}{"),
+            joints: ["}{", "}\u{feff}"].map(memmem::Finder::new),
         }
     }
 
@@ -185,7 +186,8 @@ impl<R: Read> Frames<R> {
         }
         let Some(newline) = self.scan(|unread| memchr(b'\n', unread))? else { return Ok(None) };
         let line = self.unread()[..newline].trim_ascii_end();
-        let is_one_object = matches!(line, [b'{', .., b'}']) && self.joint.find(line).is_none();
+        let is_one_object =
+            matches!(line, [b'{', .., b'}']) && self.joints.iter().all(|joint| joint.find(line).is_none());
         Ok((is_one_object && line.len() <= self.limit).then_some(line.len()))
     }
 

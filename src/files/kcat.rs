@@ -12,30 +12,50 @@ use crate::{
 /// Stands in for a payload that the dump does not hold. It is not JSON, so it counts as undecodable.
 pub const UNREADABLE: &[u8] = b"<unreadable>";
 
+const KEYS: [&str; 12] = [
+    "topic",
+    "partition",
+    "offset",
+    "ts",
+    "broker",
+    "headers",
+    "key",
+    "payload",
+    "key_error",
+    "payload_error",
+    "key_schema_id",
+    "value_schema_id",
+];
+
 /// kcat's own remarks, which `2>&1` mixes into its output.
 pub fn is_status_line(line: &[u8]) -> bool {
     line.starts_with(b"% Reached end of topic ")
 }
 
 pub struct Dump {
-    topic: String,
+    topic: Option<String>,
 }
 
 impl Dump {
-    /// Strict, since a user's own messages may well have a `topic` and a `payload`.
+    /// A user's own messages may well have a `topic` and a `payload`, but hardly kcat's `tstype` too.
     pub fn recognise(first: &[u8]) -> Option<Self> {
-        Line::parse(first).filter(|line| !line.has_foreign_keys).map(|line| Self { topic: line.topic })
+        let keys = super::top_level_keys(first);
+        let has = |name: &&str| keys.iter().any(|key| key == name);
+        let is_bare_dump = || keys.iter().all(|key| KEYS.contains(&key.as_str())) && Line::parse(first).is_some();
+        (["tstype", "payload"].iter().all(has) || is_bare_dump()).then_some(Self { topic: None })
     }
 
     /// The record on a line and whether it has a timestamp, or `None` if the line is damaged.
-    pub fn read(&self, bytes: &[u8], origin: Origin<'_>) -> Result<Option<(OwnedMessage, bool)>> {
-        match Line::parse(bytes) {
-            Some(line) if line.topic != self.topic => Err(Error::new(
-                format!("{origin} is from the topic {:?}, but earlier lines are from {:?}", line.topic, self.topic),
-                format!("give one topic at a time: jq -c 'select(.topic == {:?})'", self.topic),
-            )),
-            line => Ok(line.map(|line| (line.message, line.is_timed))),
+    pub fn read(&mut self, bytes: &[u8], origin: Origin<'_>) -> Result<Option<(OwnedMessage, bool)>> {
+        let Some(line) = Line::parse(bytes) else { return Ok(None) };
+        let topic = self.topic.get_or_insert_with(|| line.topic.clone());
+        if line.topic != *topic {
+            return Err(Error::new(
+                format!("{origin} is from the topic {:?}, but earlier lines are from {topic:?}", line.topic),
+                format!("give one topic at a time: jq -c 'select(.topic == {topic:?})'"),
+            ));
         }
+        Ok(Some((line.message, line.is_timed)))
     }
 }
 
@@ -43,7 +63,6 @@ struct Line {
     topic: String,
     message: OwnedMessage,
     is_timed: bool,
-    has_foreign_keys: bool,
 }
 
 impl Line {
@@ -51,21 +70,20 @@ impl Line {
         let mut parser = Jiter::new(bytes).with_allow_inf_nan();
         let (mut topic, mut partition, mut offset, mut millis) = (None, None, None, None);
         let (mut key, mut payload, mut headers) = (None, None, Vec::new());
-        let (mut has_failed, mut has_foreign_keys) = (false, false);
+        let mut has_failed = false;
         let mut next = parser.next_object().ok()?.map(str::to_owned);
         while let Some(name) = next {
             let raw = raw_value(&mut parser)?;
             match name.as_str() {
                 "topic" => topic = serde_json::from_slice::<String>(raw).ok(),
-                "partition" => partition = serde_json::from_slice::<i32>(raw).ok().filter(|number| *number >= 0),
-                "offset" => offset = serde_json::from_slice::<i64>(raw).ok().filter(|at| (0..1 << 62).contains(at)),
-                "ts" => millis = serde_json::from_slice::<i64>(raw).ok(),
+                "partition" => partition = whole_number(raw).and_then(|number| i32::try_from(number).ok()),
+                "offset" => offset = whole_number(raw),
+                "ts" => millis = whole_number(raw),
                 "key" => key = content(raw)?,
                 "payload" => payload = Some(content(raw)?),
                 "headers" => headers = read_headers(raw)?,
                 "payload_error" => has_failed = true,
-                "tstype" | "broker" | "key_error" | "key_schema_id" | "value_schema_id" => {}
-                _ => has_foreign_keys = true,
+                _ => {}
             }
             next = parser.next_key().ok()?.map(str::to_owned);
         }
@@ -74,8 +92,14 @@ impl Line {
         let position = Position { timestamp: time.unwrap_or_default(), partition: partition?, offset: offset? };
         let value = if has_failed { Some(UNREADABLE.to_vec()) } else { payload? };
         let message = OwnedMessage { position, key, value, headers };
-        Some(Self { topic: topic?, message, is_timed: time.is_some(), has_foreign_keys })
+        Some(Self { topic: topic?, message, is_timed: time.is_some() })
     }
+}
+
+/// Takes `7.0` and `"7"` too, as a dump has them after a trip through pandas or a database.
+fn whole_number(raw: &[u8]) -> Option<i64> {
+    let digits = str::from_utf8(raw).ok()?.trim_matches('"');
+    digits.strip_suffix(".0").unwrap_or(digits).parse().ok().filter(|number| (0..1 << 62).contains(number))
 }
 
 fn raw_value<'a>(parser: &mut Jiter<'a>) -> Option<&'a [u8]> {
@@ -178,9 +202,15 @@ mod tests {
     }
 
     #[test]
-    fn a_lookalike_is_no_dump() {
-        assert!(Dump::recognise(&line(br#""payload":"x""#)).is_some());
-        assert!(Dump::recognise(&line(br#""payload":"x","reason":"dead letter""#)).is_none());
-        assert!(Dump::recognise(br#"{"topic":"news","payload":"x"}"#).is_none());
+    fn an_edited_dump_is_recognised_and_a_lookalike_is_not() {
+        let cases = [
+            (r#"{"topic":"t","partition":2.0,"offset":"7","payload":"x"}"#, true),
+            (r#"{"partition":null,"tstype":"create","payload":"x","note":"added"}"#, true),
+            (r#"{"topic":"t","partition":2,"offset":7,"payload":"x","reason":"dead letter"}"#, false),
+            (r#"{"topic":"news","payload":"x"}"#, false),
+        ];
+        for (first, is_dump) in cases {
+            assert_eq!(Dump::recognise(first.as_bytes()).is_some(), is_dump, "{first}");
+        }
     }
 }

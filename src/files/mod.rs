@@ -51,7 +51,8 @@ impl std::fmt::Display for Origin<'_> {
 pub struct Record<'a> {
     pub message: Message<'a>,
     pub origin: Origin<'a>,
-    pub starts_file: bool,
+    /// No JSON comes before it in its file.
+    pub is_leading: bool,
     pub is_from_dump: bool,
     /// Whether the file stated the message's timestamp. If not, it is zero.
     pub is_timed: bool,
@@ -101,29 +102,30 @@ impl Inputs {
         for source in &self.sources {
             let mut frames = Frames::new(source.open()?, frames::MAX_MESSAGE_BYTES);
             let mut dump: Option<kcat::Dump> = None;
-            let (mut has_json, mut starts_file) = (false, true);
+            let (mut has_json, mut has_lines) = (false, false);
             while let Some(frame) = frames.next().map_err(|why| source.unreadable(&why))? {
                 if kcat::is_status_line(frame.bytes) {
                     continue;
                 }
-                if !has_json {
+                let is_leading = !has_json;
+                if is_leading {
                     has_json = !frame.is_broken;
                     dump = kcat::Dump::recognise(frame.bytes);
                 }
                 let origin = Origin { file: &source.name, line: frame.line };
-                let dumped = dump.as_ref().map(|dump| dump.read(frame.bytes, origin)).transpose()?;
+                let dumped = dump.as_mut().map(|dump| dump.read(frame.bytes, origin)).transpose()?;
                 let (message, is_timed) = match &dumped {
                     Some(Some((message, is_timed))) => (message.view(), *is_timed),
                     Some(None) => (bare_message(kcat::UNREADABLE, NO_PARTITION, &mut damaged_offset), false),
                     None => (bare_message(frame.bytes, 0, &mut plain_offset), false),
                 };
                 let (is_from_dump, is_broken) = (dump.is_some(), frame.is_broken);
-                if is_done(&Record { message, origin, starts_file, is_from_dump, is_timed, is_broken })? {
+                if is_done(&Record { message, origin, is_leading, is_from_dump, is_timed, is_broken })? {
                     return Ok(());
                 }
-                starts_file = false;
+                has_lines = true;
             }
-            if !starts_file && !has_json {
+            if has_lines && !has_json {
                 return Err(source.refused("no line of it is JSON"));
             }
         }
@@ -148,4 +150,16 @@ fn bare_message<'a>(bytes: &'a [u8], partition: i32, next_offset: &mut i64) -> M
     let position = Position { timestamp: Timestamp(0), partition, offset: *next_offset };
     *next_offset += 1;
     Message { position, key: None, value: (bytes != b"null").then_some(bytes), headers: &[] }
+}
+
+/// An object's own keys, as far as they can be read.
+fn top_level_keys(bytes: &[u8]) -> Vec<String> {
+    let mut parser = jiter::Jiter::new(bytes).with_allow_inf_nan();
+    let mut keys = Vec::new();
+    let mut next = parser.next_object().ok().flatten();
+    while let Some(key) = next {
+        keys.push(key.to_owned());
+        next = parser.next_skip().ok().and_then(|()| parser.next_key().ok()?);
+    }
+    keys
 }

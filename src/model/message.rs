@@ -21,7 +21,7 @@ pub struct TopicName {
 
 /// Where a record lies. Positions order by time first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(description = "Where a record lies."))]
 pub struct Position {
     pub timestamp: Timestamp,
     pub partition: i32,

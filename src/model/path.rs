@@ -36,6 +36,7 @@ pub enum Step {
 /// A path in its one canonical spelling, so that equal paths are equal text.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[cfg_attr(test, schemars(description = "A field's path, such as `order.id`, `items[].sku` or `prices.*.amount`."))]
 pub struct Path(Arc<str>);
 
 impl Path {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Milliseconds since 1970, UTC. RFC 3339 text in JSON.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[cfg_attr(test, schemars(description = "An RFC 3339 time, in UTC.", extend("format" = "date-time")))]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {

@@ -1,0 +1,8 @@
+//! Runs the real binary on files in a scratch folder. One test program, since each takes long to link.
+
+mod diff;
+mod formats;
+mod profile;
+mod replay;
+mod support;
+mod usage;

@@ -1,0 +1,38 @@
+//! `profile`: its figures and its table.
+
+use serde_json::json;
+use unicode_width::UnicodeWidthStr;
+
+use crate::support::*;
+
+const SMALL: &str = r#"{"status":"paid","price":10,"note":null,"items":[{"sku":"a"},{}]}
+{"status":"paid","price":20,"items":[]}
+{"status":"paid","price":30,"note":"x","items":[{"sku":"b"},{"sku":"c"}]}
+{"status":"open","price":"40","items":[]}
+null
+"#;
+
+#[test]
+fn figures_have_the_right_denominators() {
+    let profile = Scratch::new().write("small.jsonl", SMALL).run("profile small.jsonl -o json").exits(0).profile();
+    let fields = &profile["fields"];
+    assert_eq!(json!([fields["items[].sku"]["count"], fields["items[].sku"]["of"]]), json!([3, 4]));
+    assert_eq!(json!([fields["note"]["presence"], fields["note"]["null_rate"]]), json!([0.5, 0.5]));
+    assert_eq!(fields["items"]["array"], json!({"mean_length": 1.0, "empty_rate": 0.5}));
+    assert_eq!(fields["price"]["types"], json!({"number": 0.75, "string": 0.25}));
+    assert_eq!(fields["price"]["numeric"], json!({"min": 10, "median": 20, "max": 30}));
+}
+
+#[test]
+fn the_table_is_aligned_and_fits_the_terminal() {
+    let scratch = Scratch::new();
+    scratch.write("small.jsonl", SMALL.replace("note", "備考")).write("orders.jsonl", lines(&orders(300, 1)));
+    let table = scratch.run("profile small.jsonl").prints("small: 5 messages").prints("1 tombstone").stdout;
+    let rows = table.lines().skip(3).map(|row| row.split_once('%').unwrap().0.width());
+    assert_eq!(rows.collect::<std::collections::BTreeSet<_>>().len(), 1, "{table}");
+    for columns in [40, 60, 80, 120] {
+        let run = Run::of(scratch.command("profile orders.jsonl").env("COLUMNS", columns.to_string()));
+        assert!(run.stdout.lines().all(|line| line.width() <= columns), "{}", run.stdout);
+        run.prints("line_items[].quantity").prints("refunded");
+    }
+}
