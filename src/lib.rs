@@ -9,13 +9,17 @@ mod detect;
 mod engine;
 mod error;
 mod files;
+mod http;
 mod incident;
 mod kafka;
 mod model;
 mod profile;
+mod record;
 #[cfg(test)]
 mod schemas;
+mod service;
 mod sketch;
+mod store;
 mod window;
 
 pub use cli::main;

@@ -1,5 +1,6 @@
 //! The command line: arguments in, and text, JSON and an exit code out.
 
+mod demo;
 mod diff;
 mod event_text;
 mod file_args;
@@ -8,6 +9,8 @@ mod output;
 mod profile;
 mod profile_text;
 mod replay;
+mod replay_store;
+mod run;
 mod text;
 
 use std::{io::IsTerminal, process::ExitCode};
@@ -45,6 +48,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a shop's orders drift on an embedded cluster; needs no broker
+    Demo(demo::DemoArgs),
+    /// Watch a cluster's topics, and publish drift events
+    Run(run::RunArgs),
     /// Run the engine over files, and print the drift that it finds
     Replay(replay::ReplayArgs),
     /// Describe every field of some files, or of a topic
@@ -55,7 +62,6 @@ enum Command {
 
 /// Runs the `topicdrift` command on the process's arguments.
 pub fn main() -> ExitCode {
-    start_logging();
     let outcome = match Cli::try_parse() {
         Ok(cli) => dispatch(cli),
         Err(error) if error.render().to_string().starts_with("error: ") => Err(usage_error(&error)),
@@ -69,7 +75,11 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     let format = Format::parse(&cli.output)?;
+    // The demo tells its own story, which the service's log would interrupt.
+    start_logging(if matches!(cli.command, Command::Demo(_)) { LevelFilter::WARN } else { LevelFilter::INFO });
     match cli.command {
+        Command::Demo(args) => demo::run(args, format),
+        Command::Run(args) => run::run(args, format),
         Command::Replay(args) => replay::run(args, format),
         Command::Profile(args) => profile::run(args, format),
         Command::Diff(args) => diff::run(args, format),
@@ -85,8 +95,8 @@ fn usage_error(error: &clap::Error) -> Error {
     Error::new(cause.trim_start_matches("error: ").trim_end(), advice.join("\n"))
 }
 
-fn start_logging() {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+fn start_logging(level: LevelFilter) {
+    let filter = EnvFilter::builder().with_default_directive(level.into()).from_env_lossy();
     let stderr = std::io::stderr();
     let is_coloured = stderr.is_terminal() && anstream::AutoStream::choice(&stderr) != anstream::ColorChoice::Never;
     let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(is_coloured);

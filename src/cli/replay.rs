@@ -6,6 +6,7 @@ use super::{
     event_text::{self, Source, Tally},
     file_args::RuleArgs,
     output::{self, Format, notify},
+    replay_store::ReplayStore,
     text::{counted, thousands},
 };
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     engine::{LEARNING_MESSAGES, LEARNING_WINDOWS, TopicEngine},
     error::{Error, Result},
     files::{BadLines, Clock, Entry, Inputs, Notice, Timeline, saved_profile},
-    model::{Message, Offsets, Path},
+    model::{Message, Offsets, Path, Position},
 };
 
 const EXAMPLES: &str = "\
@@ -38,6 +39,9 @@ pub struct ReplayArgs {
     /// The length of a window, such as 30s, 1h or 1d [default: the config's, else 5m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     window: Option<Duration>,
+    /// Keep what is learned here, and go on from it in later replays of the topic
+    #[arg(long, value_name = "FOLDER")]
+    data_dir: Option<PathBuf>,
 }
 
 pub fn run(args: ReplayArgs, format: Format) -> Result<ExitCode> {
@@ -45,8 +49,16 @@ pub fn run(args: ReplayArgs, format: Format) -> Result<ExitCode> {
     let (name, rules) = args.rules.resolve(inputs.stem(), args.window)?;
     let window = rules.window;
     let mut timeline = Timeline::new(Clock::new(args.time_field, window, notify)?, notify);
+    let store = args.data_dir.map(|directory| ReplayStore::open(&directory, &name.topic)).transpose()?;
+    let engine = match store.as_ref().map(ReplayStore::load).transpose()?.flatten() {
+        Some(state) => TopicEngine::restore(name, rules, state),
+        None => TopicEngine::new(name, rules, 0),
+    };
     let mut replay = Replay {
-        engine: TopicEngine::new(name, rules, 0),
+        engine,
+        store,
+        repeats: 0,
+        shift: 0,
         positions: BTreeMap::new(),
         tally: Tally::default(),
         source: Source::PlainFiles,
@@ -66,14 +78,30 @@ pub fn run(args: ReplayArgs, format: Format) -> Result<ExitCode> {
         if record.is_from_dump {
             replay.source = Source::Topic;
         } else if timeline.clock.is_counting() {
+            if replay.store.is_some() {
+                let cause = "--data-dir needs each message's time, to tell how one replay follows another";
+                return Err(Error::new(cause, "name the field that holds it with --time-field"));
+            }
             replay.source = Source::Counted { window_millis: window.as_millis() as i64 };
         }
         Ok(())
     })?;
     timeline.finish(&mut |entry| replay.apply(entry))?;
-    replay.engine.judge_open_window();
+    match replay.store {
+        // The next replay brings other files, so what is left open now would never be learned.
+        Some(_) => replay.engine.close_open_window(),
+        None => replay.engine.judge_open_window(),
+    }
 
     let progress = replay.engine.progress();
+    if replay.repeats > 0 {
+        let skipped = counted(replay.repeats, "message");
+        if progress.messages == 0 {
+            output::conclude(&format!("Nothing new: an earlier replay into --data-dir had all {skipped}."), format)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        notify(Notice::Note(format!("skipped {skipped} that an earlier replay into --data-dir had")));
+    }
     if can_be_reread && progress.undecodable > 0 {
         // The engine decodes a message some time after it is pushed. Looking again spares sound files a second parse.
         inputs.read_until(&mut |record| {
@@ -84,12 +112,18 @@ pub fn run(args: ReplayArgs, format: Format) -> Result<ExitCode> {
     bad_lines.report(progress.undecodable);
     inputs.require_decoded(progress.messages, progress.tombstones, progress.undecodable)?;
     replay.print_events()?;
+    replay.store.iter().try_for_each(|store| store.save(replay.engine.state()))?;
     replay.conclude(window)?;
     Ok(replay.tally.exit_code())
 }
 
 struct Replay {
     engine: TopicEngine,
+    store: Option<ReplayStore>,
+    /// Messages skipped because the store has them.
+    repeats: u64,
+    /// How far the offsets of plain files were moved, to follow those in the store.
+    shift: i64,
     /// Each partition's next offset.
     positions: Offsets,
     tally: Tally,
@@ -104,15 +138,26 @@ impl Replay {
                 self.positions.insert(partition, self.engine.add_partition(partition, first_offset));
             }
             Entry::Message(message) => self.push(message),
-            Entry::End { partition, end_offset } => self.engine.mark_idle(partition, end_offset),
+            Entry::End { partition, end_offset } => self.engine.mark_idle(partition, end_offset + self.shift),
         }
         self.print_events()
     }
 
     fn push(&mut self, message: &Message<'_>) {
         let partition = message.position.partition;
-        self.engine.push(message, None);
-        self.positions.insert(partition, message.position.offset + 1);
+        let next_offset = self.positions.entry(partition).or_default();
+        if let Some(store) = &mut self.store {
+            let is_dump = matches!(self.source, Source::Topic);
+            let is_repeat = if is_dump { message.position.offset < *next_offset } else { store.is_repeat(message) };
+            if is_repeat {
+                self.repeats += 1;
+                return;
+            }
+            self.shift = if is_dump { 0 } else { *next_offset - message.position.offset };
+        }
+        let position = Position { offset: message.position.offset + self.shift, ..message.position };
+        self.engine.push(&Message { position, ..*message }, None);
+        *next_offset = position.offset + 1;
         // Messages come in time order, so the partitions that it waits for have nothing earlier to give.
         if self.engine.wants_pause(partition) {
             for (&other, &next_offset) in self.positions.iter().filter(|(other, _)| **other != partition) {
@@ -122,7 +167,9 @@ impl Replay {
     }
 
     fn print_events(&mut self) -> Result<()> {
-        for event in self.engine.take_events() {
+        for mut event in self.engine.take_events() {
+            // People look for the message in the files that they gave.
+            event.first_seen.iter_mut().for_each(|first| first.offset = (first.offset - self.shift).max(0));
             self.tally.add(&event);
             match self.format {
                 Format::Text => output::print(&event_text::render(&event, self.source))?,

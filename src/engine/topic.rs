@@ -136,6 +136,13 @@ impl TopicEngine {
         self.mark_judged();
     }
 
+    /// Judges and learns what the open window holds, for input that will not be read again.
+    pub fn close_open_window(&mut self) {
+        if let Some(window) = self.windows.open() {
+            self.close_window(window, true);
+        }
+    }
+
     /// To be called only while the topic is caught up.
     pub fn check_silence(&mut self, now: Timestamp) {
         let (window, block) = (self.window_at(now), self.state.pace.blocks());

@@ -89,6 +89,11 @@ impl Cluster {
         &self.id
     }
 
+    /// The demo's cluster has no controller, so an admin request to it would only time out.
+    pub fn is_embedded(&self) -> bool {
+        self.id.starts_with("mockCluster")
+    }
+
     pub fn broker_count(&self) -> usize {
         self.broker_count
     }

@@ -2,15 +2,23 @@
 
 mod cluster;
 mod connection;
+mod embedded;
+mod group;
+mod own_topics;
 mod reader;
 mod scan;
+mod writer;
 
 use std::time::SystemTime;
 
-pub use cluster::{Cluster, Edge, Listing};
+pub use cluster::{Cluster, Edge, Listing, Partition};
 pub use connection::Connection;
+pub use embedded::EmbeddedCluster;
+pub use group::{Group, Handover, SESSION_TIMEOUT};
+pub use own_topics::{DEFAULT_PREFIX, OwnTopics};
 pub use reader::{PartitionClock, Polled, Reader, Record, denied};
 pub use scan::read_topic;
+pub use writer::{Destination, Fault, Outgoing, Writer};
 
 use crate::model::Timestamp;
 

@@ -67,6 +67,11 @@ impl Reader {
         checked(added.and_then(|()| self.consumer.incremental_assign(&list)), topic)
     }
 
+    /// Learns of a topic's new partitions now. Unprompted, librdkafka takes up to ten seconds.
+    pub fn refresh(&self, topic: &str) {
+        let _ = self.consumer.fetch_metadata(Some(topic), Duration::from_secs(2));
+    }
+
     /// Also serves to pause: librdkafka's own `resume` can take a second to deliver again.
     pub fn stop(&self, topic: &str, partition: i32) -> Result<()> {
         let mut list = TopicPartitionList::new();

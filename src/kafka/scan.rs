@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Cluster, Connection, PartitionClock, Polled, Reader, denied, wall_clock};
+use super::{Cluster, Connection, DEFAULT_PREFIX, PartitionClock, Polled, Reader, denied, wall_clock};
 use crate::{
     error::{Error, Result},
     model::{Message, Position},
@@ -32,7 +32,7 @@ pub fn read_topic(
         )
     })?;
     let retained = cluster.retained(topic, &partitions.iter().map(|partition| partition.id).collect::<Vec<_>>())?;
-    let scan = Scan { reader: Reader::scanning(connection, "topicdrift")?, topic };
+    let scan = Scan { reader: Reader::scanning(connection, DEFAULT_PREFIX)?, topic };
     let total: i64 = retained.values().map(|range| range.end - range.start).sum();
     let Some(count) = newest.filter(|count| *count < total as u64) else {
         return retained.into_iter().try_for_each(|(partition, range)| scan.read(partition, range, each));

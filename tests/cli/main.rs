@@ -1,5 +1,6 @@
 //! Runs the real binary on files in a scratch folder. One test program, since each takes long to link.
 
+mod data_dir;
 mod diff;
 mod formats;
 mod profile;

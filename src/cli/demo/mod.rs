@@ -1,0 +1,168 @@
+//! `topicdrift demo`: the real service on an embedded cluster, watching a shop whose orders drift.
+
+mod narrator;
+mod shop;
+mod story;
+
+use std::{
+    process::ExitCode,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde::de::DeserializeOwned;
+
+use super::{output::Format, run::until_interrupted};
+use crate::{
+    config::Config,
+    error::{Error, Result},
+    kafka::{Cluster, DEFAULT_PREFIX, EmbeddedCluster, OwnTopics, Polled, Reader, read_topic, wall_clock},
+    model::{DriftEvent, Offsets, Timestamp, TopicStatus},
+    service::{self, Control, Options, Pace, Selection, Start},
+};
+use narrator::Narrator;
+use shop::Shop;
+use story::{CONFIG, SCENES};
+
+const TOPIC: &str = "orders";
+const PARTITIONS: i32 = 3;
+const WINDOW_MILLIS: i64 = 300_000;
+const ORDERS_PER_WINDOW: i64 = 250;
+const SEED: u64 = 7;
+const POLL: Duration = Duration::from_millis(50);
+const SCENE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Hours pass in seconds here, so the service waits less than it would beside a real cluster.
+const PACE: Pace = Pace {
+    tick: Duration::from_millis(100),
+    idle_grace: Duration::from_millis(500),
+    discovery: Duration::from_secs(1),
+};
+
+#[derive(clap::Args)]
+pub struct DemoArgs {
+    /// Leave the cluster and the service running until Ctrl-C
+    #[arg(long)]
+    keep: bool,
+}
+
+pub fn run(args: DemoArgs, format: Format) -> Result<ExitCode> {
+    until_interrupted(None, move |control| stage(args.keep, format, control))
+}
+
+fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
+    let own = OwnTopics::new(DEFAULT_PREFIX);
+    let embedded = EmbeddedCluster::start(&[(TOPIC, PARTITIONS), (&own.events, 1), (&own.status, 1), (&own.state, 1)])?;
+    let options = Options {
+        config: Config::parse(CONFIG, "of the demo")?,
+        window: Some(Duration::from_millis(WINDOW_MILLIS as u64)),
+        selection: Selection::new(&[], &[])?,
+        own_topics: own.clone(),
+        start: Start::Beginning,
+        exit_at_end: false,
+        data_dir: None,
+        local: None,
+        pace: PACE,
+    };
+    let connection = embedded.connection();
+    thread::scope(|scope| {
+        let service = scope.spawn(|| {
+            let outcome = service::run(connection, options, control);
+            control.stop();
+            outcome
+        });
+        let played =
+            Audience::new(&embedded, &own, control).and_then(|audience| play(&embedded, audience, keep, format));
+        if played.is_err() || !keep {
+            control.stop();
+        }
+        service.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(played)
+    })
+}
+
+fn play(embedded: &EmbeddedCluster, mut audience: Audience<'_>, keep: bool, format: Format) -> Result<()> {
+    let (mut shop, mut random) = (Shop::STEADY, fastrand::Rng::with_seed(SEED));
+    let mut narrator = Narrator::new(format);
+    narrator.introduce(&Shop { mean_items: 1.0, ..shop }.order(1, &mut random))?;
+
+    // The story is dated so that it ends about now.
+    let windows: i64 = SCENES.iter().map(|scene| scene.windows).sum();
+    let opening = wall_clock().floor(WINDOW_MILLIS).0 - windows * WINDOW_MILLIS;
+    let time_of = |order: i64| Timestamp(opening + order * WINDOW_MILLIS / ORDERS_PER_WINDOW);
+    let (mut sent, mut ends, mut open) = (0, Offsets::new(), 0);
+    for scene in &SCENES {
+        narrator.open_scene(scene, time_of(sent))?;
+        (scene.change)(&mut shop);
+        let orders = scene.windows * ORDERS_PER_WINDOW;
+        for number in sent..sent + orders {
+            let partition = random.i32(0..PARTITIONS);
+            embedded.send(TOPIC, partition, time_of(number), &shop.order(number as u64, &mut random).to_string())?;
+            *ends.entry(partition).or_default() += 1;
+        }
+        embedded.flush()?;
+        sent += orders;
+        let Some(status) = audience.await_judgement(&ends)? else { return Ok(()) };
+        narrator.close_scene(&audience.new_events()?, orders as u64, status.state)?;
+        open = status.open.len();
+    }
+    narrator.conclude(sent as u64, open, keep.then(|| embedded.connection().brokers()))
+}
+
+/// Knows only what any consumer of our topics could.
+struct Audience<'a> {
+    cluster: Cluster,
+    statuses: Reader,
+    own: &'a OwnTopics,
+    control: &'a Control,
+    next_event: i64,
+}
+
+impl<'a> Audience<'a> {
+    fn new(embedded: &EmbeddedCluster, own: &'a OwnTopics, control: &'a Control) -> Result<Self> {
+        let statuses = Reader::scanning(embedded.connection(), "demo")?;
+        statuses.start(&own.status, 0, 0)?;
+        Ok(Self { cluster: Cluster::connect(embedded.connection())?, statuses, own, control, next_event: 0 })
+    }
+
+    /// Waits for a status that covers `ends`. Gives `None` if the service stops first.
+    fn await_judgement(&self, ends: &Offsets) -> Result<Option<TopicStatus>> {
+        let started = Instant::now();
+        let mut covering = None;
+        while !self.control.is_stopping() {
+            if started.elapsed() > SCENE_TIMEOUT {
+                return Err(Error::new(
+                    "the service has not judged the orders",
+                    "run again with RUST_LOG=debug to see why",
+                ));
+            }
+            if let Polled::Record(record) = self.statuses.poll(POLL)? {
+                let status: TopicStatus = parse(record.value())?;
+                covering = covering.or((status.judged_through == *ends).then_some((record.offset(), status)));
+            }
+            // The mock shows records before their transaction ends. Its marker, which comes next, proves the events are in.
+            if let Some((offset, _)) = covering
+                && self.cluster.retained(&self.own.status, &[0])?[&0].end > offset + 1
+            {
+                return Ok(covering.map(|(_, status)| status));
+            }
+        }
+        Ok(None)
+    }
+
+    fn new_events(&mut self) -> Result<Vec<DriftEvent>> {
+        let mut events = Vec::new();
+        read_topic(self.cluster.connection(), &self.own.events, None, &mut |message| {
+            if message.position.offset >= self.next_event {
+                self.next_event = message.position.offset + 1;
+                events.push(parse(message.value));
+            }
+        })?;
+        events.into_iter().collect()
+    }
+}
+
+fn parse<T: DeserializeOwned>(value: Option<&[u8]>) -> Result<T> {
+    serde_json::from_slice(value.unwrap_or_default()).map_err(|why| {
+        Error::new(format!("cannot read back what the service published: {why}"), "report this as a bug")
+    })
+}

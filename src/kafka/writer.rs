@@ -1,0 +1,196 @@
+//! A shard's transactional producer. Making one fences every earlier owner of the shard.
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use rdkafka::{
+    ClientContext, Message,
+    config::RDKafkaLogLevel,
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+    producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
+};
+
+use super::{Connection, OwnTopics, connection::Complaints};
+use crate::error::Error;
+
+/// Short, because a dead owner's open transaction blocks readers of the event topic for this long.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(20);
+const INIT_TIMEOUT: Duration = Duration::from_secs(30);
+const ATTEMPT: Duration = Duration::from_secs(1);
+
+/// Why a shard's owner must drop its producer, and its memory with it.
+#[derive(Debug)]
+pub enum Fault {
+    /// Acquiring the shard again may well work.
+    Passing(Error),
+    /// A person must act.
+    Lasting(Error),
+    /// The shard was taken away before it was restored.
+    Cancelled,
+}
+
+pub struct Outgoing<'a> {
+    pub to: Destination,
+    pub key: &'a str,
+    pub value: Option<&'a [u8]>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Destination {
+    Events,
+    Status,
+    State,
+}
+
+pub struct Writer {
+    producer: BaseProducer<Deliveries>,
+    topics: OwnTopics,
+    shard: i32,
+}
+
+impl Writer {
+    /// Aborts the previous owner's open transaction, and makes its later commits fail.
+    pub fn fence(
+        connection: &Connection,
+        topics: &OwnTopics,
+        shard: i32,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Self, Fault> {
+        let timeout = TRANSACTION_TIMEOUT.as_millis().to_string();
+        // The partitioner is Java's, so that any client can work out where a topic's events lie.
+        let tuning = [("transaction.timeout.ms", timeout.as_str()), ("partitioner", "murmur2_random")];
+        let id = format!("{}-{shard}", topics.prefix);
+        let context = Deliveries { state_topic: topics.state.clone(), ..Deliveries::default() };
+        let producer = connection.client(&tuning, &[("transactional.id", &id)], context).map_err(Fault::Lasting)?;
+        let writer = Self { producer, topics: topics.clone(), shard };
+        let outcome = writer.retry(INIT_TIMEOUT, is_cancelled, || writer.producer.init_transactions(ATTEMPT));
+        match outcome {
+            Ok(()) => Ok(writer),
+            Err(_) if is_cancelled() => Err(Fault::Cancelled),
+            Err(why) => Err(writer.fault("start transactions", &why)),
+        }
+    }
+
+    /// Writes all of the records or none, and returns the offset of the last in the state topic, if that is known.
+    ///
+    /// After an error the writer must be dropped. The commit may have landed, and aborting can undo our fencing.
+    pub fn commit(&self, records: &[Outgoing<'_>]) -> Result<Option<i64>, Fault> {
+        self.transact(records).map_err(|why| self.fault("commit a checkpoint", &why))?;
+        Ok(self.producer.context().report().state_offset.take())
+    }
+
+    fn transact(&self, records: &[Outgoing<'_>]) -> KafkaResult<()> {
+        self.producer.begin_transaction()?;
+        for record in records {
+            let mut outgoing = match record.to {
+                Destination::Events => BaseRecord::<str, [u8]>::to(&self.topics.events),
+                Destination::Status => BaseRecord::to(&self.topics.status),
+                Destination::State => BaseRecord::to(&self.topics.state).partition(self.shard),
+            };
+            (outgoing.key, outgoing.payload) = (Some(record.key), record.value);
+            // The transaction would commit without a record that was refused here.
+            self.producer.send(outgoing).map_err(|(why, _)| why)?;
+        }
+        // Left to itself, the commit waits for deliveries in steps of 100 ms.
+        self.retry(TRANSACTION_TIMEOUT, &|| false, || self.producer.flush(Duration::from_millis(2)))?;
+        self.retry(TRANSACTION_TIMEOUT, &|| false, || self.producer.commit_transaction(ATTEMPT))
+    }
+
+    /// Serves queued logs and errors, which would otherwise pile up between commits.
+    pub fn serve_events(&self) {
+        self.producer.poll(Duration::from_millis(1));
+    }
+
+    fn retry(
+        &self,
+        limit: Duration,
+        give_up: &dyn Fn() -> bool,
+        call: impl Fn() -> KafkaResult<()>,
+    ) -> KafkaResult<()> {
+        let started = Instant::now();
+        loop {
+            match call() {
+                Err(why) if is_retriable(&why) && started.elapsed() < limit && !give_up() => self.serve_events(),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn fault(&self, action: &str, error: &KafkaError) -> Fault {
+        use RDKafkaErrorCode as Code;
+        self.serve_events();
+        let context = self.producer.context();
+        // A denied write fails the commit as "inconsistent", and only its delivery report says why.
+        let error = context.report().failure.take().unwrap_or_else(|| error.clone());
+        let cause = format!("cannot {action} for shard {}: {}", self.shard, context.complaints.explain(&error));
+        let prefix = &self.topics.prefix;
+        let remedy = match error.rdkafka_error_code() {
+            Some(Code::TransactionalIdAuthorizationFailed | Code::ClusterAuthorizationFailed) => {
+                format!("grant this user Write on transactional ids that start with {prefix}-")
+            }
+            Some(Code::TopicAuthorizationFailed) => {
+                format!("grant this user Write on topics that start with {prefix}.")
+            }
+            Some(Code::MessageSizeTooLarge) => format!("let topics that start with {prefix}. take records of 1 MB"),
+            Some(Code::UnsupportedFeature | Code::UnsupportedVersion | Code::UnsupportedForMessageFormat) => {
+                "this broker lacks transactions; use --local".into()
+            }
+            _ => return Fault::Passing(Error::new(cause, "check that the brokers are up and support transactions")),
+        };
+        Fault::Lasting(Error::new(cause, remedy))
+    }
+}
+
+fn is_retriable(error: &KafkaError) -> bool {
+    match error {
+        KafkaError::Transaction(error) => error.is_retriable(),
+        other => matches!(other, KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut)),
+    }
+}
+
+#[derive(Default)]
+struct Deliveries {
+    state_topic: String,
+    report: Mutex<Report>,
+    complaints: Complaints,
+}
+
+#[derive(Default)]
+struct Report {
+    state_offset: Option<i64>,
+    failure: Option<KafkaError>,
+}
+
+impl Deliveries {
+    fn report(&self) -> MutexGuard<'_, Report> {
+        self.report.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientContext for Deliveries {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.complaints.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.complaints.error(error, reason);
+    }
+}
+
+impl ProducerContext for Deliveries {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, outcome: &DeliveryResult<'_>, (): ()) {
+        let mut report = self.report();
+        match outcome {
+            // A retry that the broker recognised as a duplicate has no offset.
+            Ok(record) if record.topic() == self.state_topic && record.offset() >= 0 => {
+                report.state_offset = report.state_offset.max(Some(record.offset()));
+            }
+            Ok(_) => {}
+            Err((why, _)) => drop(report.failure.get_or_insert_with(|| why.clone())),
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! The service: finds topics, shares them among replicas by shard, and runs a worker for each shard.
+
+mod ledger;
+mod restore;
+mod selection;
+mod shard;
+mod watch;
+mod workers;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use tracing::{info, warn};
+
+pub use selection::Selection;
+
+use crate::{
+    config::Config,
+    error::{Error, Result},
+    kafka::{Cluster, Connection, Fault, Group, Handover, Listing, OwnTopics, SESSION_TIMEOUT},
+    model::DriftEvent,
+    store::{Role, Store},
+};
+use workers::Workers;
+
+const MAX_LOCAL_WORKERS: usize = 16;
+const SUPERVISION: Duration = Duration::from_millis(50);
+/// How long joining the group may take before that is reported.
+const JOIN_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Part of a shard's tenure, which any failure ends.
+type Step<T = ()> = std::result::Result<T, Fault>;
+
+pub type Printer = Box<dyn Fn(&DriftEvent) -> Result<()> + Send + Sync>;
+
+pub struct Options {
+    pub config: Config,
+    /// Outranks the config's windows.
+    pub window: Option<Duration>,
+    pub selection: Selection,
+    pub own_topics: OwnTopics,
+    pub start: Start,
+    pub exit_at_end: bool,
+    pub data_dir: Option<PathBuf>,
+    /// Write nothing to the cluster, and give events to this.
+    pub local: Option<Printer>,
+    pub pace: Pace,
+}
+
+/// How a topic with no checkpoint is begun.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// Learn from the newest of what it retains, and alert only on what comes after.
+    Retained,
+    /// Judge all that it retains.
+    Beginning,
+}
+
+/// The waits that trade promptness for load on the brokers.
+#[derive(Debug, Clone, Copy)]
+pub struct Pace {
+    /// Between lookups of end offsets, and so between checkpoints.
+    pub tick: Duration,
+    /// How long a partition must be at its end before windows stop waiting for it.
+    pub idle_grace: Duration,
+    /// Between listings of topics.
+    pub discovery: Duration,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { tick: Duration::from_secs(1), idle_grace: Duration::from_secs(5), discovery: Duration::from_secs(5) }
+    }
+}
+
+/// The outside's view of a running service.
+#[derive(Debug, Default)]
+pub struct Control {
+    is_stopping: AtomicBool,
+    is_ready: AtomicBool,
+}
+
+impl Control {
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    /// Whether the brokers answer and every shard of this replica is restored.
+    pub fn is_ready(&self) -> bool {
+        self.is_ready.load(Ordering::Relaxed) && !self.is_stopping()
+    }
+}
+
+/// What all workers share.
+struct Context {
+    options: Options,
+    cluster: Cluster,
+    store: Option<Store>,
+    shards: i32,
+    /// The watched topics, as last listed.
+    listing: Mutex<Arc<Listing>>,
+    is_reachable: AtomicBool,
+}
+
+impl Context {
+    fn listing(&self) -> Arc<Listing> {
+        lock(&self.listing).clone()
+    }
+
+    fn cluster_name(&self) -> &str {
+        self.options.config.cluster.as_deref().unwrap_or(self.cluster.id())
+    }
+
+    fn discover(&self, control: &Control) {
+        while !sleep_unless(self.options.pace.discovery, || control.is_stopping()) {
+            let listed = list(&self.cluster, &self.options);
+            let was_reachable = self.is_reachable.swap(listed.is_ok(), Ordering::Relaxed);
+            match listed {
+                Ok(listing) => {
+                    *lock(&self.listing) = Arc::new(listing);
+                    if !was_reachable {
+                        info!("the brokers answer again");
+                    }
+                }
+                Err(why) if was_reachable => warn!("{why}"),
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+/// Runs until `control` is stopped, or with `exit_at_end` until this replica's topics are read.
+pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) -> Result<()> {
+    let cluster = Cluster::connect(connection)?;
+    let listing = list(&cluster, &options)?;
+    check_selection(&options, &listing)?;
+    let scratch = (options.local.is_some() && options.data_dir.is_none()).then(scratch_directory).transpose()?;
+    let directory = options.data_dir.as_deref().or(scratch.as_ref().map(tempfile::TempDir::path));
+    let store = directory.map(|directory| open_store(directory, &options, &cluster)).transpose()?;
+    let shards = match options.local {
+        Some(_) => thread::available_parallelism().map_or(1, usize::from).min(MAX_LOCAL_WORKERS) as i32,
+        None => options.own_topics.ensure(&cluster)?,
+    };
+    info!("found {} topics to watch on {}", listing.len(), connection.brokers());
+    let listing = Mutex::new(Arc::new(listing));
+    let context = Arc::new(Context { options, cluster, store, shards, listing, is_reachable: AtomicBool::new(true) });
+
+    let workers = Arc::new(Mutex::new(Workers::new(context.clone())));
+    let group = if context.options.local.is_some() {
+        lock(&workers).hand_over(Handover::Assigned((0..shards).collect()));
+        None
+    } else {
+        let (workers, control) = (workers.clone(), control.clone());
+        Some(Group::join(connection, &context.options.own_topics, move |handover| {
+            if !control.is_stopping() {
+                lock(&workers).hand_over(handover);
+            }
+        })?)
+    };
+    thread::scope(|scope| {
+        if !context.options.exit_at_end {
+            scope.spawn(|| context.discover(control));
+        }
+        let outcome = supervise(&context, &workers, group.as_ref(), control);
+        control.stop();
+        lock(&workers).release_all();
+        // Leaving the group comes last, or the next owner would fence our final checkpoints.
+        drop(group);
+        outcome.and(lock(&workers).check())
+    })
+}
+
+fn supervise(context: &Context, workers: &Mutex<Workers>, group: Option<&Group>, control: &Control) -> Result<()> {
+    let mut assigned_at = Instant::now();
+    while !control.is_stopping() {
+        match group {
+            Some(group) => group.poll(SUPERVISION)?,
+            None => thread::sleep(SUPERVISION),
+        }
+        let mut workers = lock(workers);
+        workers.check()?;
+        if context.options.exit_at_end && workers.are_done(SESSION_TIMEOUT) {
+            break;
+        }
+        control.is_ready.store(workers.are_ready() && context.is_reachable.load(Ordering::Relaxed), Ordering::Relaxed);
+        if workers.is_assigned() {
+            assigned_at = Instant::now();
+        } else if assigned_at.elapsed() > JOIN_PATIENCE {
+            let why = group.map(Group::last_complaint).unwrap_or_default();
+            let cause = format!("the consumer group {:?} has not let us in: {why}", context.options.own_topics.prefix);
+            if context.options.exit_at_end {
+                return Err(Error::new(cause, "check that the brokers are up, and can create __consumer_offsets"));
+            }
+            warn!("{cause}");
+            assigned_at = Instant::now();
+        }
+    }
+    Ok(())
+}
+
+fn list(cluster: &Cluster, options: &Options) -> Result<Listing> {
+    let mut listing = cluster.topics()?;
+    listing.retain(|topic, _| options.selection.watches(topic, &options.own_topics));
+    Ok(listing)
+}
+
+/// A topic may yet appear, but under `-e` a mistyped name must not pass for a clean run.
+fn check_selection(options: &Options, listing: &Listing) -> Result<()> {
+    for pattern in options.selection.unmatched(listing.keys()) {
+        if options.exit_at_end {
+            let help = "check the name, and that this user may read the topic";
+            return Err(Error::new(format!("no topic to watch matches -t {pattern:?}"), help));
+        }
+        warn!("no topic matches -t {pattern:?} yet");
+    }
+    Ok(())
+}
+
+fn scratch_directory() -> Result<tempfile::TempDir> {
+    warn!("without --data-dir, what is learned is lost when topicdrift stops");
+    tempfile::tempdir()
+        .map_err(|why| Error::new(format!("cannot make a temporary folder: {why}"), "give --data-dir a folder"))
+}
+
+fn open_store(directory: &Path, options: &Options, cluster: &Cluster) -> Result<Store> {
+    let role =
+        if options.local.is_some() { Role::Primary { cluster_id: Some(cluster.id().into()) } } else { Role::Cache };
+    Store::open(directory, &role)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Sleeps for up to `limit`, and returns whether `condition` came true.
+fn sleep_unless(limit: Duration, condition: impl Fn() -> bool) -> bool {
+    let started = Instant::now();
+    while !condition() {
+        if started.elapsed() >= limit {
+            return false;
+        }
+        thread::sleep(SUPERVISION);
+    }
+    true
+}

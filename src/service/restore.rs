@@ -1,0 +1,78 @@
+//! Reads a shard's state back from Kafka, skipping what the cache already has.
+
+use std::time::{Duration, Instant};
+
+use tracing::{debug, warn};
+
+use super::{Context, Step};
+use crate::{
+    error::Error,
+    kafka::{Destination, Fault, Outgoing, Polled, Reader, Writer, denied},
+    record::{Claim, Key, Layout, Records},
+};
+
+/// Longer than any transaction that could hold back the end of the shard.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Commits a claim and reads up to it. Returns the records, and the offset after the claim.
+///
+/// An end offset would not do: under `read_committed` it can stop short of committed data.
+pub fn claim_and_read(
+    context: &Context,
+    writer: &Writer,
+    shard: i32,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Step<(Records, i64)> {
+    let claim = Records::default().put(Key::Claim, &Claim { nonce: fastrand::u64(..) });
+    let (claim_key, claim_bytes) = claim.map_err(Fault::Lasting)?.swap_remove(0);
+    let claim_offset =
+        writer.commit(&[Outgoing { to: Destination::State, key: &claim_key, value: claim_bytes.as_deref() }])?;
+
+    let mut cached = load_cache(context, shard).filter(|(_, next)| Some(*next) <= claim_offset);
+    let topics = &context.options.own_topics;
+    let passing = |why: String| {
+        Fault::Passing(Error::new(format!("cannot restore shard {shard}: {why}"), "check that the brokers are up"))
+    };
+    let reader = Reader::scanning(context.cluster.connection(), &topics.prefix).map_err(Fault::Lasting)?;
+    let start = context.cluster.retained(&topics.state, &[shard]).map_err(Fault::Passing)?[&shard].start;
+    reader.start(&topics.state, shard, start).map_err(Fault::Passing)?;
+
+    let mut records = Records::default();
+    let mut progressed_at = Instant::now();
+    while !is_cancelled() {
+        let record = match reader.poll(Duration::from_millis(100)).map_err(Fault::Passing)? {
+            Polled::Record(record) => record,
+            Polled::Denied => return Err(Fault::Lasting(denied(&topics.state))),
+            _ if progressed_at.elapsed() > STALL_TIMEOUT => return Err(passing(reader.last_complaint())),
+            Polled::End | Polled::Nothing => continue,
+        };
+        progressed_at = Instant::now();
+        let key = String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned();
+        if key == claim_key && record.value() == claim_bytes.as_deref() {
+            return Ok((records, record.offset() + 1));
+        }
+        if claim_offset.is_some_and(|offset| record.offset() >= offset) {
+            return Err(passing("another replica has claimed it".into()));
+        }
+        let is_layout = key == Key::Layout.chunk(0);
+        records.apply((key, record.value().map(<[u8]>::to_vec)));
+        // The layout, at the head of the log, shows whether the cache is a copy of this log.
+        if let Some((copy, next)) = cached.take_if(|_| is_layout) {
+            let layout = records.get::<Layout>(Key::Layout).map_err(Fault::Lasting)?;
+            if copy.get(Key::Layout).is_ok_and(|copied| copied == layout) {
+                debug!("shard {shard} is cached up to offset {next}");
+                records = copy;
+                reader.stop(&topics.state, shard).map_err(Fault::Passing)?;
+                reader.start(&topics.state, shard, next).map_err(Fault::Passing)?;
+            }
+        }
+    }
+    Err(Fault::Cancelled)
+}
+
+fn load_cache(context: &Context, shard: i32) -> Option<(Records, i64)> {
+    context.store.as_ref()?.load_shard(shard).unwrap_or_else(|why| {
+        warn!("restoring shard {shard} without its cache: {why}");
+        None
+    })
+}

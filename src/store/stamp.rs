@@ -1,0 +1,67 @@
+//! A file beside the database that says what it is for. It can be read even when the database cannot.
+
+use std::{fs, io::ErrorKind, io::Write, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use super::unusable;
+use crate::{
+    error::{Error, Result},
+    record::{FORMAT_VERSION, check_version},
+};
+
+const FILE: &str = "stamp.json";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub enum Role {
+    /// A copy of the state topic. Losing it loses nothing.
+    Cache,
+    /// The only copy. Its offsets belong to one Kafka cluster, or with `None` to files.
+    Primary { cluster_id: Option<String> },
+}
+
+impl Role {
+    fn describe(&self) -> String {
+        match self {
+            Self::Cache => "the cache of `run`".into(),
+            Self::Primary { cluster_id: Some(id) } => format!("the state of `run --local` on cluster {id:?}"),
+            Self::Primary { cluster_id: None } => "the state of `replay`".into(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stamp {
+    format_version: u32,
+    /// A later version may have roles that this one does not know.
+    #[serde(flatten)]
+    role: Option<Role>,
+}
+
+pub fn check_or_write(directory: &Path, role: &Role, has_database: bool) -> Result<()> {
+    let refuse = |why: String| {
+        Error::new(format!("the data directory {} {why}", directory.display()), "give --data-dir another folder")
+    };
+    let bytes = match fs::read(directory.join(FILE)) {
+        Ok(bytes) => bytes,
+        Err(why) if why.kind() != ErrorKind::NotFound => return Err(unusable(directory, &why)),
+        Err(_) if has_database => return Err(refuse(format!("holds a database but no {FILE}"))),
+        Err(_) => return write(directory, role).map_err(|why| unusable(directory, &why)),
+    };
+    let stamp: Stamp = serde_json::from_slice(&bytes).map_err(|why| refuse(format!("has a damaged {FILE}: {why}")))?;
+    check_version(stamp.format_version, &format_args!("the data directory {}", directory.display()))?;
+    match stamp.role {
+        Some(found) if found == *role => Ok(()),
+        Some(found) => Err(refuse(format!("holds {}, and cannot also hold {}", found.describe(), role.describe()))),
+        None => Err(refuse(format!("has a {FILE} that names no known role"))),
+    }
+}
+
+fn write(directory: &Path, role: &Role) -> std::io::Result<()> {
+    let draft = directory.join("stamp.new");
+    let mut file = fs::File::create(&draft)?;
+    file.write_all(&serde_json::to_vec(&Stamp { format_version: FORMAT_VERSION, role: Some(role.clone()) })?)?;
+    file.sync_all()?;
+    fs::rename(draft, directory.join(FILE))
+}

@@ -1,0 +1,90 @@
+use super::*;
+
+const REPLAY: Role = Role::Primary { cluster_id: None };
+
+fn local(cluster_id: &str) -> Role {
+    Role::Primary { cluster_id: Some(cluster_id.into()) }
+}
+
+fn refusal(directory: &Path, role: &Role) -> String {
+    Store::open(directory, role).err().expect("the directory should be refused").cause
+}
+
+fn records(entries: &[&str]) -> Records {
+    entries.iter().map(|key| (key.to_string(), key.as_bytes().to_vec())).collect()
+}
+
+/// A directory whose database sled cannot open, and the file that makes it so.
+fn corrupt(role: &Role) -> (tempfile::TempDir, PathBuf) {
+    let directory = tempfile::tempdir().unwrap();
+    stamp::check_or_write(directory.path(), role, false).unwrap();
+    let settings = directory.path().join(DATABASE).join("conf");
+    fs::create_dir(directory.path().join(DATABASE)).unwrap();
+    fs::write(&settings, "these are not sled's settings").unwrap();
+    (directory, settings)
+}
+
+#[test]
+fn a_locked_directory_is_refused_and_keeps_its_data() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), &Role::Cache).unwrap();
+    store.replace_shard(0, records(&["a"]), 7).unwrap();
+    assert!(refusal(directory.path(), &Role::Cache).contains("in use by another topicdrift"));
+    assert_eq!(store.load_shard(0).unwrap(), Some((records(&["a"]), 7)));
+}
+
+#[test]
+fn a_directory_serves_only_the_role_it_was_stamped_with() {
+    let cases = [
+        (Role::Cache, REPLAY, "holds the cache of `run`"),
+        (REPLAY, Role::Cache, "holds the state of `replay`"),
+        (local("one"), local("two"), "on cluster \"one\""),
+    ];
+    for (stamped, asked, expected) in cases {
+        let directory = tempfile::tempdir().unwrap();
+        drop(Store::open(directory.path(), &stamped).unwrap());
+        let cause = refusal(directory.path(), &asked);
+        assert!(cause.contains(expected), "{cause}");
+    }
+}
+
+#[test]
+fn a_newer_damaged_or_missing_stamp_is_refused() {
+    let cases = [
+        (Some(r#"{"format_version": 2, "role": "archive"}"#), "format version 2"),
+        (Some("{"), "damaged stamp.json"),
+        (None, "no stamp.json"),
+    ];
+    for (stamp, expected) in cases {
+        let directory = tempfile::tempdir().unwrap();
+        fs::create_dir(directory.path().join(DATABASE)).unwrap();
+        if let Some(stamp) = stamp {
+            fs::write(directory.path().join("stamp.json"), stamp).unwrap();
+        }
+        let cause = refusal(directory.path(), &Role::Cache);
+        assert!(cause.contains(expected), "{cause}");
+    }
+}
+
+#[test]
+fn a_corrupt_cache_is_rebuilt_and_a_corrupt_primary_is_left_alone() {
+    let (directory, _) = corrupt(&Role::Cache);
+    assert_eq!(Store::open(directory.path(), &Role::Cache).unwrap().load_shard(0).unwrap(), None);
+
+    let (directory, settings) = corrupt(&REPLAY);
+    assert!(refusal(directory.path(), &REPLAY).contains("cannot open the database"));
+    assert_eq!(fs::read_to_string(settings).unwrap(), "these are not sled's settings");
+}
+
+#[test]
+fn shards_are_updated_and_replaced_apart() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), &Role::Cache).unwrap();
+    for shard in [0, 1] {
+        store.replace_shard(shard, records(&["a", "b"]), 2).unwrap();
+    }
+    store.update_shard(0, vec![("a".into(), None), ("c".into(), Some(b"c".into()))], 5).unwrap();
+    store.replace_shard(1, records(&["b", "d"]), 1).unwrap();
+    assert_eq!(store.load_shard(0).unwrap(), Some((records(&["b", "c"]), 5)));
+    assert_eq!(store.load_shard(1).unwrap(), Some((records(&["b", "d"]), 1)));
+}
