@@ -85,7 +85,10 @@ def create_topics(broker: str, streams: list[Stream]) -> None:
 
 
 def produce(broker: str, stream: Stream, until: int) -> None:
-    producer = Producer({"bootstrap.servers": broker, "enable.idempotence": True, "compression.type": "zstd"})
+    # A new broker's first answer to an idempotent producer is a harmless warning.
+    producer = Producer(
+        {"bootstrap.servers": broker, "enable.idempotence": True, "compression.type": "zstd", "log_level": 3}
+    )
     for index in range(stream.sent, until):
         line = stream.lines[index]
         producer.produce(

@@ -123,6 +123,11 @@ impl TopicEngine {
         self.advance();
     }
 
+    /// Makes windows wait for every partition again, until it is next marked idle.
+    pub fn mark_all_busy(&mut self) {
+        self.windows.mark_all_busy();
+    }
+
     /// Whether a partition has run so far ahead that it should not be fetched for now.
     pub fn wants_pause(&self, partition: i32) -> bool {
         self.windows.wants_pause(partition)

@@ -47,6 +47,10 @@ impl Lane {
         self.expected = self.expected.max(end);
     }
 
+    pub fn mark_busy(&mut self) {
+        self.idle = false;
+    }
+
     /// Returns true if the record needs no holding.
     pub fn offer(&mut self, message: &Message<'_>, fits_open_window: bool) -> bool {
         if message.position.offset < self.expected {

@@ -70,6 +70,10 @@ impl Windows {
         self.lanes.entry(partition).or_insert_with(|| Lane::new(end)).mark_idle(end);
     }
 
+    pub fn mark_all_busy(&mut self) {
+        self.lanes.values_mut().for_each(Lane::mark_busy);
+    }
+
     /// Returns true if the caller is to count the record now. Otherwise it is a duplicate, or comes back from `step`.
     pub fn offer(&mut self, message: &Message<'_>, now: Option<Timestamp>) -> bool {
         self.now = now;

@@ -162,6 +162,27 @@ fn a_partition_that_runs_far_ahead_is_paused_and_loses_nothing() {
 
 #[test]
 #[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
+fn a_burst_after_a_lull_waits_for_every_partition() {
+    let broker = Broker::new();
+    let (topic, producer) = (broker.topic("bursts", 2), broker.producer(&[]));
+    let send = |partition, numbers: std::ops::Range<i64>| {
+        for number in numbers {
+            let record = BaseRecord::<(), str>::to(&topic).partition(partition).payload("{}");
+            producer.send(record.timestamp(START + number * 30_000)).unwrap();
+        }
+        producer.flush(TIMEOUT).unwrap();
+    };
+    let service = broker.run("--from beginning").ready();
+    for (from, to) in [(0, 5), (5, 100)] {
+        send(0, from..to);
+        send(1, from..to);
+        broker.judged(&topic, &[(0, to), (1, to)].into());
+    }
+    service.signal("TERM").exits(0).logs("read 200 messages (0 tombstones, 0 undecodable, 0 late)");
+}
+
+#[test]
+#[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
 fn a_recreated_topic_is_learned_afresh_and_says_so() {
     let broker = Broker::new();
     let old = Orders::steady(&broker, "orders");

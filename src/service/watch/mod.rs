@@ -162,6 +162,9 @@ impl<'a> Watch<'a> {
 
     /// Returns whether the partition should go on being fetched.
     pub fn push(&mut self, record: &Record<'_>, now: Timestamp) -> bool {
+        if !self.options.exit_at_end && self.cursors.get(&record.partition()).is_some_and(|cursor| cursor.is_idle) {
+            self.wake(Instant::now());
+        }
         let Some(cursor) = self.cursors.get_mut(&record.partition()) else { return true };
         if self.options.exit_at_end && record.offset() >= cursor.end {
             cursor.next = cursor.end;
@@ -169,9 +172,23 @@ impl<'a> Watch<'a> {
         }
         record.visit(&mut cursor.clock, now, |message| self.engine.push(message, Some(now)));
         cursor.next = cursor.next.max(record.offset() + 1);
-        cursor.is_idle = false;
         self.has_changed = true;
         !self.engine.wants_pause(record.partition())
+    }
+
+    /// An idle partition has records again, and so may the others. Were they left idle, the first to deliver its
+    /// part of a burst would close every window that the burst spans, and the rest would count as late.
+    ///
+    /// The next tick finds which are still at their end. After a lull in the whole topic, they get a new grace period.
+    fn wake(&mut self, now: Instant) {
+        let was_lull = self.is_idle();
+        self.engine.mark_all_busy();
+        for cursor in self.cursors.values_mut() {
+            cursor.is_idle = false;
+            if was_lull {
+                cursor.moved_at = now;
+            }
+        }
     }
 
     /// Starts, pauses and resumes partitions as the engine needs them.
@@ -205,6 +222,11 @@ impl<'a> Watch<'a> {
     /// Unless the reader `ran_dry` since the last tick, a partition that gave nothing may only be waiting its turn.
     pub fn tick(&mut self, ends: Option<&Offsets>, ran_dry: bool, now: Instant) {
         let grace = if self.options.exit_at_end { Duration::ZERO } else { self.options.pace.idle_grace };
+        let has_grown =
+            |(partition, end): (&i32, &i64)| self.cursors.get(partition).is_some_and(|at| at.is_idle && at.next < *end);
+        if ends.is_some_and(|ends| ends.iter().any(has_grown)) {
+            self.wake(now);
+        }
         for (partition, cursor) in &mut self.cursors {
             let fresh_end = ends.and_then(|ends| ends.get(partition)).copied();
             cursor.end = fresh_end.unwrap_or(cursor.end);
