@@ -122,8 +122,10 @@ impl Complaints {
     /// Describes `error`, with the complaint that probably lies behind it.
     pub fn explain(&self, error: &KafkaError) -> String {
         match self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            Some((_, reason)) => format!("{}; {reason}", describe(error)),
-            None => describe(error),
+            Some((code, reason)) if code != RDKafkaErrorCode::Fatal && !reason.contains(&describe(error)) => {
+                format!("{}; {reason}", describe(error))
+            }
+            _ => describe(error),
         }
     }
 }

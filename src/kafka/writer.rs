@@ -8,7 +8,7 @@ use std::{
 use rdkafka::{
     ClientContext, Message,
     config::RDKafkaLogLevel,
-    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
     producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
 };
 
@@ -119,7 +119,6 @@ impl Writer {
     }
 
     fn fault(&self, action: &str, error: &KafkaError) -> Fault {
-        use RDKafkaErrorCode as Code;
         self.serve_events();
         let context = self.producer.context();
         // A denied write fails the commit as "inconsistent", and only its delivery report says why.
@@ -146,7 +145,7 @@ impl Writer {
 fn is_retriable(error: &KafkaError) -> bool {
     match error {
         KafkaError::Transaction(error) => error.is_retriable(),
-        other => matches!(other, KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut)),
+        other => matches!(other, KafkaError::Flush(Code::OperationTimedOut)),
     }
 }
 
@@ -190,6 +189,8 @@ impl ProducerContext for Deliveries {
                 report.state_offset = report.state_offset.max(Some(record.offset()));
             }
             Ok(_) => {}
+            // These follow from a failed transaction, whose own error names the cause.
+            Err((KafkaError::MessageProduction(Code::PurgeQueue | Code::PurgeInflight), _)) => {}
             Err((why, _)) => drop(report.failure.get_or_insert_with(|| why.clone())),
         }
     }

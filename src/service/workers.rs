@@ -93,7 +93,9 @@ impl Workers {
             Handover::Assigned(shards) => {
                 shards.into_iter().for_each(|shard| self.start(shard));
                 self.assigned_at = Some(Instant::now());
-                info!("this replica has {} of {} shards", self.owned().count(), self.context.shards);
+                if self.context.options.local.is_none() {
+                    info!("this replica has {} of {} shards", self.owned().count(), self.context.shards);
+                }
             }
             Handover::Revoked(shards) => self.release(&shards, Order::Release),
             Handover::Lost(shards) => {

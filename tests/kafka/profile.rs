@@ -42,6 +42,22 @@ fn it_takes_exactly_the_newest_messages_however_partitions_are_skewed() {
 
 #[test]
 #[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
+fn a_header_whose_name_is_not_utf8_is_counted() {
+    let broker = Broker::new();
+    let (topic, producer) = (broker.topic("latin1", 1), broker.producer(&[]));
+    let name = b"caf\xe9".to_vec();
+    // SAFETY: rdkafka takes only a `str`, and hands its bytes to C without decoding them.
+    let key = unsafe { str::from_utf8_unchecked(&name) };
+    let headers = OwnedHeaders::new().insert(Header { key, value: Some("x") });
+    producer.send(BaseRecord::<(), str>::to(&topic).payload("{}").headers(headers)).unwrap();
+    producer.flush(TIMEOUT).unwrap();
+    let headers = profile(&broker, &format!("-t {topic}"))["headers"].clone();
+    let mut named = headers.as_object().unwrap().iter().filter(|(path, _)| path.contains("caf\u{fffd}"));
+    assert!(named.any(|(_, field)| field["count"] == 1), "{headers}");
+}
+
+#[test]
+#[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
 fn a_missing_or_empty_topic_is_a_failure_and_is_not_created() {
     let broker = Broker::new();
     let missing = format!("{}-missing", broker.prefix);

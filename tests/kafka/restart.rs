@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeSet, fs};
 
+use rdkafka::producer::Producer;
 use serde_json::Value;
 
 use crate::{
-    broker::Broker,
+    broker::{Broker, TIMEOUT},
     orders::Orders,
     process::{Process, alerts, eventually},
 };
@@ -105,6 +106,21 @@ fn a_frozen_replica_is_replaced_and_repeats_nothing_when_it_wakes() {
     let woken = frozen.unwrap().signal("CONT");
     woken.logs("resuming from its checkpoint");
     woken.ready().signal("TERM").exits(0);
+    assert_same_as_undisturbed(&broker, &orders);
+}
+
+#[test]
+#[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
+fn a_fenced_owner_drops_its_memory_and_acquires_the_shard_again() {
+    let broker = Broker::new();
+    broker.create(&format!("{}.state", broker.prefix), 1, "compact");
+    let mut orders = Orders::steady(&broker, "orders");
+    let service = broker.run("--from beginning --data-dir cache").ready();
+    let rival = broker.producer(&[("transactional.id", &format!("{}-0", broker.prefix))]);
+    interrupt(&broker, &mut orders, || rival.init_transactions(TIMEOUT).unwrap());
+    broker.judged(&orders.topic, &orders.ends);
+    let log = service.signal("TERM").exits(0).stderr();
+    assert!(log.contains("going back to the last checkpoint") && log.contains("resuming"), "{log}");
     assert_same_as_undisturbed(&broker, &orders);
 }
 
