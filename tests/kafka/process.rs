@@ -43,6 +43,9 @@ impl Process {
         for inherited in ["COLUMNS", "CLICOLOR_FORCE", "RUST_LOG"] {
             command.env_remove(inherited);
         }
+        if arguments.starts_with("run") {
+            command.env("RUST_LOG", "info,topicdrift::service=debug");
+        }
         command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
         Self { child: command.spawn().unwrap(), stdout, stderr }
     }

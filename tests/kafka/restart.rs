@@ -148,16 +148,17 @@ fn replicas_share_the_shards_and_hand_them_over() {
 
 #[test]
 #[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
-fn a_cache_of_another_state_topic_is_not_believed() {
+fn a_cache_is_used_only_for_the_state_topic_that_it_copies() {
     let broker = Broker::new();
-    let mut orders = Orders::steady(&broker, "orders");
-    broker.run_as(&format!("{}other", broker.prefix), "-e --data-dir cache").exits(0);
-    // This log grows longer than the cached one, so offsets alone cannot tell the two apart.
-    orders.change(|shop| shop.sends_referrer = false, 4.0);
-    for arguments in ["--from beginning -e", "-e", "-e", "-e", "-e --data-dir cache"] {
-        broker.run(arguments).exits(0);
-    }
-    assert_eq!(alerts(&broker.events()), ["opened ticket field_removed order.referrer"]);
+    broker.topic("orders", 1);
+    let [ours, theirs] = ["ours", "theirs"].map(|name| format!("{}{name}", broker.prefix));
+    let uses_cache =
+        |prefix: &str, flags: &str| broker.run_as(prefix, flags).exits(0).stderr().contains("is cached up to");
+    assert!(!uses_cache(&theirs, "-e --data-dir cache"));
+    // Our log grows longer than the cached one, so offsets alone cannot tell the two apart.
+    assert!(!uses_cache(&ours, "-e") && !uses_cache(&ours, "-e"));
+    assert!(!uses_cache(&ours, "-e --data-dir cache"));
+    assert!(uses_cache(&ours, "-e --data-dir cache"));
 }
 
 #[test]
