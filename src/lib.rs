@@ -23,3 +23,6 @@ mod store;
 mod window;
 
 pub use cli::main;
+
+#[cfg(feature = "bench")]
+pub use engine::bench::watch_for_benchmark;

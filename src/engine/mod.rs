@@ -1,5 +1,7 @@
 //! One topic's step function: records go in, and events and state come out. It does no I/O and reads no clock.
 
+#[cfg(feature = "bench")]
+pub mod bench;
 mod block;
 mod silence;
 mod survey;
@@ -9,3 +11,6 @@ pub use survey::{Comparison, Survey, Surveyed, diff};
 pub use topic::{Learning, Progress, TopicEngine, TopicState};
 
 pub use crate::detect::{LEARNING_MESSAGES, LEARNING_WINDOWS};
+
+#[cfg(test)]
+mod scenarios;
