@@ -15,7 +15,9 @@ const MESSAGES_PER_WINDOW: usize = 10_000;
 fn orders() -> String {
     let mut random = fastrand::Rng::with_seed(1);
     let order = |id: u32| {
-        let items: Vec<_> = (0..random.u8(1..5)).map(|_| serde_json::json!({"sku": format!("SKU-{}", random.u16(..900)), "quantity": random.u8(1..4)})).collect();
+        let items: Vec<_> = (0..random.u8(1..5))
+            .map(|_| serde_json::json!({"sku": format!("SKU-{}", random.u16(..900)), "quantity": random.u8(1..4)}))
+            .collect();
         let status = ["paid", "shipped", "refunded"][random.usize(..3)];
         serde_json::json!({"order": {"id": id, "status": status}, "price_cents": random.u32(100..90_000), "line_items": items}).to_string() + "\n"
     };
@@ -24,7 +26,11 @@ fn orders() -> String {
 
 fn read(path: &str) -> std::io::Result<String> {
     let (mut file, mut text) = (std::fs::File::open(path)?, String::new());
-    if path.ends_with(".gz") { flate2::read::MultiGzDecoder::new(file).read_to_string(&mut text) } else { file.read_to_string(&mut text) }?;
+    if path.ends_with(".gz") {
+        flate2::read::MultiGzDecoder::new(file).read_to_string(&mut text)
+    } else {
+        file.read_to_string(&mut text)
+    }?;
     Ok(text)
 }
 
@@ -38,10 +44,15 @@ fn compare(name: &str, text: &str) {
     let lines: Vec<&[u8]> = text.lines().map(str::as_bytes).collect();
     let (mut parsing, mut profiling) = (Duration::MAX, Duration::MAX);
     for _ in 0..ROUNDS {
-        parsing = parsing.min(timed(|| lines.iter().for_each(|line| drop(black_box(serde_json::from_slice::<serde_json::Value>(line))))));
-        profiling = profiling.min(timed(|| assert_eq!(topicdrift::watch_for_benchmark(&lines, MESSAGES_PER_WINDOW), lines.len() as u64)));
+        parsing = parsing.min(timed(|| {
+            lines.iter().for_each(|line| drop(black_box(serde_json::from_slice::<serde_json::Value>(line))))
+        }));
+        profiling = profiling.min(timed(|| {
+            assert_eq!(topicdrift::watch_for_benchmark(&lines, MESSAGES_PER_WINDOW), lines.len() as u64)
+        }));
     }
-    let (speed, ratio) = (text.len() as f64 / 1e6 / profiling.as_secs_f64(), parsing.as_secs_f64() / profiling.as_secs_f64());
+    let (speed, ratio) =
+        (text.len() as f64 / 1e6 / profiling.as_secs_f64(), parsing.as_secs_f64() / profiling.as_secs_f64());
     println!("{name:<28} {speed:>5.0} MB/s  {ratio:.2} times the speed of serde_json");
 }
 

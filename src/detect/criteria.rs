@@ -26,6 +26,8 @@ pub struct Criteria {
     pub only_rising: Option<bool>,
     /// A single exception to a perfect record is a finding.
     pub first_exception: bool,
+    /// A few exceptions in one block are, where people's own text brings the odd one.
+    pub few_exceptions: bool,
     /// A level that leaps needs no second window.
     pub first_leap: bool,
     /// Staying at this bound is a disappearance, however small the move.
@@ -57,7 +59,8 @@ impl Criteria {
             Statistic::Missing => Self { vanishes_at: Some(1.0), ..filled },
             Statistic::Null | Statistic::Empty => filled,
             Statistic::Type(_) => Self { first_exception: true, may_recur: false, logs: false, ..filled },
-            Statistic::Undecodable | Statistic::Garbled => {
+            Statistic::Garbled => Self { few_exceptions: true, size_from_zero: 0.01, may_recur: false, ..rising(0.02) },
+            Statistic::Undecodable => {
                 Self { first_exception: true, size_from_zero: 0.01, may_recur: false, ..rising(0.02) }
             }
             Statistic::Look(Look::Numeric | Look::Date | Look::Uuid) => Self {

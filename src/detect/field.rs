@@ -14,7 +14,7 @@ use super::{
 use crate::{
     config::FieldRules,
     model::FieldId,
-    profile::{FieldStats, ValueType},
+    profile::{FieldStats, ValueType, naming},
 };
 
 /// Whether a number climbs by nature is decided over this many blocks.
@@ -36,6 +36,8 @@ pub struct FieldBaseline {
     pub last_new_key: u64,
     /// It appeared after its parent was known, so it may still be rolling out.
     pub is_late: bool,
+    /// Its name says that its numbers identify things, so their size means nothing.
+    is_identifier: bool,
     pub values: ValueSet,
     pub landmarks: Landmarks,
     /// Gone once the landmarks are fixed.
@@ -61,8 +63,10 @@ pub struct Observations {
 }
 
 impl FieldBaseline {
-    pub fn new(parent: Option<FieldId>, is_late: bool) -> Self {
-        Self { parent, is_late, notes: Some(Box::default()), ..Self::default() }
+    pub fn new(id: &FieldId, is_late: bool) -> Self {
+        let is_identifier =
+            naming::ends_with_one_of(&id.path, &["id", "ids", "key", "no", "number", "offset", "seq", "sequence"]);
+        Self { parent: id.parent(), is_late, is_identifier, notes: Some(Box::default()), ..Self::default() }
     }
 
     pub fn objects(&self) -> u64 {
@@ -145,7 +149,10 @@ impl FieldBaseline {
     /// Counters, ids and epoch times have no usual range.
     fn climbs(&self) -> bool {
         let Trend { steps, rises, .. } = self.trend;
-        self.landmarks.is_sequence || self.landmarks.follows_clock || (steps >= 6 && rises * 10 >= steps * 9)
+        self.is_identifier
+            || self.landmarks.is_sequence
+            || self.landmarks.follows_clock
+            || (steps >= 6 && rises * 10 >= steps * 9)
     }
 
     fn statistics(&self, stats: &FieldStats) -> Vec<Statistic> {
@@ -183,6 +190,7 @@ impl FieldBaseline {
         match statistic {
             Statistic::Missing => shift.rising() || !self.is_late,
             Statistic::Type(_) => shift.rising(),
+            Statistic::Variety => shift.to.shown * 3.0 < shift.from.shown,
             Statistic::Upstart => self.upstart.1 >= 2 || tick.stands_alone,
             Statistic::Decimals(_) => shift.to.value.min(shift.from.value) < 0.03,
             _ => true,
@@ -203,7 +211,7 @@ impl History {
             Self::Zeros { weight, points } if is_zero => {
                 // As many points as a series would have made of these readings.
                 *weight += reading.figure.weight;
-                *points = (*points + 1).min((*weight / 8.0).ceil() as u32);
+                *points = (*points + 1).min((*weight / tick.min_point_weight.max(1.0)).ceil() as u32);
                 None
             }
             Self::Zeros { weight, points } => {

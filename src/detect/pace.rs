@@ -34,6 +34,8 @@ pub struct Tick {
     pub is_comparison: bool,
     /// The points that a statistic needs before it is judged.
     pub min_points: u32,
+    /// A lighter reading is carried over into the next.
+    pub min_point_weight: f32,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -74,6 +76,7 @@ impl Pace {
             learning: silent || self.learned_in.is_none(),
             stands_alone: comes_in_batches && content.messages >= 300,
             is_comparison: false,
+            min_point_weight: 8.0,
             min_points: self.learned_in.map_or(0, |blocks| blocks.saturating_sub(2).clamp(2, 12) as u32),
         };
         (self.blocks, self.elapsed, self.last_end) = (self.blocks + 1, self.elapsed + elapsed, Some(span.end));
@@ -90,6 +93,13 @@ impl Pace {
 }
 
 impl Tick {
+    /// The same block by the clock of one event type, which had `before` messages and now has `after`.
+    pub fn within_segment(self, before: u64, after: u64) -> Self {
+        let (before, after) =
+            (Odometer { messages: before, ..self.before }, Odometer { messages: after, ..self.after });
+        Self { before, after, min_point_weight: self.min_point_weight * 4.0, ..self }
+    }
+
     /// The old side of a diff is learned, and the new side judged.
     pub fn comparison(span: Span, is_old: bool) -> Self {
         Self {
@@ -102,6 +112,7 @@ impl Tick {
             stands_alone: true,
             is_comparison: true,
             min_points: 1,
+            min_point_weight: 0.0,
         }
     }
 }

@@ -107,7 +107,8 @@ impl Statistic {
             }
             Self::Upstart => {
                 let top = upstart(stats, landmarks, salt).map_or_else(Tally::default, |value| value.tally);
-                among(top.with_count(if top.count > 1 { top.count } else { 0 }), values.total)
+                // Some value or other repeats once or twice by chance.
+                among(top.with_count(top.count.saturating_sub(2)), values.total)
             }
             Self::Repeats => {
                 let first =
@@ -173,7 +174,7 @@ fn variety(stats: &FieldStats) -> Option<Reading> {
     }
     let pairs = |count: u64| count as f64 * (count as f64 - 1.0);
     let collisions: f64 = values.common.iter().map(|value| pairs(value.tally.count)).sum();
-    let effective = (pairs(values.total) / collisions).clamp(1.0, MOST);
+    let effective = (pairs(values.total) / collisions.max(1.0)).clamp(1.0, MOST);
     let variance = values.total as f64 * 2.0 / (collisions + 2.0);
     Some(Reading::level(
         effective.ln(),

@@ -11,7 +11,7 @@ use crate::{
 /// A set larger than this is a long tail, where a new value is routine.
 const MAX_CLOSED: usize = 32;
 /// A newcomer to a set that may still be open is watched for this many values.
-const PROBATION: u64 = 1000;
+const PROBATION: u64 = 20_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Member {
@@ -19,6 +19,7 @@ struct Member {
     count: u64,
     label: Option<Box<str>>,
     probation: Option<Arrival>,
+    was_news: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -74,6 +75,11 @@ impl ValueSet {
         self.members.iter().filter(|member| member.count <= 2).count()
     }
 
+    /// Where some values are very rare, rarer ones are likely to exist.
+    fn has_tail(&self) -> bool {
+        self.members.iter().any(|member| !member.was_news && (member.count <= 2 || member.count * 200 < self.total))
+    }
+
     /// Learns a block's values, and returns those that are news. In an `always_closed` set every newcomer is.
     pub fn observe(&mut self, census: &Census, salt: Salt, tick: &Tick, always_closed: bool) -> Vec<NewValue> {
         if self.overflowed {
@@ -81,8 +87,8 @@ impl ValueSet {
         }
         let enough = if tick.is_comparison { 10 * self.members.len() as u64 } else { 300 };
         let may_close = !tick.learning && self.total >= enough.max(1) && self.members.len() <= MAX_CLOSED;
-        let is_closed = (always_closed && !tick.learning)
-            || (may_close && self.rarities() == 0 && self.last_growth * 4 <= self.total);
+        let is_closed =
+            (always_closed && !tick.learning) || (may_close && !self.has_tail() && self.last_growth * 4 <= self.total);
         let may_close = may_close && self.rarities() * 4 <= self.members.len() + 4;
         let mut news = Vec::new();
         for value in census.common.iter().take(SMALL_SET + 1) {
@@ -101,7 +107,7 @@ impl ValueSet {
             }
             let probation =
                 (may_close && !is_closed).then_some(Arrival { after: self.total, block: tick.block, first });
-            self.members.push(Member { fingerprint, count: value.tally.count, label, probation });
+            self.members.push(Member { fingerprint, count: value.tally.count, label, probation, was_news: is_closed });
         }
         self.total += census.total;
         news.extend(self.members.iter_mut().filter_map(|member| member.review(self.total, tick)));
@@ -117,7 +123,9 @@ impl Member {
     fn review(&mut self, total: u64, tick: &Tick) -> Option<NewValue> {
         let Arrival { after, block, first } = self.probation?;
         let share = self.count as f64 / (total - after) as f64;
-        let is_news = self.count >= 6 && share >= 0.012 && (tick.block > block || tick.stands_alone);
+        let is_common = (self.count >= 6 && share >= 0.012) || (self.count >= 25 && share >= 0.002);
+        let is_news = is_common && (tick.block > block || tick.stands_alone);
+        self.was_news |= is_news;
         if is_news || (total - after > PROBATION && tick.block >= block + 2) {
             self.probation = None;
         }

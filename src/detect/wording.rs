@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     model::{FieldId, Kind, Severity},
-    profile::{FieldStats, ValueType, text},
+    profile::{FieldStats, ValueType, naming, text},
 };
 
 /// A number under one of these names is a code, and a new one is news. Any other is a quantity.
@@ -366,10 +366,10 @@ impl Subject<'_> {
         let share: f64 = values.iter().map(|value| value.share).sum();
         let summary = format!("has {count}{named} in {} of values (was in none)", percent(share.min(1.0)));
         let since = values.iter().map(|value| value.block).min()?;
-        let name = self.id.path.name().unwrap_or_default().to_lowercase();
+
         let is_code = self.stats.numbers.is_empty()
             || (self.stats.numbers.decimals.iter().all(|(places, _)| places == 0)
-                && CODE_NAMES.iter().any(|code| name.ends_with(code)));
+                && naming::ends_with_one_of(&self.id.path, &CODE_NAMES));
         let finding = Finding {
             again: true,
             severity: if is_code || is_discriminator { Severity::Ticket } else { Severity::Log },

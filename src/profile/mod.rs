@@ -2,6 +2,7 @@
 
 mod field;
 mod layout;
+pub mod naming;
 mod number;
 pub mod privacy;
 mod profiler;

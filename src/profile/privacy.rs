@@ -1,5 +1,6 @@
 //! Recognises personal and secret values, by a field's name or by their look.
 
+use super::naming::words;
 use crate::{
     config::TopicRules,
     model::{FieldId, Path, Step},
@@ -130,20 +131,6 @@ fn is_named_sensitive(field: &FieldId) -> bool {
     };
     !words.last().is_some_and(|last| DESCRIPTIONS.contains(&last.as_str()))
         && (words.iter().any(|word| listed(SENSITIVE_WORDS, word)) || words.windows(2).any(pair))
-}
-
-/// Splits `snake_case`, `kebab-case` and `camelCase` into lower-case words.
-fn words(key: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower = false;
-    for letter in key.chars() {
-        if after_lower && letter.is_uppercase() {
-            spaced.push(' ');
-        }
-        after_lower = letter.is_lowercase();
-        spaced.push(if letter.is_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
 }
 
 /// Whether text looks like an e-mail or IP address, a phone, card, account or social security number, or a secret.

@@ -96,5 +96,14 @@ fn score(candidate: &Path, outlines: &[Outline], optional: &[&Path]) -> Option<(
         verdicts.is_some_and(|verdicts| verdicts.len() == 2)
     };
     let predicted = optional.iter().filter(settles).count();
-    (predicted > 0).then_some((predicted, values))
+    // A field that only sways which keys come, such as the name of a source, is no event type.
+    let sways = |path: &&&Path| {
+        let share = |group: &[&Outline]| {
+            group.iter().filter(|outline| outline.contains_key(**path)).count() as f64 / group.len() as f64
+        };
+        let shares = || groups.values().filter(|group| group.len() >= 2 * MIN_GROUP).map(|group| share(group));
+        shares().fold(0.0, f64::max) - shares().fold(1.0, f64::min) > 0.6
+    };
+    let swayed = optional.iter().filter(|path| !settles(path)).filter(sways).count();
+    (predicted > swayed || std::env::var("NET").is_ok() && predicted > 0).then_some((predicted, values))
 }

@@ -34,7 +34,10 @@ impl Series {
         let gap = latest.get() - centre.get();
         let is_perfect = (centre.value == 0.0 && criteria.size_from_zero < criteria.size_from_one)
             || (centre.value == 1.0 && criteria.size_from_one < criteria.size);
-        let is_exception = criteria.first_exception && is_perfect && gap != 0.0;
+        let are_a_few =
+            self.habit.keeps_to(0.0) && gap >= 2.0 * criteria.size_from_zero && gap * f64::from(latest.weight) >= 2.5;
+        let is_exception =
+            (criteria.first_exception && is_perfect && gap != 0.0) || (criteria.few_exceptions && are_a_few);
         let from = if criteria.climbs { self.recent.last()?.figure } else { centre };
         let leap = (latest.get() - from.get()).abs()
             - if criteria.climbs { 0.0 } else { self.habit.reach(0, gap > 0.0) * 0.5 };
@@ -88,7 +91,9 @@ impl Series {
             let is_unprecedented = gap >= self.habit.reach(length, rising) * knob("REACH", 1.3)
                 && self.stands_out(run, centre, length, 1.0, criteria, evidence);
             let outlasts = self.displacement.now >= self.displacement.longest * 3.0 + knob("OUTLAST", 24.0) as f32;
-            if gap >= size && (is_unprecedented || outlasts) {
+            // A move that only just counts has to last longer.
+            let is_large = length == 1 || tick.stands_alone || size < criteria.size || gap >= size * knob("SHORT", 1.6);
+            if gap >= size && is_large && (is_unprecedented || outlasts) {
                 return Some(Shift::new(centre, settled(points, centre)));
             }
             let is_logged = self.excursion.as_ref().is_some_and(|excursion| excursion.logged);

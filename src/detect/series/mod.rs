@@ -17,10 +17,10 @@ use habit::Habit;
 pub use point::{Figure, Reading};
 use point::{Point, mean};
 
-/// A lighter reading is carried over into the next.
-const MIN_POINT_WEIGHT: f32 = 8.0;
 /// The least points and messages in a short run and in a long one.
-const RUNS: [(usize, u64); 2] = [(3, 300), (6, 750)];
+const RUNS: [(usize, u64); 2] = [(3, 340), (6, 850)];
+/// A field in fewer of the messages than this needs a longer run.
+const MIN_COVERAGE: f32 = 0.3;
 const MAX_POINTS: usize = 32;
 const MAX_EPISODES: usize = 8;
 
@@ -125,7 +125,7 @@ impl Series {
         let fresh = Point { figure: reading.figure, start: tick.before };
         let point =
             self.carried.take().map_or(fresh, |carried| Point { figure: carried.figure.plus(fresh.figure), ..carried });
-        let is_complete = point.figure.weight >= MIN_POINT_WEIGHT || tick.is_comparison || at_once.is_some();
+        let is_complete = point.figure.weight >= tick.min_point_weight || at_once.is_some();
         if !is_complete {
             self.carried = Some(point);
             return None;
@@ -152,8 +152,11 @@ impl Series {
         let (points, messages) = RUNS[length];
         let points = if tick.stands_alone { 1 + length } else { points };
         let latest = self.recent.len().checked_sub(points)?;
-        let long_enough =
-            |index: &usize| tick.is_comparison || tick.after.messages - self.recent[*index].start.messages >= messages;
+        let weight = |index: usize| self.recent[index..].iter().map(|point| point.figure.weight).sum::<f32>();
+        let long_enough = |index: &usize| {
+            let spanned = tick.after.messages.saturating_sub(self.recent[*index].start.messages);
+            tick.is_comparison || (spanned >= messages && weight(*index) >= messages as f32 * MIN_COVERAGE)
+        };
         let start = (0..=latest).rev().find(long_enough).or((self.recent.len() >= MAX_POINTS).then_some(0))?;
         Some(&self.recent[start..])
     }

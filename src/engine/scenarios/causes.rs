@@ -28,7 +28,9 @@ fn fields_that_move_together_are_one_incident_and_unrelated_ones_two() {
     assert_eq!(topic.only_alert().related.len(), 2);
 
     let mut topic = Topic::steady("");
-    topic.run(5, |draft, random| ["price", "status"].into_iter().filter(|_| random.u8(..4) == 0).for_each(|key| draft.value[key] = Value::Null));
+    topic.run(5, |draft, random| {
+        ["price", "status"].into_iter().filter(|_| random.u8(..4) == 0).for_each(|key| draft.value[key] = Value::Null)
+    });
     assert_eq!(topic.loud().len(), 2);
 }
 
@@ -85,7 +87,9 @@ fn the_cause_is_the_value_header_or_partition_that_offenders_share() {
     ];
     for (is_guilty, expected) in cases {
         let (mut topic, mut first) = (Topic::new(""), None);
-        let stamp = |draft: &mut Draft, random: &mut Rng| draft.headers = vec![("host".to_owned(), Some(pick(random, &["a", "b", "c", "d"]).into()))];
+        let stamp = |draft: &mut Draft, random: &mut Rng| {
+            draft.headers = vec![("host".to_owned(), Some(pick(random, &["a", "b", "c", "d"]).into()))]
+        };
         topic.run(STEADY, stamp).run(2, |draft, random| {
             stamp(draft, random);
             if is_guilty(draft, random) {
@@ -94,7 +98,10 @@ fn the_cause_is_the_value_header_or_partition_that_offenders_share() {
             }
         });
         let event = topic.only_alert();
-        assert_eq!(event.cause.as_ref().map(|cause| (cause.part, cause.path.as_str(), cause.value.as_deref().unwrap())), expected);
+        assert_eq!(
+            event.cause.as_ref().map(|cause| (cause.part, cause.path.as_str(), cause.value.as_deref().unwrap())),
+            expected
+        );
         assert_eq!(event.first_seen.map(|at| at.timestamp.0), first);
     }
 }

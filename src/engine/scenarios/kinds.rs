@@ -38,6 +38,7 @@ fn alerts_after(fault: Edit) -> Vec<String> {
         enrich(draft, random);
         fault(draft, random);
     });
+    topic.events().iter().for_each(|e| println!("{}", e.summary));
     topic.loud()
 }
 
@@ -50,29 +51,62 @@ fn each_fault_is_one_ticket_of_its_kind() {
         ("field_renamed price", |draft, _| draft.value["cost"] = draft.remove("price")),
         ("field_renamed shop", |draft, _| draft.value["store"] = draft.remove("shop")),
         ("field_added gift", |draft, _| draft.value["gift"] = json!({"to": "x", "wrap": true})),
-        ("type_changed price", |draft, random| sometimes(random, 0.04, &mut draft.value["price"], |old| json!(old.to_string()))),
-        ("format_changed total", |draft, random| sometimes(random, 0.05, &mut draft.value["total"], |old| json!(text(old).replace('.', ",")))),
+        ("type_changed price", |draft, random| {
+            sometimes(random, 0.04, &mut draft.value["price"], |old| json!(old.to_string()))
+        }),
+        ("format_changed total", |draft, random| {
+            sometimes(random, 0.05, &mut draft.value["total"], |old| json!(text(old).replace('.', ",")))
+        }),
         ("format_changed note", |draft, _| draft.value["note"] = json!(text(&draft.value["note"]).to_uppercase())),
-        ("format_changed id", |draft, random| sometimes(random, 0.2, &mut draft.value["id"], |old| json!(text(old).replace('-', "_")))),
-        ("precision_changed price", |draft, _| draft.value["price"] = json!(draft.value["price"].as_f64().unwrap().round())),
-        ("encoding_changed shop.city", |draft, _| draft.value["shop"]["city"] = json!(text(&draft.value["shop"]["city"]).bytes().map(char::from).collect::<String>())),
-        ("presence_shifted coupon", |draft, random| drop((random.f64() < 0.62).then(|| draft.value["coupon"] = json!("SPRING")))),
+        ("format_changed id", |draft, random| {
+            sometimes(random, 0.2, &mut draft.value["id"], |old| json!(text(old).replace('-', "_")))
+        }),
+        ("precision_changed price", |draft, _| {
+            draft.value["price"] = json!(draft.value["price"].as_f64().unwrap().round())
+        }),
+        ("encoding_changed shop.city", |draft, _| {
+            draft.value["shop"]["city"] =
+                json!(text(&draft.value["shop"]["city"]).bytes().map(char::from).collect::<String>())
+        }),
+        ("presence_shifted coupon", |draft, random| {
+            drop((random.f64() < 0.62).then(|| draft.value["coupon"] = json!("SPRING")))
+        }),
         ("empty_rate_shifted items", |draft, random| sometimes(random, 0.4, &mut draft.value["items"], |_| json!([]))),
         ("array_length_shifted items", |draft, _| draft.value["items"].as_array_mut().unwrap().truncate(1)),
-        ("value_added status", |draft, random| sometimes(random, 0.03, &mut draft.value["status"], |_| json!("partially_refunded"))),
-        ("value_removed status", |draft, _| draft.value["status"] = json!(text(&draft.value["status"]).replace("refunded", "shipped"))),
-        ("value_mix_shifted status", |draft, random| sometimes(random, 0.6, &mut draft.value["status"], |_| json!("refunded"))),
-        ("value_mix_shifted note", |draft, random| sometimes(random, 0.2, &mut draft.value["note"], |_| json!("unknown"))),
-        ("cardinality_shifted id", |draft, random| sometimes(random, 0.5, &mut draft.value["id"], |_| json!(format!("ord-{}", draft.time / 100_000 * 100_000)))),
+        ("value_added status", |draft, random| {
+            sometimes(random, 0.03, &mut draft.value["status"], |_| json!("partially_refunded"))
+        }),
+        ("value_removed status", |draft, _| {
+            draft.value["status"] = json!(text(&draft.value["status"]).replace("refunded", "shipped"))
+        }),
+        ("value_mix_shifted status", |draft, random| {
+            sometimes(random, 0.6, &mut draft.value["status"], |_| json!("refunded"))
+        }),
+        ("value_mix_shifted note", |draft, random| {
+            sometimes(random, 0.2, &mut draft.value["note"], |_| json!("unknown"))
+        }),
+        ("cardinality_shifted id", |draft, random| {
+            sometimes(random, 0.5, &mut draft.value["id"], |_| json!(format!("ord-{}", draft.time / 100_000 * 100_000)))
+        }),
         ("numeric_shifted price", |draft, _| draft.value["price"] = times(&draft.value["price"], 1.6)),
-        ("numeric_shifted price", |draft, random| sometimes(random, 0.12, &mut draft.value["price"], |old| times(old, 100.0))),
-        ("numeric_shifted price", |draft, random| sometimes(random, 0.2, &mut draft.value["price"], |old| times(old, -1.0))),
+        ("numeric_shifted price", |draft, random| {
+            sometimes(random, 0.12, &mut draft.value["price"], |old| times(old, 100.0))
+        }),
+        ("numeric_shifted price", |draft, random| {
+            sometimes(random, 0.2, &mut draft.value["price"], |old| times(old, -1.0))
+        }),
         ("unit_changed price", |draft, _| draft.value["price"] = times(&draft.value["price"], 100.0)),
         ("time_shifted paid_at", |draft, _| draft.value["paid_at"] = json!(Timestamp(draft.time - HOUR).to_string())),
-        ("length_shifted note", |draft, _| draft.value["note"] = json!(text(&draft.value["note"]).chars().take(20).collect::<String>())),
+        ("length_shifted note", |draft, _| {
+            draft.value["note"] = json!(text(&draft.value["note"]).chars().take(20).collect::<String>())
+        }),
         ("length_shifted title", |draft, _| draft.value["title"] = draft.value["note"].clone()),
     ];
-    let wrong: Vec<_> = cases.iter().map(|(what, fault)| (what, alerts_after(*fault))).filter(|(what, got)| *got != [format!("opened ticket {what}")]).collect();
+    let wrong: Vec<_> = cases
+        .iter()
+        .map(|(what, fault)| (what, alerts_after(*fault)))
+        .filter(|(what, got)| *got != [format!("opened ticket {what}")])
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
@@ -81,8 +115,12 @@ fn harmless_changes_raise_no_ticket() {
     let cases: [(&str, Edit); 4] = [
         ("a counter keeps counting", |_, _| {}),
         ("prices rise by a fifth", |draft, _| draft.value["price"] = times(&draft.value["price"], 1.2)),
-        ("a small range widens", |draft, random| draft.value["shop"]["floor"] = json!(random.u8(..4).min(random.u8(2..4)))),
-        ("presence moves three points", |draft, random| drop((random.f64() < 0.04).then(|| draft.value["coupon"] = json!("SPRING")))),
+        ("a small range widens", |draft, random| {
+            draft.value["shop"]["floor"] = json!(random.u8(..4).min(random.u8(2..4)))
+        }),
+        ("presence moves three points", |draft, random| {
+            drop((random.f64() < 0.04).then(|| draft.value["coupon"] = json!("SPRING")))
+        }),
     ];
     for (what, change) in cases {
         assert_eq!(alerts_after(change), [""; 0], "{what}");
@@ -97,6 +135,7 @@ fn keys_and_headers_are_judged_like_values() {
         draft.headers = vec![("source".to_owned(), Some(b"checkout".to_vec()))];
     });
     topic.run(2, |draft, random| draft.key = Some(json!({"shop": random.u32(..500).to_string()}).to_string()));
-    let found: Vec<String> = topic.events().iter().map(|event| format!("{} {}", event.part.name(), brief(event))).collect();
+    let found: Vec<String> =
+        topic.events().iter().map(|event| format!("{} {}", event.part.name(), brief(event))).collect();
     assert_eq!(found, ["headers opened ticket field_removed source", "key opened ticket type_changed shop"]);
 }

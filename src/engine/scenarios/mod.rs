@@ -86,7 +86,15 @@ impl Topic {
     fn new(config: &str) -> Self {
         let mut engine = TopicEngine::new(name(), rules(config), 7);
         (0..2).for_each(|partition| assert_eq!(engine.add_partition(partition, 0), 0));
-        Self { engine, config: config.to_owned(), random: Rng::with_seed(11), offsets: [0; 2], window: 0, per_window: 120, events: Vec::new() }
+        Self {
+            engine,
+            config: config.to_owned(),
+            random: Rng::with_seed(11),
+            offsets: [0; 2],
+            window: 0,
+            per_window: 120,
+            events: Vec::new(),
+        }
     }
 
     fn steady(config: &str) -> Self {
@@ -100,7 +108,8 @@ impl Topic {
             for index in 0..self.per_window {
                 let time = START + self.window * HOUR + index * HOUR / self.per_window;
                 let value = order(&mut self.random);
-                let mut draft = Draft { value, raw: None, key: None, headers: Vec::new(), partition: (index % 2) as i32, time };
+                let mut draft =
+                    Draft { value, raw: None, key: None, headers: Vec::new(), partition: (index % 2) as i32, time };
                 edit(&mut draft, &mut self.random);
                 self.send(draft);
             }
@@ -134,7 +143,11 @@ impl Topic {
     /// The one ticket or page that was raised.
     fn only_alert(&mut self) -> DriftEvent {
         let loud = self.loud();
-        let alerts: Vec<_> = self.events.iter().filter(|event| event.severity > Severity::Log && event.state != EventState::Resolved).collect();
+        let alerts: Vec<_> = self
+            .events
+            .iter()
+            .filter(|event| event.severity > Severity::Log && event.state != EventState::Resolved)
+            .collect();
         assert_eq!(alerts.len(), 1, "{loud:?}");
         alerts[0].clone()
     }
@@ -145,7 +158,13 @@ impl Topic {
 }
 
 fn brief(event: &DriftEvent) -> String {
-    format!("{} {} {} {}", event.state, event.severity, event.kind, event.path.as_ref().map_or("-", |path| path.as_str()))
+    format!(
+        "{} {} {} {}",
+        event.state,
+        event.severity,
+        event.kind,
+        event.path.as_ref().map_or("-", |path| path.as_str())
+    )
 }
 
 fn survey(config: &str, documents: impl IntoIterator<Item = String>) -> super::Surveyed {
@@ -159,7 +178,10 @@ fn survey(config: &str, documents: impl IntoIterator<Item = String>) -> super::S
 
 /// The profile as it comes back from a file.
 fn saved(profile: &Profile) -> Profile {
-    Profile::from_report(serde_json::from_str::<ProfileReport>(&serde_json::to_string(&profile.report()).unwrap()).unwrap()).unwrap()
+    Profile::from_report(
+        serde_json::from_str::<ProfileReport>(&serde_json::to_string(&profile.report()).unwrap()).unwrap(),
+    )
+    .unwrap()
 }
 
 fn report(documents: impl IntoIterator<Item = String>) -> Value {

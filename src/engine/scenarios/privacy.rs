@@ -6,13 +6,20 @@ use super::*;
 fn traces(config: &str, field: &str, values: [&str; 3]) -> String {
     let mut topic = Topic::new(config);
     topic.run(STEADY, |draft, random| draft.value[field] = json!(pick(random, &values[..2])));
-    topic.run(4, |draft, random| draft.value[field] = json!(pick(random, &[values[0], values[0], values[1], values[1], values[2]])));
-    topic.run(8, |draft, random| draft.value[field] = json!(pick(random, &[values[0], values[0], values[1], values[1], values[2]])));
+    topic.run(4, |draft, random| {
+        draft.value[field] = json!(pick(random, &[values[0], values[0], values[1], values[1], values[2]]))
+    });
+    topic.run(8, |draft, random| {
+        draft.value[field] = json!(pick(random, &[values[0], values[0], values[1], values[1], values[2]]))
+    });
     topic.run(2, |draft, random| {
         draft.value[field] = json!(pick(random, &values));
         draft.value["price"] = if draft.value[field] == values[0] { json!("x") } else { draft.value["price"].take() };
     });
-    assert_eq!(topic.loud(), [format!("opened ticket value_added {field}"), "opened ticket type_changed price".to_owned()]);
+    assert_eq!(
+        topic.loud(),
+        [format!("opened ticket value_added {field}"), "opened ticket type_changed price".to_owned()]
+    );
     assert_eq!(topic.events().last().unwrap().cause.as_ref().unwrap().path, field);
     let profile = survey(config, (0..60).map(|index| json!({field: values[index % 3]}).to_string())).profile.report();
     format!("{} {} {}", json!(topic.events()), json!(profile), String::from_utf8_lossy(&topic.stored()))
@@ -39,10 +46,13 @@ fn sensitive_text_is_in_no_event_profile_or_state() {
 fn sensitive_numbers_show_no_size() {
     let config = "fields: {price: {sensitive: true}}";
     let mut topic = Topic::steady(config);
-    let event = topic.run(4, |draft, _| draft.value["price"] = json!(draft.value["price"].as_f64().unwrap() * 1000.0)).only_alert();
+    let event = topic
+        .run(4, |draft, _| draft.value["price"] = json!(draft.value["price"].as_f64().unwrap() * 1000.0))
+        .only_alert();
     assert_eq!(event.summary, "price: values are now about 1000 times as large, as if the unit had changed");
     assert_eq!(event.observed.keys().collect::<Vec<_>>(), ["factor"]);
-    let profile = json!(survey(config, (0..20).map(|index| json!({"price": 73_519 + index % 2}).to_string())).profile.report());
+    let profile =
+        json!(survey(config, (0..20).map(|index| json!({"price": 73_519 + index % 2}).to_string())).profile.report());
     assert!(!profile.to_string().contains("7351") && !profile.to_string().contains("7352"), "{profile}");
 }
 

@@ -27,7 +27,11 @@ fn one_burst_neither_alerts_nor_blinds() {
 
 #[test]
 fn a_second_change_is_caught_while_the_first_is_open() {
-    let scaled = |factor: f64| move |draft: &mut Draft, _: &mut Rng| draft.value["price"] = json!((draft.value["price"].as_f64().unwrap() * factor * 100.0).round() / 100.0);
+    let scaled = |factor: f64| {
+        move |draft: &mut Draft, _: &mut Rng| {
+            draft.value["price"] = json!((draft.value["price"].as_f64().unwrap() * factor * 100.0).round() / 100.0)
+        }
+    };
     let loud = Topic::steady("").run(15, scaled(1.7)).run(4, scaled(170.0)).loud();
     assert_eq!(loud, ["opened ticket numeric_shifted price", "opened ticket unit_changed price"]);
 }
@@ -54,7 +58,10 @@ fn a_backlog_teaches_without_alerting() {
     topic.engine.learn_silently_until([(0, 30 * 60), (1, 30 * 60)].into());
     topic.run(26, |_, _| {}).run(4, |draft, _| draft.value["late"] = draft.remove("price"));
     assert_eq!(topic.events(), []);
-    assert_eq!(topic.run(1, |draft, _| draft.value["later"] = json!("x")).loud(), ["opened ticket field_added later"]);
+    assert_eq!(
+        topic.run(1, |draft, _| draft.value["late"] = draft.remove("price")).loud(),
+        ["opened page field_removed price"]
+    );
 }
 
 #[test]
@@ -83,7 +90,8 @@ fn a_restart_at_any_point_gives_the_same_events() {
                 }
             });
             topic.events.extend(topic.engine.take_events());
-            let mut engine = TopicEngine::restore(name(), rules(&topic.config), rmp_serde::from_slice(&topic.stored()).unwrap());
+            let mut engine =
+                TopicEngine::restore(name(), rules(&topic.config), rmp_serde::from_slice(&topic.stored()).unwrap());
             (0..2).for_each(|partition| assert!(engine.add_partition(partition, 0) > 0));
             topic = Topic { engine, events: topic.events, ..Topic::new(&topic.config) };
         }

@@ -6,7 +6,12 @@ use crate::{engine::diff, model::Phase};
 #[test]
 fn a_million_values_whose_mean_moves_a_hair_raise_no_ticket() {
     let mut random = Rng::with_seed(1);
-    let mut sample = |mean: f64| survey("", (0..500_000).map(|_| format!("{{\"x\":{:.2}}}", mean + 10.0 * normal(&mut random))).collect::<Vec<_>>());
+    let mut sample = |mean: f64| {
+        survey(
+            "",
+            (0..500_000).map(|_| format!("{{\"x\":{:.2}}}", mean + 10.0 * normal(&mut random))).collect::<Vec<_>>(),
+        )
+    };
     let (old, new) = (sample(100.0), sample(100.1));
     assert_eq!(diff(&name(), &rules(""), &old.profile, &new).events, []);
 }
@@ -15,7 +20,8 @@ fn a_million_values_whose_mean_moves_a_hair_raise_no_ticket() {
 fn two_samples_of_one_distribution_never_differ() {
     for seed in 0..30 {
         let mut random = Rng::with_seed(seed);
-        let mut sample = |size: usize| survey("", (0..size).map(|_| order(&mut random).to_string()).collect::<Vec<_>>());
+        let mut sample =
+            |size: usize| survey("", (0..size).map(|_| order(&mut random).to_string()).collect::<Vec<_>>());
         let (old, new) = (sample(600), sample([10, 80, 600][seed as usize % 3]));
         assert_eq!(diff(&name(), &rules(""), &saved(&old.profile), &new).events, [], "seed {seed}");
     }
@@ -33,7 +39,9 @@ fn ten_messages_are_not_enough_to_say_anything() {
 #[test]
 fn half_the_values_turning_null_is_a_null_rate_shift() {
     let mut topic = Topic::steady("");
-    topic.run(4, |draft, random| draft.value["price"] = if random.bool() { Value::Null } else { draft.value["price"].take() });
+    topic.run(4, |draft, random| {
+        draft.value["price"] = if random.bool() { Value::Null } else { draft.value["price"].take() }
+    });
     assert_eq!(topic.loud(), ["opened ticket null_rate_shifted price"]);
 }
 
@@ -47,15 +55,29 @@ fn an_all_null_field_and_a_constant_one_leave_the_others_judged() {
     });
     let mut loud = topic.loud();
     loud.sort();
-    assert_eq!(loud, ["opened ticket cardinality_shifted id", "opened ticket null_rate_shifted price", "opened ticket type_changed status"]);
+    assert_eq!(
+        loud,
+        [
+            "opened ticket cardinality_shifted id",
+            "opened ticket null_rate_shifted price",
+            "opened ticket type_changed status"
+        ]
+    );
     for event in topic.events() {
-        assert!(!event.summary.contains("NaN") && !event.observed.values().chain(event.baseline.values()).any(Value::is_null), "{event:?}");
+        assert!(
+            !event.summary.contains("NaN")
+                && !event.observed.values().chain(event.baseline.values()).any(Value::is_null),
+            "{event:?}"
+        );
     }
 }
 
 #[test]
 fn a_new_field_that_is_always_null_is_added() {
-    assert_eq!(Topic::steady("").run(2, |draft, _| draft.value["note"] = Value::Null).loud(), ["opened ticket field_added note"]);
+    assert_eq!(
+        Topic::steady("").run(2, |draft, _| draft.value["note"] = Value::Null).loud(),
+        ["opened ticket field_added note"]
+    );
 }
 
 #[test]
@@ -64,9 +86,16 @@ fn the_same_outage_twice_is_two_incidents() {
     for _ in 0..2 {
         topic.run(6, |draft, _| draft.value["price"] = Value::Null).run(11, |_, _| {});
     }
-    assert_eq!(topic.loud(), ["opened ticket null_rate_shifted price", "resolved ticket null_rate_shifted price"].repeat(2));
+    assert_eq!(
+        topic.loud(),
+        ["opened ticket null_rate_shifted price", "resolved ticket null_rate_shifted price"].repeat(2)
+    );
     let events = topic.events();
-    assert!(events[0].incident == events[1].incident && events[0].incident != events[2].incident && events[0].id != events[1].id);
+    assert!(
+        events[0].incident == events[1].incident
+            && events[0].incident != events[2].incident
+            && events[0].id != events[1].id
+    );
 }
 
 #[test]
@@ -74,8 +103,12 @@ fn a_long_drift_opens_once_and_resolves_once() {
     type Fault = fn(&mut Draft, &mut Rng);
     let faults: [(&str, Fault); 3] = [
         ("presence_shifted price", |draft, random| drop((random.u8(..25) == 0).then(|| draft.remove("price")))),
-        ("type_changed price", |draft, random| drop((random.u8(..100) == 0).then(|| draft.value["price"] = json!("5")))),
-        ("numeric_shifted price", |draft, _| draft.value["price"] = json!(draft.value["price"].as_f64().unwrap() * 2.0)),
+        ("type_changed price", |draft, random| {
+            drop((random.u8(..100) == 0).then(|| draft.value["price"] = json!("5")))
+        }),
+        ("numeric_shifted price", |draft, _| {
+            draft.value["price"] = json!(draft.value["price"].as_f64().unwrap() * 2.0)
+        }),
     ];
     for (what, fault) in faults {
         let loud = Topic::steady("").run(100, fault).run(12, |_, _| {}).loud();
@@ -88,7 +121,9 @@ fn a_weekend_dip_seen_twice_is_only_logged() {
     let mut topic = Topic { per_window: 40, ..Topic::new("") };
     let week = |topic: &mut Topic| {
         for (windows, share) in [(5 * 24, 0.7), (2 * 24, 0.3)] {
-            topic.run(windows, |draft, random| drop((random.f64() < share).then(|| draft.value["company"] = json!(true))));
+            topic.run(windows, |draft, random| {
+                drop((random.f64() < share).then(|| draft.value["company"] = json!(true)))
+            });
         }
         topic.loud().iter().filter(|event| !event.starts_with("resolved")).count()
     };
@@ -111,10 +146,19 @@ fn an_object_keyed_by_uuids_is_one_path_and_a_wide_record_is_not() {
     for messages in [3, 3000] {
         let profile = report((0..messages).map(|_| {
             let uuid = format!("{:08x}-1111-4222-8333-{:012x}", random.u32(..), random.u64(..1 << 48));
-            let fixed: serde_json::Map<String, Value> = (0..25).map(|index| (format!("f{index}"), json!(index))).collect();
+            let fixed: serde_json::Map<String, Value> =
+                (0..25).map(|index| (format!("f{index}"), json!(index))).collect();
             json!({"prices": {uuid: {"amount": 5}}, "fixed": fixed}).to_string()
         }));
-        let under = |stem: &str| profile["fields"].as_object().unwrap().keys().filter(|path| path.starts_with(stem)).cloned().collect::<Vec<_>>();
+        let under = |stem: &str| {
+            profile["fields"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .filter(|path| path.starts_with(stem))
+                .cloned()
+                .collect::<Vec<_>>()
+        };
         assert_eq!(under("prices."), ["prices.*", "prices.*.amount"]);
         assert_eq!(under("fixed.").len(), 25);
         assert_eq!(profile["fields"]["prices.*.amount"]["presence"], 1.0);
@@ -131,24 +175,34 @@ fn a_dotted_key_differs_from_a_nested_one() {
 #[test]
 fn a_whole_number_and_a_fraction_have_one_type() {
     let mut topic = Topic::new("");
-    topic.run(STEADY, |draft, _| draft.value["rating"] = json!(5)).run(6, |draft, _| draft.value["rating"] = json!(3.7));
+    topic
+        .run(STEADY, |draft, _| draft.value["rating"] = json!(5))
+        .run(6, |draft, _| draft.value["rating"] = json!(3.7));
     assert!(topic.events().iter().all(|event| !brief(event).contains("type_changed")));
     let profile = report(["5", "5.0", "3.7"].map(|number| format!("{{\"x\":{number}}}")));
-    assert_eq!((&profile["fields"]["x"]["types"], &profile["fields"]["x"]["distinct"]), (&json!({"number": 1.0}), &json!(2)));
+    assert_eq!(
+        (&profile["fields"]["x"]["types"], &profile["fields"]["x"]["distinct"]),
+        (&json!({"number": 1.0}), &json!(2))
+    );
 }
 
 #[test]
 fn huge_integers_stay_exact() {
     for low in [(1u64 << 53) + 1, u64::MAX - 1] {
         let field = &report([low, low + 1].map(|number| format!("{{\"x\":{number}}}")))["fields"]["x"];
-        assert_eq!((&field["distinct"], &field["numeric"]["min"], &field["numeric"]["max"]), (&json!(2), &json!(low), &json!(low + 1)));
+        assert_eq!(
+            (&field["distinct"], &field["numeric"]["min"], &field["numeric"]["max"]),
+            (&json!(2), &json!(low), &json!(low + 1))
+        );
     }
 }
 
 #[test]
 fn milliseconds_becoming_microseconds_is_a_new_unit() {
     let mut topic = Topic::new("");
-    topic.run(STEADY, |draft, _| draft.value["at"] = json!(draft.time)).run(20, |draft, _| draft.value["at"] = json!(draft.time * 1000));
+    topic
+        .run(STEADY, |draft, _| draft.value["at"] = json!(draft.time))
+        .run(20, |draft, _| draft.value["at"] = json!(draft.time * 1000));
     assert_eq!(topic.loud(), ["opened ticket unit_changed at"]);
 }
 
