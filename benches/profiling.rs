@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 3;
 /// A topic fast enough for speed to matter has at least this many messages in a window.
 const MESSAGES_PER_WINDOW: usize = 10_000;
 

@@ -1,3 +1,7 @@
+// Each window builds and drops thousands of small tables, which the system allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     topicdrift::main()
 }

@@ -67,6 +67,9 @@ fn array(parser: &mut Jiter<'_>, name: Stored, tape: &mut Tape, depth: u32) -> O
 }
 
 fn number(digits: &[u8]) -> Option<Number> {
+    if let Some(short) = short_number(digits) {
+        return Some(short);
+    }
     let text = str::from_utf8(digits).ok()?;
     if let Ok(whole) = text.parse::<i64>() {
         return Some(Number::Whole(whole.into()));
@@ -74,6 +77,25 @@ fn number(digits: &[u8]) -> Option<Number> {
     let real: f64 = text.parse().ok()?;
     let huge = if real.abs() >= 9e18 { text.parse().ok() } else { None };
     Some(huge.map_or_else(|| Number::from_float(real), Number::Whole))
+}
+
+/// Up to 15 digits fit a float exactly, as does their power of ten, so one division rounds correctly.
+#[inline]
+fn short_number(digits: &[u8]) -> Option<Number> {
+    let (sign, digits) = digits.strip_prefix(b"-").map_or((1, digits), |rest| (-1, rest));
+    let (mut whole, mut scale) = (0i64, 0i64);
+    for byte in Some(digits).filter(|digits| digits.len() < 16)? {
+        match byte {
+            b'0'..=b'9' => (whole, scale) = (whole * 10 + i64::from(byte - b'0'), scale * 10),
+            b'.' => scale = 1,
+            _ => return None,
+        }
+    }
+    Some(if scale == 0 {
+        Number::Whole((sign * whole).into())
+    } else {
+        Number::from_float((sign * whole) as f64 / scale as f64)
+    })
 }
 
 #[cfg(test)]
@@ -102,7 +124,8 @@ mod tests {
             1 => random.bool().into(),
             2 => random.i64(..).into(),
             3 => random.u64(..).into(),
-            4 => json!(random.f64() + 0.001),
+            4 if random.bool() => json!(random.f64() + 0.001),
+            4 => json!(f64::from(random.i32(..) | 1) / 10f64.powi(random.i32(1..9))),
             5 => text(random).into(),
             6 => (0..random.usize(..4)).map(|_| generated(random, depth + 1)).collect(),
             _ => (0..random.usize(..4)).map(|_| (text(random), generated(random, depth + 1))).collect(),

@@ -25,8 +25,7 @@ impl Number {
     #[inline]
     pub fn as_float(self) -> f64 {
         match self {
-            // Converting 64 bits is one instruction, and 128 a library call.
-            Self::Whole(whole) => i64::try_from(whole).map_or_else(|_| whole as f64, |small| small as f64),
+            Self::Whole(whole) => i64::try_from(whole).map_or_else(|_| huge_as_float(whole), |small| small as f64),
             Self::Real(real) => real,
         }
     }
@@ -38,6 +37,13 @@ impl Number {
             _ => self.as_float().total_cmp(&other.as_float()),
         }
     }
+}
+
+/// Out of line, or the optimiser would make this library call for small numbers too.
+#[cold]
+#[inline(never)]
+fn huge_as_float(whole: i128) -> f64 {
+    whole as f64
 }
 
 /// A stretch of the tape's text.

@@ -38,23 +38,27 @@ impl Baseline {
         let evidence = (2.0 * (100.0 * series.max(30) as f64).ln()).sqrt();
         let mut room = MAX_PATHS.saturating_sub(scopes().map(|scope| scope.fields.len()).sum());
 
-        let mut findings = self.whole.judge(profile, None, context, evidence, &mut room);
+        // The totals have first claim on the paths that are left.
+        let mut room_for_segments =
+            room.saturating_sub(profile.fields.keys().filter(|id| !self.whole.fields.contains_key(id)).count());
+        let mut within_segments = Vec::new();
         for name in profile.segments.keys() {
-            if room > 0 || self.segments.contains_key(name) {
-                findings.extend(self.segments.entry(name.clone()).or_default().judge(
+            if room_for_segments > 0 || self.segments.contains_key(name) {
+                let scope = self.segments.entry(name.clone()).or_default();
+                within_segments.extend(scope.judge(
                     profile,
-                    Some(name),
+                    Some((name, &self.whole)),
                     context,
                     evidence,
-                    &mut room,
+                    &mut room_for_segments,
                 ));
             }
         }
-        let reconciled =
-            findings.into_iter().filter_map(|finding| segments::reconcile(finding, &self.segments, profile, context));
+        let findings = self.whole.judge(profile, None, context, evidence, &mut room).into_iter().chain(within_segments);
+        let reconciled = findings.filter_map(|finding| segments::reconcile(finding, &self.segments, profile, context));
         let mut findings: Vec<Finding> = reconciled.collect();
         findings.extend(self.topic.judge(profile, context, evidence, is_complete));
-        findings.extend(self.topic.judge_limit(profile, room == 0, context.tick.block));
+        findings.extend(self.topic.judge_limit(profile, room.min(room_for_segments) == 0, context.tick.block));
         findings.extend(self.assertions.judge(profile, context));
         findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
     }
@@ -129,10 +133,7 @@ impl Baseline {
 /// Applies what the config says of the field: `ignore` drops a finding, and `arithmetic` or `page` make it a page.
 fn classify(mut finding: Finding, rules: &TopicRules) -> Option<Finding> {
     let Some(field) = &finding.field else { return Some(finding) };
-    let found_in = match &finding.source {
-        Source::Series { segment, .. } => segment.as_deref().or(finding.segment.as_deref()),
-        _ => finding.segment.as_deref(),
-    };
+    let found_in = finding.source.segment().or(finding.segment.as_deref());
     let field_rules = rules.field(found_in, field);
     let is_unparseable = matches!(finding.source, Source::Series { statistic: Statistic::Look(Look::Numeric), .. });
     let breaks_arithmetic =

@@ -7,7 +7,7 @@ use super::{
     criteria::Criteria,
     landmarks::{Landmarks, Notes},
     pace::Tick,
-    series::{Figure, Series, Shift},
+    series::{Figure, Reading, Series, Shift},
     statistic::{self, Look, Statistic},
     value_set::{NewValue, ValueSet},
 };
@@ -20,10 +20,10 @@ use crate::{
 /// Whether a number climbs by nature is decided over this many blocks.
 const TREND_STEPS: u32 = 24;
 
-/// A rate that has never left zero needs no series yet, only the size of its clean record.
+/// A rate that has never left 0 or 1 needs no series yet, only the size of its perfect record.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum History {
-    Zeros { weight: f32, points: u32 },
+    Perfect { value: f32, weight: f32, points: u32 },
     Series(Box<Series>),
 }
 
@@ -32,6 +32,8 @@ pub struct FieldBaseline {
     pub parent: Option<FieldId>,
     /// Values seen of each type.
     pub types: [u64; 6],
+    /// Values seen, null or not.
+    pub present: u64,
     /// The objects seen here before a key last appeared unreported.
     pub last_new_key: u64,
     /// It appeared after its parent was known, so it may still be rolling out.
@@ -69,6 +71,12 @@ impl FieldBaseline {
         Self { parent: id.parent(), is_late, is_identifier, notes: Some(Box::default()), ..Self::default() }
     }
 
+    /// A field of other event types, which this one has lacked in all of `objects`.
+    pub fn hitherto_missing(id: &FieldId, objects: u64) -> Self {
+        let history = History::Perfect { value: 1.0, weight: objects as f32, points: (objects / 8).min(1000) as u32 };
+        Self { histories: vec![(Statistic::Missing, history)], ..Self::new(id, false) }
+    }
+
     pub fn objects(&self) -> u64 {
         self.types[ValueType::Object as usize]
     }
@@ -83,7 +91,7 @@ impl FieldBaseline {
 
     pub fn usual(&self, statistic: Statistic) -> Option<Figure> {
         match self.history(statistic)? {
-            History::Zeros { weight, .. } => Some(Figure::zero(*weight)),
+            History::Perfect { value, weight, .. } => Some(Figure::rate(*value, *weight)),
             History::Series(series) => series.usual(),
         }
     }
@@ -93,6 +101,7 @@ impl FieldBaseline {
     }
 
     pub fn count_types(&mut self, stats: &FieldStats) {
+        self.present += stats.present().count;
         self.types.iter_mut().zip(stats.types).for_each(|(count, tally)| *count += tally.count);
     }
 
@@ -114,19 +123,22 @@ impl FieldBaseline {
             self.values.forget_labels();
             seen.new_values.iter_mut().for_each(|value| value.label = None);
         }
+        if !stats.numbers.is_empty() {
+            self.trend.follow(stats);
+        }
+        let (climbs, mut cursor) = (self.climbs(), 0);
         for statistic in self.statistics(stats) {
             let Some(reading) = statistic.read(stats, &self.landmarks, salt) else { continue };
-            if statistic == Statistic::Magnitude {
-                self.trend.follow(stats);
-            }
-            let criteria = Criteria::of(statistic, rules, &self.landmarks, self.climbs());
-            let is_zero = criteria.is_rate && reading.figure.value == 0.0;
-            let held = self.histories.iter().position(|(held, _)| *held == statistic);
+            let criteria = || Criteria::of(statistic, rules, &self.landmarks, climbs);
+            // Statistics come in the same order each time.
+            let held =
+                (cursor..self.histories.len()).chain(0..cursor).find(|index| self.histories[*index].0 == statistic);
             let index = held.unwrap_or_else(|| {
-                self.histories.push((statistic, History::Zeros { weight: 0.0, points: 0 }));
+                self.histories.push((statistic, History::new(statistic, reading.figure)));
                 self.histories.len() - 1
             });
-            if let Some(shift) = self.histories[index].1.observe(reading, is_zero, &criteria, tick, evidence) {
+            cursor = index + 1;
+            if let Some(shift) = self.histories[index].1.observe(reading, &criteria, tick, evidence) {
                 seen.shifts.push((statistic, shift));
             }
         }
@@ -158,7 +170,8 @@ impl FieldBaseline {
     fn statistics(&self, stats: &FieldStats) -> Vec<Statistic> {
         use Statistic::*;
         let marks = &self.landmarks;
-        let mut list = vec![Null, Empty, Garbled, ArrayLength, Look(self::Look::Numeric), Look(self::Look::Date)];
+        let mut list = Vec::with_capacity(48);
+        list.extend([Null, Empty, Garbled, ArrayLength, Look(self::Look::Numeric), Look(self::Look::Date)]);
         list.extend(self.parent.is_some().then_some(Missing));
         list.extend(ValueType::ALL.map(Type));
         if !stats.numbers.is_empty() {
@@ -199,26 +212,32 @@ impl FieldBaseline {
 }
 
 impl History {
+    fn new(statistic: Statistic, first: Figure) -> Self {
+        match first.value {
+            value @ (0.0 | 1.0) if statistic.is_rate() => Self::Perfect { value, weight: 0.0, points: 0 },
+            _ => Self::Series(Box::default()),
+        }
+    }
+
     fn observe(
         &mut self,
-        reading: super::series::Reading,
-        is_zero: bool,
-        criteria: &Criteria,
+        reading: Reading,
+        criteria: &dyn Fn() -> Criteria,
         tick: &Tick,
         evidence: f64,
     ) -> Option<Shift> {
         match self {
-            Self::Zeros { weight, points } if is_zero => {
+            Self::Perfect { value, weight, points } if reading.figure.value == *value => {
                 // As many points as a series would have made of these readings.
                 *weight += reading.figure.weight;
                 *points = (*points + 1).min((*weight / tick.min_point_weight.max(1.0)).ceil() as u32);
                 None
             }
-            Self::Zeros { weight, points } => {
-                *self = Self::Series(Box::new(Series::after_zeros(*weight, *points)));
-                self.observe(reading, is_zero, criteria, tick, evidence)
+            Self::Perfect { value, weight, points } => {
+                *self = Self::Series(Box::new(Series::after(Figure::rate(*value, *weight), *points)));
+                self.observe(reading, criteria, tick, evidence)
             }
-            Self::Series(series) => series.observe(reading, criteria, tick, evidence),
+            Self::Series(series) => series.observe(reading, &criteria(), tick, evidence),
         }
     }
 }

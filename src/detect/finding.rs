@@ -105,6 +105,25 @@ pub enum Source {
     Silence,
 }
 
+impl Source {
+    /// The event type whose own baseline raised it.
+    pub fn segment(&self) -> Option<&str> {
+        if let Self::Series { segment, .. } = self { segment.as_deref() } else { None }
+    }
+
+    /// Whether both watch one statistic, in whichever event type. The shares of a field's values count as one.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_share =
+            |statistic: &Statistic| matches!(statistic, Statistic::Value(_) | Statistic::Upstart | Statistic::Variety);
+        match (self, other) {
+            (Self::Series { statistic: ours, .. }, Self::Series { statistic: theirs, .. }) => {
+                std::mem::discriminant(ours) == std::mem::discriminant(theirs) || (is_share(ours) && is_share(theirs))
+            }
+            _ => true,
+        }
+    }
+}
+
 /// How to tell whether a single record takes part in a finding.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Probe {

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Salt;
 use crate::{
-    profile::{FieldStats, text::TextStats},
+    profile::{
+        FieldStats,
+        text::{TextStats, spell_shape},
+    },
     sketch::{Histogram, SMALL_SET},
 };
 
@@ -104,7 +107,12 @@ impl Notes {
         let mut shapes: Vec<(u64, u64)> = self.text.shapes.iter().map(|(shape, tally)| (tally.count, shape)).collect();
         shapes.sort_unstable_by(|left, right| right.cmp(left));
         let leading: u64 = shapes.iter().take(6).map(|(count, _)| count).sum();
-        let is_code = total * 2 >= self.values && leading * 100 >= total * 95;
+        // Names and words have few shapes too, but people make them, and make odd ones.
+        let is_words =
+            shapes.first().is_none_or(|(_, shape)| spell_shape(*shape).bytes().all(|symbol| b"a ".contains(&symbol)));
+        let is_code = (!is_words || self.text.lengths.table.len() <= 3)
+            && total * 2 >= self.values
+            && leading * 100 >= total * 95;
         shapes.into_iter().take(if is_code { 16 } else { 0 }).map(|(_, shape)| shape).collect()
     }
 

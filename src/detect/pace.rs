@@ -36,6 +36,7 @@ pub struct Tick {
     pub min_points: u32,
     /// A lighter reading is carried over into the next.
     pub min_point_weight: f32,
+    pub is_segment: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -77,6 +78,7 @@ impl Pace {
             stands_alone: comes_in_batches && content.messages >= 300,
             is_comparison: false,
             min_point_weight: 8.0,
+            is_segment: false,
             min_points: self.learned_in.map_or(0, |blocks| blocks.saturating_sub(2).clamp(2, 12) as u32),
         };
         (self.blocks, self.elapsed, self.last_end) = (self.blocks + 1, self.elapsed + elapsed, Some(span.end));
@@ -97,7 +99,7 @@ impl Tick {
     pub fn within_segment(self, before: u64, after: u64) -> Self {
         let (before, after) =
             (Odometer { messages: before, ..self.before }, Odometer { messages: after, ..self.after });
-        Self { before, after, min_point_weight: self.min_point_weight * 4.0, ..self }
+        Self { before, after, min_point_weight: self.min_point_weight * 4.0, is_segment: true, ..self }
     }
 
     /// The old side of a diff is learned, and the new side judged.
@@ -113,6 +115,7 @@ impl Tick {
             is_comparison: true,
             min_points: 1,
             min_point_weight: 0.0,
+            is_segment: false,
         }
     }
 }

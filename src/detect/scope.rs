@@ -22,20 +22,27 @@ pub fn stats_of<'a>(fields: &'a Fields, id: &FieldId, parent: Option<&FieldId>) 
         return Some(Cow::Borrowed(stats));
     }
     let parent = fields.get(parent?).filter(|parent| parent.of_type(ValueType::Object).count > 0)?;
-    let is_keyed = !id.path.as_str().ends_with("[]") && !id.path.as_str().ends_with(".*") && id.path.as_str() != "*";
-    is_keyed.then(|| Cow::Owned(FieldStats::absent_from(parent)))
+    is_keyed(id).then(|| Cow::Owned(FieldStats::absent_from(parent)))
+}
+
+/// An element or a map's entry cannot be missing.
+fn is_keyed(id: &FieldId) -> bool {
+    let path = id.path.as_str();
+    !path.ends_with("[]") && !path.ends_with(".*") && path != "*"
 }
 
 impl Scope {
-    /// Judges and then learns one block. `room` is the number of new paths that may still be admitted.
+    /// Judges and then learns one block. An event type comes `within` the scope of the whole topic.
+    /// `room` is the number of new paths that may still be admitted.
     pub fn judge(
         &mut self,
         profile: &Profile,
-        segment: Option<&str>,
+        within: Option<(&str, &Scope)>,
         context: &Context<'_>,
         evidence: f64,
         room: &mut usize,
     ) -> Vec<Finding> {
+        let segment = within.map(|(name, _)| name);
         let Some(fields) = profile.scope(segment) else { return Vec::new() };
         let before = self.messages;
         self.messages += fields.get(&FieldId::value(Path::root())).map_or(0, |root| root.records);
@@ -46,9 +53,12 @@ impl Scope {
         let mut findings = additions::judge(self, &unknown, fields, segment, context);
         let mut skipped = Vec::new();
         for id in unknown {
-            let parent = id.parent();
-            let is_late =
-                parent.as_ref().and_then(|parent| self.fields.get(parent)).is_some_and(|parent| parent.objects() > 0);
+            let objects = id.parent().and_then(|parent| self.fields.get(&parent)).map_or(0, FieldBaseline::objects);
+            if objects > 0 && is_keyed(id) && within.is_some_and(|(_, whole)| whole.fields.contains_key(id)) {
+                self.fields.insert(id.clone(), FieldBaseline::hitherto_missing(id, objects));
+                continue;
+            }
+            let is_late = objects > 0;
             // Its first block may lie partly before it existed.
             skipped.extend(is_late.then_some(id));
             self.fields.insert(id.clone(), FieldBaseline::new(id, is_late && !context.tick.learning));

@@ -27,7 +27,7 @@ pub fn reconcile(
         return Some(Finding { segment: None, ..finding });
     }
     if matches!(finding.kind, Kind::FieldAdded | Kind::FieldRenamed) {
-        return reconcile_new_field(finding, profile);
+        return reconcile_new_field(finding, segments, profile);
     }
     let Source::Series { segment: found_in, statistic } = &finding.source else { return Some(finding) };
     let direction = if probe.rising { 1.0 } else { -1.0 };
@@ -39,7 +39,8 @@ pub fn reconcile(
     else {
         return Some(finding);
     };
-    if found_in.is_none() && excess <= 0.4 * weight * finding.overall_gap {
+    // Duplicates can lie across event types, with none inside any.
+    if found_in.is_none() && *statistic != Statistic::Repeats && excess <= 0.4 * weight * finding.overall_gap {
         return None;
     }
     let (others_weight, others_excess) = (weight - worst.weight, excess - worst.gap * worst.weight);
@@ -47,7 +48,8 @@ pub fn reconcile(
     let is_confined =
         would_have_shown && others_excess < 0.15 * worst.gap * others_weight && others_excess < 0.3 * excess;
     let is_only_holder = departures.len() == 1 && profile.segments.len() > 1;
-    finding.segment = (is_confined || is_only_holder).then(|| worst.segment.to_owned());
+    let is_where_found = found_in.as_ref().is_none_or(|name| name == worst.segment);
+    finding.segment = (is_where_found && (is_confined || is_only_holder)).then(|| worst.segment.to_owned());
     // The figures are those of the scope that found it.
     if let Some(name) = found_in.as_ref().filter(|name| finding.segment.as_ref() != Some(name)) {
         finding.summary = format!("{}, measured in {name:?} events", finding.summary);
@@ -73,14 +75,25 @@ fn departures<'a>(
     profile.segments.iter().filter_map(departure).collect()
 }
 
-fn reconcile_new_field(mut finding: Finding, profile: &Profile) -> Option<Finding> {
+fn reconcile_new_field(mut finding: Finding, segments: &BTreeMap<String, Scope>, profile: &Profile) -> Option<Finding> {
     let new = &finding.probe.as_ref()?.field;
-    let holders: Vec<_> = profile.segments.iter().filter_map(|(name, fields)| Some((name, fields.get(new)?))).collect();
-    let [(name, stats)] = holders[..] else { return Some(Finding { segment: None, ..finding }) };
+    let seen_before = |name: &String| {
+        let here =
+            profile.segments.get(name).and_then(|fields| fields.get(new)).map_or(0, |stats| stats.present().count);
+        segments.get(name).and_then(|scope| scope.fields.get(new)).is_some_and(|field| field.present > here)
+    };
+    let holders = profile.segments.iter().filter_map(|(name, fields)| Some((name, fields.get(new)?)));
+    let newly: Vec<_> = holders.filter(|(name, _)| !seen_before(name)).collect();
+    let is_familiar = segments.keys().any(seen_before);
+    let [(name, stats)] = newly[..] else {
+        // A familiar field that spreads to several event types is a shift in its presence.
+        return (!is_familiar || finding.kind == Kind::FieldRenamed).then_some(Finding { segment: None, ..finding });
+    };
     // In one event type alone it is that type's own business, and routine while the type is barely known.
     finding.segment.as_ref()?;
-    let elsewhere = profile.fields.get(new)?.slots() - stats.slots();
+    let elsewhere = profile.fields.get(new)?.slots().saturating_sub(stats.slots());
     let would_have_shown = elsewhere as f64 * stats.present().count as f64 / stats.slots() as f64 >= 6.0;
-    finding.segment = (would_have_shown || (elsewhere == 0 && profile.segments.len() > 1)).then(|| name.clone());
+    finding.segment =
+        (is_familiar || would_have_shown || (elsewhere == 0 && profile.segments.len() > 1)).then(|| name.clone());
     Some(finding)
 }

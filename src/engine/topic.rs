@@ -263,7 +263,7 @@ impl TopicEngine {
             self.events.extend(state.book.review(&state.baseline, &setting));
             self.events.extend(state.book.file(findings, &evidence, &setting));
         }
-        if state.baseline.layout.segment_by.is_none() && (tick.learning || tick.block.is_power_of_two()) {
+        if state.baseline.layout.segment_by.is_none() && (tick.block + 1).is_power_of_two() {
             state.baseline.segment_by(find_discriminator(&block.sample, &self.rules));
         }
         state.resume_from.extend(self.windows.offsets());

@@ -180,7 +180,7 @@ impl Book {
             // One opened on a window that was still filling gets time for the baseline to see it too.
             setting.block >= incident.opened_in + 3
                 && !matches!(incident.members[0].source, Source::Addition | Source::Silence)
-                && !incident.members.iter().any(|member| baseline.still_holds(member.field.as_ref(), &member.source))
+                && !incident.holds(baseline)
         })
     }
 
@@ -203,12 +203,22 @@ fn lead_of(group: &[(Finding, Member)]) -> usize {
     let severity_of = |finding: &Finding| {
         group.iter().filter(|(other, _)| other.field == finding.field).map(|(other, _)| other.severity).max()
     };
+    // What shows only within an event type says less than what shows in the same field's totals.
+    let is_side_effect = |finding: &Finding| {
+        let in_totals = |(other, _): &(Finding, Member)| {
+            other.field == finding.field && other.source.segment().is_none() && other.severity >= finding.severity
+        };
+        finding.source.segment().is_some()
+            && kinship::aspect(finding.kind) == Aspect::Content
+            && group.iter().any(in_totals)
+    };
     let standing = |index: &usize| {
         let finding = &group[*index].0;
         let depth = finding.field.as_ref().map_or(0, |id| id.path.steps().len());
         (
             std::cmp::Reverse(severity_of(finding)),
             finding.severity == Severity::Log,
+            is_side_effect(finding),
             finding.rank,
             depth,
             std::cmp::Reverse(finding.severity),
@@ -239,6 +249,18 @@ fn sentence(finding: &Finding, segment: Option<&str>, cause: Option<&Cause>) -> 
 }
 
 impl Incident {
+    /// The totals speak for all event types, since a rare one can take very long to show that it has recovered.
+    fn holds(&self, baseline: &Baseline) -> bool {
+        let has_total = |member: &Member| {
+            let is_total = |other: &Member| matches!(other.source, Source::Series { segment: None, .. });
+            self.members
+                .iter()
+                .any(|other| is_total(other) && other.field == member.field && other.source.is_like(&member.source))
+        };
+        let mut telling = self.members.iter().filter(|member| member.source.segment().is_none() || !has_total(member));
+        telling.any(|member| baseline.still_holds(member.field.as_ref(), &member.source))
+    }
+
     fn covers(&self, finding: &Finding, member: &Member, evidence: &Evidence<'_>) -> bool {
         let began_together = finding.since <= self.opened_in + 1 && finding.since + 6 >= self.since;
         let lead = &self.members[0];
@@ -246,12 +268,24 @@ impl Incident {
         if self.latest.severity == Severity::Log && finding.severity > Severity::Log {
             return is_same(lead);
         }
-        let is_rollout = lead.kind == Kind::FieldRenamed
-            && lead.field == member.field
-            && kinship::aspect(member.kind) == Aspect::Presence;
+        // A new type is never the after-effect of a shift in values.
+        if finding.kind == Kind::TypeChanged && kinship::is_distribution(lead.kind) && !self.members.iter().any(is_same)
+        {
+            return false;
+        }
+        let is_rollout = lead.field == member.field
+            && match lead.kind {
+                Kind::FieldRenamed => kinship::aspect(member.kind) == Aspect::Presence,
+                Kind::FieldAdded => {
+                    member.kind == Kind::PresenceShifted && member.probe.as_ref().is_some_and(|probe| !probe.rising)
+                }
+                _ => false,
+            };
         // A second judgement of an open window finds the same new value again.
         let is_repeat = |known: &Member| {
-            is_same(known) && (!finding.again || (known.source == Source::Addition && known.probe == member.probe))
+            is_same(known)
+                && known.source.is_like(&member.source)
+                && (!finding.again || (known.source == Source::Addition && known.probe == member.probe))
         };
         let near = self
             .members

@@ -57,11 +57,17 @@ pub fn aspect(kind: Kind) -> Aspect {
 }
 
 /// Kinds that a change in who sends the records can bring about.
-fn is_distribution(kind: Kind) -> bool {
+pub fn is_distribution(kind: Kind) -> bool {
     use Kind::*;
     matches!(
         kind,
-        ValueMixShifted | ValueRemoved | CardinalityShifted | NumericShifted | LengthShifted | ArrayLengthShifted
+        ValueMixShifted
+            | ValueRemoved
+            | CardinalityShifted
+            | NumericShifted
+            | UnitChanged
+            | LengthShifted
+            | ArrayLengthShifted
     )
 }
 
@@ -73,6 +79,10 @@ pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> b
         return true;
     }
     let (Some(ours), Some(theirs)) = (&one.probe, &other.probe) else { return false };
+    if ours.field == theirs.field && aspect(one.kind) == Aspect::Presence && aspect(other.kind) == Aspect::Presence {
+        // The new name of a renamed field.
+        return true;
+    }
     let (our_scores, their_scores) = (evidence.scores(ours), evidence.scores(theirs));
     let pairs: Vec<(f64, f64)> =
         our_scores.iter().zip(their_scores.iter()).filter_map(|(ours, theirs)| ours.zip(*theirs)).collect();

@@ -105,5 +105,5 @@ fn score(candidate: &Path, outlines: &[Outline], optional: &[&Path]) -> Option<(
         shares().fold(0.0, f64::max) - shares().fold(1.0, f64::min) > 0.6
     };
     let swayed = optional.iter().filter(|path| !settles(path)).filter(sways).count();
-    (predicted > swayed || std::env::var("NET").is_ok() && predicted > 0).then_some((predicted, values))
+    (predicted > swayed).then_some((predicted, values))
 }

@@ -11,6 +11,8 @@ use crate::{
 
 /// A record is perfect only after this many observations.
 const PERFECT_RECORD: f32 = 100.0;
+/// No rate or level is judged on fewer observations.
+const MIN_RUN_WEIGHT: f32 = 30.0;
 /// Sightings that must be overdue before something counts as gone.
 const OVERDUE_SIGHTINGS: f64 = 15.0;
 
@@ -44,7 +46,8 @@ impl Series {
         let is_leap = criteria.first_leap
             && leap >= LEAP.ln()
             && latest.weight >= 8.0
-            && latest.surprise(from, false) >= evidence;
+            && latest.surprise(from, false) >= evidence
+            && (criteria.climbs || self.stands_out(latest, from, 0, 3.0, criteria, evidence));
         (is_exception || is_leap).then(|| Shift::new(from, latest))
     }
 
@@ -66,8 +69,8 @@ impl Series {
             let lasts = tick.stands_alone || (absence.points >= 3 && absence.now * 4.0 <= centre.weight);
             lasts && overdue >= OVERDUE_SIGHTINGS && absence.now > 4.0 * absence.longest
         };
-        let to = Figure::from([bound as f32, absence.now, 0.0, bound as f32]);
-        is_gone.then(|| Shift { vanished: true, again: self.alarm.is_some(), ..Shift::new(centre, to) })
+        let to = Figure::rate(bound as f32, absence.now);
+        is_gone.then(|| Shift { vanished: true, ..Shift::new(centre, to) })
     }
 
     /// A run that is far from the centre, stands out from noise, and is beyond what has lasted before.
@@ -77,20 +80,23 @@ impl Series {
             return self.jump(criteria.size, criteria, tick, evidence);
         }
         let mut logged = None;
+        let caution = if tick.is_segment { knob("SEG", 2.0) } else { 1.0 };
         for length in [0, 1] {
             let Some(points) = self.run(length, tick) else { continue };
             let run = mean(points);
             let (rising, gap) = (run.value > centre.value, (run.get() - centre.get()).abs());
             let size = self.size(criteria, rising);
             if gap < size * 0.35
+                || run.weight < MIN_RUN_WEIGHT
                 || run.surprise(centre, criteria.is_rate) < evidence
                 || !persists(points, centre, criteria)
             {
                 continue;
             }
             let is_unprecedented = gap >= self.habit.reach(length, rising) * knob("REACH", 1.3)
-                && self.stands_out(run, centre, length, 1.0, criteria, evidence);
-            let outlasts = self.displacement.now >= self.displacement.longest * 3.0 + knob("OUTLAST", 24.0) as f32;
+                && self.stands_out(run, centre, length, caution * caution, criteria, evidence);
+            let outlasts = !tick.is_segment
+                && self.displacement.now >= self.displacement.longest * 3.0 + knob("OUTLAST", 24.0) as f32;
             // A move that only just counts has to last longer.
             let is_large = length == 1 || tick.stands_alone || size < criteria.size || gap >= size * knob("SHORT", 1.6);
             if gap >= size && is_large && (is_unprecedented || outlasts) {
@@ -117,7 +123,7 @@ impl Series {
         let gap = run.steadied(criteria.is_rate) - usual.steadied(criteria.is_rate);
         // A short history underestimates the variation.
         let caution = 1.0 + knob("CAUTION", 20.0) / f64::from(self.habit.points.max(1));
-        let natural = variances * caution * self.habit.spreads[length].natural_variance() / (gap * gap);
+        let natural = variances * caution * self.habit.spread(length).natural_variance() / (gap * gap);
         let sampling = run.surprise(usual, criteria.is_rate).powi(-2);
         (natural + sampling).powf(-0.5) >= evidence * knob("NAT", 0.8)
     }
@@ -145,13 +151,23 @@ impl Series {
             && (earlier.len() >= 2 || tick.stands_alone)
             && run.surprise(before, criteria.is_rate) >= evidence
             && persists(points, before, criteria)
-            && (criteria.climbs || self.stands_out(run, before, 0, 2.0, criteria, evidence));
+            && (criteria.climbs
+                || self.stands_out(
+                    run,
+                    before,
+                    0,
+                    if tick.is_segment { 2.0 * knob("SEG", 2.0).powi(2) } else { 2.0 },
+                    criteria,
+                    evidence,
+                ));
         is_jump.then(|| Shift::new(before, settled(points, before)))
     }
 }
 
 fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
+    static K: std::sync::LazyLock<Vec<(String, f64)>> =
+        std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect());
+    K.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
 }
 
 /// Whether the move shows throughout the run, so that it is no single burst.

@@ -42,14 +42,15 @@ pub struct Habit {
     pub centre: Figure,
     pub points: u32,
     /// For short runs, then long ones.
-    pub spreads: [Spread; 2],
+    spreads: [Spread; 2],
 }
 
 impl Habit {
-    /// The habit of a rate that has been zero in `points` blocks.
-    pub fn of_zeros(weight: f32, points: u32) -> Self {
-        let spread = Spread { runs: points as f32, ..Spread::default() };
-        Self { centre: Figure::zero(weight), points, spreads: [spread; 2] }
+    /// The habit of a rate that has not moved in `points` blocks.
+    pub fn constant(centre: Figure, points: u32) -> Self {
+        let (mean, low, high) = (centre.steadied(true) as f32, centre.value, centre.value);
+        let spread = Spread { runs: points as f32, mean, low, high, ..Spread::default() };
+        Self { centre, points, spreads: [spread; 2] }
     }
 
     pub fn learn(&mut self, point: Figure, runs: [Option<Figure>; 2], is_rate: bool) {
@@ -61,9 +62,14 @@ impl Habit {
         }
     }
 
+    /// Short runs stand in for long ones until there have been enough of those.
+    pub fn spread(&self, length: usize) -> &Spread {
+        &self.spreads[if self.spreads[length].runs * 2.0 < self.spreads[0].runs { 0 } else { length }]
+    }
+
     /// How far from the centre a run of this length has gone on one side.
     pub fn reach(&self, length: usize, rising: bool) -> f64 {
-        let spread = &self.spreads[length];
+        let spread = self.spread(length);
         let reach = if rising { spread.high - self.centre.value } else { self.centre.value - spread.low };
         if spread.runs == 0.0 { 0.0 } else { f64::from(reach).max(0.0) }
     }

@@ -101,9 +101,9 @@ pub struct Series {
 }
 
 impl Series {
-    /// A rate that has been zero in `points` blocks of `weight` observations in all.
-    pub fn after_zeros(weight: f32, points: u32) -> Self {
-        Self { habit: Habit::of_zeros(weight, points), ..Self::default() }
+    /// A rate that has kept to `usual` in `points` blocks.
+    pub fn after(usual: Figure, points: u32) -> Self {
+        Self { habit: Habit::constant(usual, points), ..Self::default() }
     }
 
     pub fn usual(&self) -> Option<Figure> {
@@ -151,14 +151,15 @@ impl Series {
     fn run(&self, length: usize, tick: &Tick) -> Option<&[Point]> {
         let (points, messages) = RUNS[length];
         let points = if tick.stands_alone { 1 + length } else { points };
-        let latest = self.recent.len().checked_sub(points)?;
-        let weight = |index: usize| self.recent[index..].iter().map(|point| point.figure.weight).sum::<f32>();
-        let long_enough = |index: &usize| {
-            let spanned = tick.after.messages.saturating_sub(self.recent[*index].start.messages);
-            tick.is_comparison || (spanned >= messages && weight(*index) >= messages as f32 * MIN_COVERAGE)
+        let mut weight = 0.0;
+        let long_enough = |(count, point): (usize, &Point)| {
+            weight += point.figure.weight;
+            let spanned = tick.after.messages.saturating_sub(point.start.messages);
+            let holds_enough = tick.is_comparison || (spanned >= messages && weight >= messages as f32 * MIN_COVERAGE);
+            (count >= points && (holds_enough || count >= MAX_POINTS)).then_some(count)
         };
-        let start = (0..=latest).rev().find(long_enough).or((self.recent.len() >= MAX_POINTS).then_some(0))?;
-        Some(&self.recent[start..])
+        let count = (1..).zip(self.recent.iter().rev()).find_map(long_enough)?;
+        Some(&self.recent[self.recent.len() - count..])
     }
 
     /// The move that earns a ticket in this direction.

@@ -30,8 +30,8 @@ impl From<Figure> for [f32; 4] {
 }
 
 impl Figure {
-    pub fn zero(weight: f32) -> Self {
-        Self { weight, ..Self::default() }
+    pub fn rate(value: f32, weight: f32) -> Self {
+        Self { value, weight, variance: 0.0, shown: value }
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -65,7 +65,9 @@ impl Figure {
     /// How many standard errors of sampling separate this from `usual`.
     pub fn surprise(self, usual: Self, is_rate: bool) -> f64 {
         if !is_rate {
-            return (self.get() - usual.get()).abs() / (self.noise(false) + usual.noise(false) + 1e-9).sqrt();
+            // A small sample often has too little spread by chance.
+            let noise = self.noise(false).max(Self { weight: self.weight, ..usual }.noise(false));
+            return (self.get() - usual.get()).abs() / (noise + usual.noise(false) + 1e-9).sqrt();
         }
         // The likelihood ratio stays honest near 0 and 1, where the normal approximation does not.
         let pooled = self.plus(usual).get().clamp(1e-9, 1.0 - 1e-9);
@@ -89,7 +91,7 @@ impl Reading {
     pub fn rate(hits: Tally, others: Tally, records: u64) -> Option<Self> {
         let total = hits.count.saturating_add(others.count);
         let value = (hits.count as f64 / total as f64) as f32;
-        let figure = Figure { value, weight: total.min(records) as f32, variance: 0.0, shown: value };
+        let figure = Figure::rate(value, total.min(records) as f32);
         (figure.weight > 0.0).then_some(Self { figure, first_high: hits.first(), first_low: others.first() })
     }
 
@@ -128,5 +130,11 @@ impl From<Point> for (Figure, u64, u64) {
 }
 
 pub fn mean(points: &[Point]) -> Figure {
-    points.iter().fold(Figure::default(), |sum, point| sum.plus(point.figure))
+    let mut sums = [0.0f64; 4];
+    for Point { figure, .. } in points {
+        let terms = [figure.value, 1.0, figure.variance, figure.shown];
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += f64::from(term) * f64::from(figure.weight));
+    }
+    let [value, _, variance, shown] = sums.map(|sum| (sum / sums[1].max(1e-9)) as f32);
+    Figure { value, weight: sums[1] as f32, variance, shown }
 }
