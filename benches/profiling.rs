@@ -1,4 +1,4 @@
-//! Compares the whole engine with `serde_json::from_slice::<Value>` alone, on one core and the same messages.
+//! Compares profiling with `serde_json::from_slice::<Value>` alone, on one core and the same messages.
 //!
 //! `cargo bench --features bench -- [FILE...]` reads JSON Lines, plain or gzipped. With no file it makes up orders.
 
@@ -9,8 +9,12 @@ use std::{
 };
 
 const ROUNDS: usize = 3;
-/// A topic fast enough for speed to matter has at least this many messages in a window.
-const MESSAGES_PER_WINDOW: usize = 10_000;
+/// A five-minute window of a topic that gets 500 messages a second. A shorter file is repeated to fill it.
+const MESSAGES: usize = 150_000;
+
+// The one that the service uses, for both sides alike.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn orders() -> String {
     let mut random = fastrand::Rng::with_seed(1);
@@ -21,7 +25,7 @@ fn orders() -> String {
         let status = ["paid", "shipped", "refunded"][random.usize(..3)];
         serde_json::json!({"order": {"id": id, "status": status}, "price_cents": random.u32(100..90_000), "line_items": items}).to_string() + "\n"
     };
-    (0..100_000).map(order).collect()
+    (0..MESSAGES as u32).map(order).collect()
 }
 
 fn read(path: &str) -> std::io::Result<String> {
@@ -41,18 +45,17 @@ fn timed(work: impl FnOnce()) -> Duration {
 }
 
 fn compare(name: &str, text: &str) {
-    let lines: Vec<&[u8]> = text.lines().map(str::as_bytes).collect();
+    let lines: Vec<&[u8]> = text.lines().map(str::as_bytes).cycle().take(MESSAGES).collect();
+    let bytes: usize = lines.iter().map(|line| line.len()).sum();
     let (mut parsing, mut profiling) = (Duration::MAX, Duration::MAX);
     for _ in 0..ROUNDS {
         parsing = parsing.min(timed(|| {
             lines.iter().for_each(|line| drop(black_box(serde_json::from_slice::<serde_json::Value>(line))))
         }));
-        profiling = profiling.min(timed(|| {
-            assert_eq!(topicdrift::watch_for_benchmark(&lines, MESSAGES_PER_WINDOW), lines.len() as u64)
-        }));
+        profiling = profiling.min(timed(|| assert_eq!(topicdrift::profile_for_benchmark(&lines), lines.len() as u64)));
     }
     let (speed, ratio) =
-        (text.len() as f64 / 1e6 / profiling.as_secs_f64(), parsing.as_secs_f64() / profiling.as_secs_f64());
+        (bytes as f64 / 1e6 / profiling.as_secs_f64(), parsing.as_secs_f64() / profiling.as_secs_f64());
     println!("{name:<28} {speed:>5.0} MB/s  {ratio:.2} times the speed of serde_json");
 }
 

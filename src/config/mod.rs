@@ -9,7 +9,7 @@ mod tests;
 use std::{io::Read, path::Path, time::Duration};
 
 pub use file::{ConfigFile, Scalar, parse_duration};
-pub use rules::{Assertion, FieldRules, Limits, TopicRules};
+pub use rules::{Assertion, FieldRules, TopicRules};
 
 use crate::error::{Error, Result};
 use file::Entry;

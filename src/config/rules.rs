@@ -35,8 +35,6 @@ pub struct FieldRules {
     pub arithmetic: bool,
     pub page: bool,
     pub ignore: bool,
-    /// `None` leaves it to the automatic recognition.
-    pub sensitive: Option<bool>,
     pub limits: Limits,
     /// Those who marked the field `arithmetic` or `page`.
     pub owners: Vec<String>,
@@ -87,7 +85,7 @@ impl TopicRules {
     }
 
     pub fn field(&self, segment: Option<&str>, field: &FieldId) -> FieldRules {
-        let mut rules = FieldRules { sensitive: self.sensitivity(field), ..FieldRules::default() };
+        let mut rules = FieldRules::default();
         for entry in self.entries_for(segment).filter(|entry| entry.part.is_none_or(|part| part == field.part)) {
             rules.limits.apply(&entry.thresholds);
         }

@@ -7,8 +7,8 @@ mod silence;
 mod survey;
 mod topic;
 
-pub use survey::{Comparison, Survey, Surveyed, diff};
-pub use topic::{Learning, Progress, TopicEngine, TopicState};
+pub use survey::{Survey, Surveyed, diff};
+pub use topic::{TopicEngine, TopicState};
 
 pub use crate::detect::{LEARNING_MESSAGES, LEARNING_WINDOWS};
 

@@ -13,6 +13,7 @@ use crate::{
 pub struct Member {
     pub kind: Kind,
     pub field: Option<FieldId>,
+    pub segment: Option<String>,
     pub source: Source,
     pub probe: Option<Probe>,
     pub first_seen: Option<Position>,
@@ -20,10 +21,11 @@ pub struct Member {
 
 impl From<&Finding> for Member {
     fn from(finding: &Finding) -> Self {
-        let Finding { kind, field, source, probe, first_seen, .. } = finding;
+        let Finding { kind, field, segment, source, probe, first_seen, .. } = finding;
         Self {
             kind: *kind,
             field: field.clone(),
+            segment: segment.clone(),
             source: source.clone(),
             probe: probe.clone(),
             first_seen: *first_seen,
@@ -75,7 +77,16 @@ pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> b
     if one.field == other.field {
         return aspect(one.kind) == aspect(other.kind);
     }
-    if explains(one, other) || explains(other, one) {
+    // When several distributions of one event type move at once, its producer or its population has changed.
+    let home = |member: &'_ Member| {
+        member
+            .source
+            .segment()
+            .or(member.segment.as_deref())
+            .filter(|_| is_distribution(member.kind) && member.kind != Kind::UnitChanged)
+            .map(str::to_owned)
+    };
+    if explains(one, other) || explains(other, one) || (home(one).is_some() && home(one) == home(other)) {
         return true;
     }
     let (Some(ours), Some(theirs)) = (&one.probe, &other.probe) else { return false };

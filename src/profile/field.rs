@@ -3,7 +3,12 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{NumberStats, privacy, text::TextStats};
+use super::{
+    NumberStats,
+    memo::Memo,
+    privacy,
+    text::{self, TextStats},
+};
 use crate::{
     decode::{Number, Token, Value},
     model::{Position, Timestamp},
@@ -64,6 +69,37 @@ pub struct FieldStats {
     pub sensitive: bool,
 }
 
+/// A value that is neither null, empty nor a container.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Scalar<Text> {
+    Boolean(bool),
+    Number(Number),
+    Text(Text),
+    Bytes,
+}
+
+impl<Text> Scalar<Text> {
+    pub fn map_text<'a, Other>(&'a self, convert: impl FnOnce(&'a Text) -> Other) -> Scalar<Other> {
+        match self {
+            Self::Boolean(truth) => Scalar::Boolean(*truth),
+            Self::Number(number) => Scalar::Number(*number),
+            Self::Text(text) => Scalar::Text(convert(text)),
+            Self::Bytes => Scalar::Bytes,
+        }
+    }
+}
+
+impl Scalar<&str> {
+    fn label(self) -> Option<Box<str>> {
+        match self {
+            Self::Boolean(truth) => Some(truth.to_string().into()),
+            Self::Number(number) => Some(number.to_string().into()),
+            Self::Text(text) => (text.len() <= MAX_LABEL_BYTES).then(|| text.into()),
+            Self::Bytes => None,
+        }
+    }
+}
+
 pub fn hash_of_text(text: &str) -> u64 {
     xxh3_64_with_seed(text.as_bytes(), 0)
 }
@@ -104,51 +140,57 @@ impl FieldStats {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, value: Value<'_>, values: &mut ValueSketch, lot: u64, at: Position) {
-        self.last_present = self.last_present.max(Some(at));
-        let (value_type, hash) = match value.token() {
+    pub(super) fn add(&mut self, value: Value<'_>, values: &mut ValueSketch, memo: &mut Memo, lot: u64, at: Position) {
+        if self.last_present.is_none_or(|last| at.timestamp >= last.timestamp && at > last) {
+            self.last_present = Some(at);
+        }
+        let (value_type, scalar, hash, time) = match value.token() {
             Token::Null => return self.nulls.add(at),
-            Token::Boolean(truth) => (ValueType::Boolean, Some(hash_of_boolean(truth))),
-            Token::Number(number) => (ValueType::Number, Some(self.add_number(number, at))),
-            Token::Text(text) => (ValueType::String, self.add_text(value.text(text), at)),
-            Token::Bytes(hash) => (ValueType::Bytes, Some(hash)),
-            Token::Object(_) => (ValueType::Object, None),
+            Token::Object(_) => return self.types[ValueType::Object as usize].add(at),
             Token::Array(length) => {
                 if length == 0 {
                     self.empty.add(at)
                 } else {
-                    self.arrays.add(length, at)
+                    self.arrays.add(length, Tally::one(at))
                 }
-                (ValueType::Array, None)
+                return self.types[ValueType::Array as usize].add(at);
             }
+            Token::Boolean(truth) => (ValueType::Boolean, Scalar::Boolean(truth), hash_of_boolean(truth), None),
+            Token::Bytes(hash) => (ValueType::Bytes, Scalar::Bytes, hash, None),
+            Token::Number(number) => {
+                (ValueType::Number, Scalar::Number(number), hash_of_number(number), epoch_time(number, at))
+            }
+            Token::Text(stored) => match value.text(stored) {
+                "" => {
+                    self.empty.add(at);
+                    return self.types[ValueType::String as usize].add(at);
+                }
+                text => (ValueType::String, Scalar::Text(text), hash_of_text(text), text::time(text)),
+            },
         };
         self.types[value_type as usize].add(at);
-        if let Some(hash) = hash {
-            values
-                .add(hash, lot, at, || value.spelled().filter(|label| label.len() <= MAX_LABEL_BYTES).map(Into::into));
+        values.draw(lot, hash);
+        if let Some(time) = time {
+            self.lags.add(lag(time, at), Tally::one(at));
+        }
+        if time.is_some() || !memo.count(hash, scalar, at) {
+            self.examine(scalar, hash, time.is_some(), Tally::one(at), values);
         }
     }
 
-    fn add_number(&mut self, number: Number, at: Position) -> u64 {
-        self.numbers.add(number, at);
-        if number.as_float() > 1e8 {
-            let lag = lag(Timestamp::from_epoch(number.as_float()), at);
-            if lag.abs() < MAX_LAG_SECONDS {
-                self.lags.add(lag, at);
-            }
+    #[inline]
+    fn examine(&mut self, scalar: Scalar<&str>, hash: u64, is_time: bool, times: Tally, values: &mut ValueSketch) {
+        match scalar {
+            Scalar::Number(number) => self.numbers.add(number, times),
+            Scalar::Text(text) => self.text.add(text, is_time, times),
+            Scalar::Boolean(_) | Scalar::Bytes => {}
         }
-        hash_of_number(number)
+        values.add(hash, times, || scalar.label());
     }
 
-    fn add_text(&mut self, text: &str, at: Position) -> Option<u64> {
-        if text.is_empty() {
-            self.empty.add(at);
-            return None;
-        }
-        if let Some(time) = self.text.add(text, at) {
-            self.lags.add(lag(time, at), at);
-        }
-        Some(hash_of_text(text))
+    /// Examines the values that a memo has only counted.
+    pub(super) fn settle(&mut self, memo: &Memo, values: &mut ValueSketch) {
+        memo.iter().for_each(|(hash, times, scalar)| self.examine(scalar, hash, false, times, values));
     }
 
     /// Merges all but `values`, which is filled in last from its sketch.
@@ -176,6 +218,13 @@ impl FieldStats {
             self.numbers.histogram.coarsen();
         }
     }
+}
+
+/// A number is taken for a time only if it lies near its record's.
+#[inline]
+fn epoch_time(number: Number, at: Position) -> Option<Timestamp> {
+    let time = Some(number.as_float()).filter(|count| *count > 1e8).map(Timestamp::from_epoch);
+    time.filter(|time| lag(*time, at).abs() < MAX_LAG_SECONDS)
 }
 
 fn lag(time: Timestamp, at: Position) -> f64 {

@@ -2,6 +2,7 @@
 
 mod field;
 mod layout;
+mod memo;
 pub mod naming;
 mod number;
 pub mod privacy;
@@ -16,7 +17,7 @@ use std::collections::BTreeMap;
 
 pub use field::{FieldStats, ValueType, hash_of_boolean, hash_of_number, hash_of_text};
 pub use layout::Layout;
-pub use number::{NumberClass, NumberStats};
+pub use number::NumberStats;
 pub use profiler::{Outcome, Profiler};
 pub use report::{FieldReport, ProfileReport};
 pub use sample::{Sample, Specimen};
@@ -65,9 +66,7 @@ impl Profile {
     }
 
     pub fn undecodable_tally(&self) -> Tally {
-        let mut tally = Tally::default();
-        tally.add(self.first_undecodable.unwrap_or_default());
-        tally.with_count(self.undecodable)
+        Tally::one(self.first_undecodable.unwrap_or_default()).with_count(self.undecodable)
     }
 
     /// The records that have fields.

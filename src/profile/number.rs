@@ -4,16 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     decode::Number,
-    model::Position,
-    sketch::{Histogram, Table},
+    sketch::{Histogram, Table, Tally},
 };
-
-/// A number's decimal places. Seven stands for anything past six.
-pub type NumberClass = u8;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct NumberStats {
-    pub decimals: Table<NumberClass>,
+    /// By decimal places. Seven stands for anything past six.
+    pub decimals: Table<u8>,
     pub histogram: Histogram,
     /// The exact least and greatest.
     #[serde(skip)]
@@ -26,9 +23,9 @@ impl NumberStats {
     }
 
     #[inline]
-    pub fn add(&mut self, number: Number, at: Position) {
-        self.decimals.entry(decimals(number)).add(at);
-        self.histogram.add(number.as_float(), at);
+    pub fn add(&mut self, number: Number, times: Tally) {
+        self.decimals.entry(decimals(number)).merge(times);
+        self.histogram.add(number.as_float(), times);
         self.widen(number, number);
     }
 
@@ -52,7 +49,7 @@ impl NumberStats {
     }
 }
 
-fn decimals(number: Number) -> NumberClass {
+fn decimals(number: Number) -> u8 {
     let Number::Real(real) = number else { return 0 };
     let size = real.abs();
     let fits = |scale: &f64| size >= 1e18 || (size * scale + 0.5) as i64 as f64 / scale == size;

@@ -197,6 +197,17 @@ impl From<&FieldStats> for FieldReport {
             stats.values.common.iter().map(|value| Some((value.label.as_deref()?, value.tally))).collect();
         let labelled = labelled.filter(|values| !values.is_empty() && stats.values.is_set());
         let range = stats.numbers.range;
+        // An estimate has no more decimals than the values, but for the half between two of them.
+        let scale = stats
+            .numbers
+            .decimals
+            .iter()
+            .next_back()
+            .map(|(places, _)| 10f64.powi(places.into()))
+            .filter(|scale| *scale <= 1e6);
+        let tidy = |median: f64| {
+            scale.filter(|_| median.abs() < 1e9).map_or(median, |scale| (median * scale * 2.0).round() / (scale * 2.0))
+        };
         // The histogram holds floats, so its median could stray outside an exact range.
         let within = |median: f64, (min, max): (Number, Number)| match Number::from_float(median) {
             middle if middle.compare(min).is_lt() => min,
@@ -214,7 +225,7 @@ impl From<&FieldStats> for FieldReport {
             values: labelled.map(|values| shares([values, vec![("", empty_texts.into())]].concat())),
             numeric: stats.numbers.histogram.quantile(0.5).map(|median| NumericReport {
                 min: range.and_then(|(min, _)| json_number(min)),
-                median: range.and_then(|range| json_number(within(median, range))),
+                median: range.and_then(|range| json_number(within(tidy(median), range))),
                 max: range.and_then(|(_, max)| json_number(max)),
             }),
             text: (texts > 0).then(|| TextReport {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Position, Timestamp},
-    sketch::{Lengths, Table},
+    model::Timestamp,
+    sketch::{Lengths, Table, Tally},
 };
 
 pub const NUMERIC: u8 = 1;
@@ -35,9 +35,8 @@ impl TextStats {
         self.traits.is_empty()
     }
 
-    /// Returns the time that `text` spells, if it spells one.
     #[inline]
-    pub fn add(&mut self, text: &str, at: Position) -> Option<Timestamp> {
+    pub fn add(&mut self, text: &str, is_date: bool, times: Tally) {
         let bytes = text.as_bytes();
         let head = &bytes[..bytes.len().min(INSPECTED_BYTES)];
         let mut traits = case(head);
@@ -46,22 +45,19 @@ impl TextStats {
             length = text.chars().count();
             traits |= if is_garbled(text) { GARBLED } else { 0 };
         }
-        let is_dated = bytes.len() >= 10 && bytes[4] == b'-' && bytes[7] == b'-';
-        let time = if is_dated { Timestamp::parse(text) } else { None };
         traits |= match () {
-            () if time.is_some() => DATE,
+            () if is_date => DATE,
             () if is_uuid(text) => UUID,
             () if is_numeric(text) => NUMERIC,
             () if text.starts_with(' ') || text.ends_with(' ') => PADDED,
             () => 0,
         };
-        self.traits.entry(traits).add(at);
-        self.lengths.add(length as u32, at);
+        self.traits.entry(traits).merge(times);
+        self.lengths.add(length as u32, times);
         if !self.is_prose {
-            self.shapes.entry(shape(head)).add(at);
+            self.shapes.entry(shape(head)).merge(times);
             self.bound_shapes();
         }
-        time
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -77,6 +73,13 @@ impl TextStats {
             (self.is_prose, self.shapes) = (true, Table::default());
         }
     }
+}
+
+/// The time that `text` spells, if it spells one.
+#[inline]
+pub fn time(text: &str) -> Option<Timestamp> {
+    let bytes = text.as_bytes();
+    if bytes.len() >= 10 && bytes[4] == b'-' && bytes[7] == b'-' { Timestamp::parse(text) } else { None }
 }
 
 #[inline]

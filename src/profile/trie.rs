@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{FieldStats, Fields, ValueType, layout};
+use super::{FieldStats, Fields, ValueType, layout, memo::Memo};
 use crate::{
     decode::{Token, Value},
     model::{FieldId, Position, Step},
@@ -31,6 +31,7 @@ pub struct Visit {
 pub struct Node {
     stats: FieldStats,
     values: ValueSketch,
+    memo: Memo,
     /// In order of first sight, which is the order that the next record most likely has.
     keys: Vec<(Box<str>, Node)>,
     index: FxHashMap<Box<str>, usize>,
@@ -47,23 +48,22 @@ impl Node {
             self.last_record = visit.record;
             self.stats.records += 1;
         }
-        let earlier_objects = self.stats.of_type(ValueType::Object);
         let lot = (visit.lot ^ u64::from(value.place())).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        self.stats.add(value, &mut self.values, lot, visit.at);
-        match value.token() {
-            Token::Object(_) => self.add_object(value, earlier_objects, visit),
-            Token::Array(1..) => {
-                let elements = self.elements.get_or_insert_with(|| {
-                    visit.paths += 1;
-                    Box::default()
-                });
-                value.children().for_each(|element| elements.add(element, visit));
-            }
-            _ => {}
+        if matches!(value.token(), Token::Object(_)) {
+            // Before the object itself is counted, so that a new key knows how many earlier ones lacked it.
+            self.add_object(value, visit);
+        }
+        self.stats.add(value, &mut self.values, &mut self.memo, lot, visit.at);
+        if matches!(value.token(), Token::Array(1..)) {
+            let elements = self.elements.get_or_insert_with(|| {
+                visit.paths += 1;
+                Box::default()
+            });
+            value.children().for_each(|element| elements.add(element, visit));
         }
     }
 
-    fn add_object(&mut self, object: Value<'_>, earlier_objects: Tally, visit: &mut Visit) {
+    fn add_object(&mut self, object: Value<'_>, visit: &mut Visit) {
         visit.objects += 1;
         let (this_object, mut expected, mut found) = (visit.objects, 0, 0);
         for child in object.children() {
@@ -75,7 +75,7 @@ impl Node {
                 Some((name, _)) if **name == *child.name() => Some(expected),
                 _ => self.index.get(child.name()).copied(),
             };
-            let Some(position) = known.or_else(|| self.admit(child.name(), earlier_objects, visit)) else { continue };
+            let Some(position) = known.or_else(|| self.admit(child.name(), visit)) else { continue };
             expected = position + 1;
             let node = &mut self.keys[position].1;
             // A key given twice counts once, or presence could pass 100%.
@@ -96,13 +96,13 @@ impl Node {
         }
     }
 
-    fn admit(&mut self, name: &str, earlier_objects: Tally, visit: &mut Visit) -> Option<usize> {
+    fn admit(&mut self, name: &str, visit: &mut Visit) -> Option<usize> {
         if visit.paths >= MAX_PATHS || name.len() > MAX_KEY_BYTES {
             visit.refused.add(visit.at);
             return None;
         }
         visit.paths += 1;
-        Some(self.insert(name, earlier_objects))
+        Some(self.insert(name, self.stats.of_type(ValueType::Object)))
     }
 
     fn insert(&mut self, name: &str, missing: Tally) -> usize {
@@ -142,7 +142,7 @@ impl Node {
         let holding =
             |kind: &ValueType| self.keys.iter().filter(|(_, node)| node.stats.of_type(*kind).count > 0).count();
         let alike = ValueType::ALL.iter().any(|kind| holding(kind) * 10 >= self.keys.len() * 9);
-        layout::keys_are_data(&counts, self.stats.of_type(ValueType::Object).count, alike)
+        layout::keys_are_data(&counts, self.stats.of_type(ValueType::Object).count.max(1), alike)
     }
 
     fn fold(&mut self) {
@@ -157,6 +157,7 @@ impl Node {
             (self.stats.of_type(ValueType::Object), other.stats.of_type(ValueType::Object));
         self.stats.merge(&other.stats);
         self.values.merge(&other.values);
+        self.stats.settle(&other.memo, &mut self.values);
         for (name, node) in &mut self.keys {
             if !other.index.contains_key(name) {
                 node.stats.missing.merge(their_objects);
@@ -202,13 +203,14 @@ impl Node {
 
     /// Lists this field and all inside it.
     pub fn flatten(self, id: FieldId, parent_records: u64, into: &mut Fields) {
-        let Self { mut stats, values, keys, elements, entries, .. } = self;
+        let Self { mut stats, mut values, memo, keys, elements, entries, .. } = self;
         if stats.records == 0 {
             return;
         }
         // Folding adds up the records of keys that may have shared one.
         stats.records = stats.records.min(parent_records);
         stats.parent_records = parent_records;
+        stats.settle(&memo, &mut values);
         stats.values = values.finish();
         let others = [(Step::Element, elements), (Step::Entry, entries)]
             .into_iter()

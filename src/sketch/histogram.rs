@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Tally;
-use crate::model::Position;
+use super::{Tally, hints::Hints};
 
 /// Five bits of mantissa: 32 bins for each doubling, each about 2% wide.
 const SHIFT: u32 = 47;
@@ -17,7 +16,8 @@ struct Bin(i32, Tally, f64, f64);
 
 /// Each bin keeps its extremes, so quantiles are exact for small whole numbers and close in a narrow range.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Histogram(Vec<Bin>);
+#[serde(transparent)]
+pub struct Histogram(Vec<Bin>, #[serde(skip)] Hints);
 
 fn key(value: f64) -> i32 {
     let size = (value.abs().clamp(MAGNITUDES.0, MAGNITUDES.1).to_bits() >> SHIFT) as i32;
@@ -26,15 +26,13 @@ fn key(value: f64) -> i32 {
 
 impl Histogram {
     #[inline]
-    pub fn add(&mut self, value: f64, at: Position) {
-        let mut one = Tally::default();
-        one.add(at);
-        self.insert(Bin(key(value), one, value, value));
+    pub fn add(&mut self, value: f64, times: Tally) {
+        self.insert(Bin(key(value), times, value, value));
     }
 
     #[inline]
     fn insert(&mut self, bin: Bin) {
-        match self.0.binary_search_by_key(&bin.0, |held| held.0) {
+        match self.1.find(&self.0, bin.0, bin.0 as usize, |held| held.0) {
             Ok(index) => {
                 let Bin(_, tally, low, high) = &mut self.0[index];
                 tally.merge(bin.1);
@@ -46,10 +44,6 @@ impl Histogram {
 
     pub fn merge(&mut self, other: &Self) {
         other.0.iter().for_each(|bin| self.insert(*bin));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// The middle of each bin with its tally, in rising order.
@@ -101,7 +95,7 @@ mod tests {
         for scale in [1e-6, -3.0, 1e4, 1.7e12] {
             let mut values: Vec<f64> = (0..1001).map(|_| scale * (random.f64() * 4.0).exp()).collect();
             let mut histogram = Histogram::default();
-            values.iter().for_each(|value| histogram.add(*value, Position::default()));
+            values.iter().for_each(|value| histogram.add(*value, 1.into()));
             values.sort_by(f64::total_cmp);
             for (share, rank) in [(0.0, 0), (0.5, 500), (0.99, 990), (1.0, 1000)] {
                 let error = histogram.quantile(share).unwrap() / values[rank] - 1.0;

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Table;
-use crate::model::Position;
+use super::{Table, Tally};
 
 /// Longer lengths keep six significant bits, which bounds the table.
 const EXACT_UP_TO: u32 = 4096;
@@ -18,10 +17,10 @@ pub struct Lengths {
 
 impl Lengths {
     #[inline]
-    pub fn add(&mut self, length: u32, at: Position) {
+    pub fn add(&mut self, length: u32, times: Tally) {
         let dropped = if length > EXACT_UP_TO { length.ilog2() - 5 } else { 0 };
-        self.table.entry(length >> dropped << dropped).add(at);
-        self.sum += u64::from(length);
+        self.table.entry(length >> dropped << dropped).merge(times);
+        self.sum += u64::from(length) * times.count;
         self.longest = self.longest.max(length);
     }
 

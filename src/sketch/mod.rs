@@ -1,5 +1,6 @@
 //! Bounded summaries. Each gives the same result whatever the order of its input.
 
+mod hints;
 mod histogram;
 mod lengths;
 mod table;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::hints::Hints;
 use crate::model::Position;
 
 /// How many records did something, and the first that did. Only the count is ever stored.
@@ -14,8 +15,16 @@ pub struct Tally {
 
 impl Tally {
     #[inline]
+    pub fn one(at: Position) -> Self {
+        Self { count: 1, first: at }
+    }
+
+    #[inline]
     pub fn add(&mut self, at: Position) {
-        self.merge(Self { count: 1, first: at });
+        if self.count == 0 || (at.timestamp <= self.first.timestamp && at < self.first) {
+            self.first = at;
+        }
+        self.count += 1;
     }
 
     #[inline]
@@ -58,12 +67,14 @@ impl std::iter::Sum for Tally {
 
 /// Tallies in order of key. The caller bounds the keys.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Table<K>(Vec<(K, Tally)>);
+#[serde(transparent)]
+pub struct Table<K>(Vec<(K, Tally)>, #[serde(skip)] Hints);
 
-impl<K: Ord + Copy> Table<K> {
+impl<K: Ord + Copy + Into<u64>> Table<K> {
     #[inline]
     pub fn entry(&mut self, key: K) -> &mut Tally {
-        let index = self.0.binary_search_by_key(&key, |(key, _)| *key).unwrap_or_else(|index| {
+        let slot = (key.into().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 55) as usize;
+        let index = self.1.find(&self.0, key, slot, |(key, _)| *key).unwrap_or_else(|index| {
             self.0.insert(index, (key, Tally::default()));
             index
         });

@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Tally;
-use crate::model::Position;
 
 /// The most values that count as a set. Only a set's values are ever spelled out.
 pub const SMALL_SET: usize = 64;
@@ -57,11 +56,9 @@ impl Overflow {
 }
 
 impl ValueSketch {
-    /// `lot` is a random number fixed by the value's place in the topic.
     #[inline]
-    pub fn add(&mut self, hash: u64, lot: u64, at: Position, label: impl FnOnce() -> Option<Box<str>>) {
-        self.total += 1;
-        self.draw(lot, hash);
+    pub fn add(&mut self, hash: u64, times: Tally, label: impl FnOnce() -> Option<Box<str>>) {
+        self.total += times.count;
         if let Some(overflow) = &mut self.overflow {
             overflow.note(hash);
             if hash > overflow.highest_hash {
@@ -70,14 +67,15 @@ impl ValueSketch {
         }
         let is_small = self.table.len() < SMALL_SET;
         let fresh = || Counted { hash, tally: Tally::default(), label: if is_small { label() } else { None } };
-        self.table.entry(hash).or_insert_with(fresh).tally.add(at);
+        self.table.entry(hash).or_insert_with(fresh).tally.merge(times);
         if self.table.len() > EXACT_UP_TO {
             self.keep_smallest_hashes();
         }
     }
 
+    /// Enters one occurrence in the draw. `lot` is a random number fixed by its place in the topic.
     #[inline]
-    fn draw(&mut self, lot: u64, hash: u64) {
+    pub fn draw(&mut self, lot: u64, hash: u64) {
         if self.highest_lot.is_none_or(|highest| lot <= highest) {
             self.draws.push((lot, hash));
             if self.draws.len() > EXACT_UP_TO {
@@ -179,13 +177,14 @@ impl Census {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sketch::scramble;
+    use crate::{model::Position, sketch::scramble};
 
     fn sketch(values: &[(u64, u64)]) -> ValueSketch {
         let mut sketch = ValueSketch::default();
         for (place, value) in values {
             let at = Position { offset: *place as i64, ..Position::default() };
-            sketch.add(scramble(*value), scramble(!place), at, || Some(value.to_string().into()));
+            sketch.draw(scramble(!place), scramble(*value));
+            sketch.add(scramble(*value), Tally::one(at), || Some(value.to_string().into()));
         }
         sketch
     }

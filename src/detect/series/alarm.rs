@@ -1,5 +1,7 @@
 //! A move that has been reported: when it ends, and whether it keeps coming back by the clock.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use super::point::Figure;
@@ -18,6 +20,8 @@ pub struct Alarm {
     pub raised_in: Span,
     /// The mean while it lasts.
     pub level: Figure,
+    /// The lowest and highest points of the alarm, but for the latest run.
+    pub range: (f32, f32),
     pub points: u32,
     /// Reported as a log line, since it has come at this time before.
     pub is_recurrence: bool,
@@ -36,14 +40,31 @@ pub struct Episode {
 impl Alarm {
     pub fn new(rising: bool, level: Figure, tick: &Tick, is_recurrence: bool) -> Self {
         let calm = Figure::default();
-        Self { rising, since: tick.before, raised_in: tick.span, level, points: 0, is_recurrence, calm, calm_points: 0 }
+        Self {
+            rising,
+            since: tick.before,
+            raised_in: tick.span,
+            level,
+            range: (level.value, level.value),
+            points: 0,
+            is_recurrence,
+            calm,
+            calm_points: 0,
+        }
     }
 
     /// Takes in a point, and returns whether the statistic is back within `slack` of `usual`.
     ///
     /// A faint drift often skips a window by chance, so the calm must also be unlikely under the drift itself, or
-    /// else last `patience` points.
-    pub fn has_ended(&mut self, point: Figure, usual: Figure, slack: f64, patience: u32, is_rate: bool) -> bool {
+    /// else last to the end of `patience`, which is a number of points.
+    pub fn has_ended(
+        &mut self,
+        point: Figure,
+        usual: Figure,
+        slack: f64,
+        patience: RangeInclusive<u32>,
+        is_rate: bool,
+    ) -> bool {
         self.points += 1;
         let calm = self.calm.plus(point);
         let distance = |figure: Figure| (figure.get() - usual.get()).abs();
@@ -60,7 +81,8 @@ impl Alarm {
             (self.calm, self.calm_points) = (point, 1);
             return false;
         }
-        self.calm_points >= 3 && (calm.surprise(self.level, is_rate) >= 4.5 || self.calm_points >= patience)
+        self.calm_points >= *patience.start()
+            && (calm.surprise(self.level, is_rate) >= 4.5 || self.calm_points >= *patience.end())
     }
 
     pub fn into_episode(self) -> Episode {

@@ -131,11 +131,15 @@ impl Series {
     /// A second change while the first is still open. It must be abrupt, or a ramp would be reported at every step.
     pub(super) fn further_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
         let (alarm, centre) = (self.alarm.as_ref()?, self.habit.centre);
-        let shift = self.jump(criteria.size * 1.5, criteria, tick, evidence)?;
+        let shift = self.jump(criteria.size * if tick.is_segment { 4.0 } else { 1.5 }, criteria, tick, evidence)?;
         let from_centre = |figure: Figure| figure.get() - centre.get();
         let heads_home = from_centre(shift.to) / from_centre(shift.from) < 1.0
             && from_centre(shift.to) / from_centre(shift.from) > -0.5;
-        let is_news = !heads_home && from_centre(shift.to).abs() >= self.size(criteria, from_centre(shift.to) > 0.0);
+        let is_uncharted = (f64::from(alarm.range.0) - shift.to.get()).max(shift.to.get() - f64::from(alarm.range.1))
+            >= criteria.size * 0.7;
+        let is_news = is_uncharted
+            && !heads_home
+            && from_centre(shift.to).abs() >= self.size(criteria, from_centre(shift.to) > 0.0);
         (is_news && !criteria.first_exception).then_some(Shift { again: !alarm.is_recurrence, ..shift })
     }
 

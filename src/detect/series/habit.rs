@@ -74,6 +74,13 @@ impl Habit {
         if spread.runs == 0.0 { 0.0 } else { f64::from(reach).max(0.0) }
     }
 
+    /// Whether runs differ by more than sampling explains.
+    pub fn wanders(&self) -> bool {
+        self.spreads[0].natural_variance() > 1.5 * f64::from(self.spreads[0].noise)
+            && !self.keeps_to(0.0)
+            && !self.keeps_to(1.0)
+    }
+
     /// Whether a rate has kept to `bound`, but for the odd stray.
     pub fn keeps_to(&self, bound: f64) -> bool {
         (self.centre.get() - bound).abs() < 0.002 && self.reach(0, bound == 0.0) < 0.012

@@ -213,8 +213,17 @@ impl Series {
         let is_perfect = criteria.first_exception && (centre.value == 0.0 || centre.value == 1.0);
         let slack = if is_perfect { 0.0 } else { (self.size(criteria, rising) * 0.5).max(self.habit.reach(0, rising)) };
         // A fault that keeps returning has to stay away longer each time, so that it is not a new ticket each time.
-        let patience = 10 << self.episodes.len();
+        let most = 10 << self.episodes.len();
+        // So does one in a statistic that wanders by nature, where a short return means little.
+        let long_run = self.run(1, tick).map_or(RUNS[1].0, <[Point]>::len) as u32;
+        let is_ticket = self.alarm.as_ref().is_some_and(|alarm| !alarm.is_recurrence);
+        let before_run = self.run(0, tick).and_then(|run| self.recent.iter().rev().nth(run.len())).copied();
+        let patience =
+            if self.habit.wanders() && is_ticket { (2 * long_run) << self.episodes.len().min(3) } else { 3 }..=most;
         let alarm = self.alarm.as_mut()?;
+        if let Some(Point { figure, .. }) = before_run.filter(|point| point.start.messages >= alarm.since.messages) {
+            alarm.range = (alarm.range.0.min(figure.value), alarm.range.1.max(figure.value));
+        }
         if alarm.has_ended(point, centre, slack, patience, criteria.is_rate) {
             self.episodes.extend(self.alarm.take().map(|alarm| alarm.into_episode()));
             self.episodes.drain(..self.episodes.len().saturating_sub(MAX_EPISODES));
