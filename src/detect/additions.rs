@@ -4,8 +4,8 @@ use super::{
     Context, Finding, Probe, Source,
     field::FieldBaseline,
     scope::{Scope, stats_of},
+    spelling::{percent, rounded},
     statistic::{Look, Statistic},
-    wording::{percent, rounded},
 };
 use crate::{
     model::{FieldId, Kind, Related, Step},

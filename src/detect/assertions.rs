@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Context, Finding, Probe, Source,
+    spelling::{percent, quoted, rounded},
     statistic::Statistic,
-    wording::{percent, quoted, rounded},
 };
 use crate::{
     config::{Assertion, Scalar},

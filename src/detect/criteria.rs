@@ -7,7 +7,7 @@ use super::{
 use crate::config::FieldRules;
 
 /// A factor that is met in the topic shows a little smaller in some windows.
-const FACTOR_TOLERANCE: f64 = 0.85;
+const FACTOR_TOLERANCE: f64 = 0.92;
 /// When a tenth of the values is multiplied, the smallest of them land inside the usual range.
 const OUTLIER_TOLERANCE: f64 = 0.7;
 /// From this factor on, a move is nearer to a change of unit than to anything else.
@@ -88,7 +88,7 @@ impl Criteria {
             }
             Statistic::Zero if landmarks.is_set => Self { size_from_zero: outliers, ..rising(limits.value_share) },
             Statistic::Zero => Self { size_from_zero: outliers, ..rising(limits.outliers) },
-            Statistic::Far | Statistic::Pile => rising(outliers),
+            Statistic::FarAbove | Statistic::FarBelow | Statistic::Pile => rising(outliers),
             Statistic::Decimals(_) => Self { size_from_zero: limits.value_share, ..sized(0.4) },
             Statistic::TextLength => factor,
             Statistic::Longer(_) => Self { size_from_zero: 0.005, may_recur: false, ..rising(0.02) },

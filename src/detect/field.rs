@@ -183,9 +183,9 @@ impl FieldBaseline {
         list.extend(marks.habitual.iter().map(|fingerprint| Value(*fingerprint)).chain([Upstart]));
         list.extend(marks.is_unique.then_some(Repeats));
         list.extend(marks.follows_clock.then_some(Lag));
-        list.extend((!self.climbs()).then_some(Far));
+        list.extend([FarAbove, FarBelow].into_iter().filter(|_| !self.climbs()));
         list.extend((!marks.shapes.is_empty()).then_some(OddShape));
-        list.extend(marks.lengths_vary.then_some(Pile));
+        list.extend(marks.long_length.and(Some(Pile)));
         list.extend(marks.length_cap.map(Longer));
         if !marks.is_set {
             // In a set, these follow from the mix of values.

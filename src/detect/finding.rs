@@ -13,6 +13,8 @@ pub struct Finding {
     pub field: Option<FieldId>,
     /// The event type to which it is confined.
     pub segment: Option<String>,
+    /// The event type that accounts for most of it.
+    pub centred_on: Option<String>,
     pub source: Source,
     pub probe: Option<Probe>,
     /// The block in which it began.
@@ -40,6 +42,7 @@ impl Finding {
             severity: Severity::Ticket,
             field,
             segment: None,
+            centred_on: None,
             source,
             probe: None,
             since,

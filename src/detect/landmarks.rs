@@ -29,7 +29,8 @@ pub struct Landmarks {
     pub shapes: Vec<u64>,
     /// Magnitudes outside these are far from usual.
     pub fences: Option<(f64, f64)>,
-    pub lengths_vary: bool,
+    /// If lengths vary, one that a twentieth of the texts reach.
+    pub long_length: Option<u32>,
     /// The length at which a source cuts the text.
     pub length_cap: Option<u32>,
     /// The field is a time that keeps close to its record's.
@@ -95,7 +96,7 @@ impl Notes {
             is_unique,
             shapes: if is_set { Vec::new() } else { self.code_shapes() },
             fences: self.fences(),
-            lengths_vary: !is_set && self.text.lengths.table.len() >= 6,
+            long_length: self.long_length().filter(|_| !is_set),
             length_cap: self.length_cap().filter(|_| !is_set),
             follows_clock: self.near_clock * 10 >= self.values * 7 && !is_set,
             is_sequence: is_unique && is_dense && self.fractional == 0,
@@ -134,6 +135,16 @@ impl Notes {
         };
         Some((quantile(0.01)? / 3.0, (quantile(0.99)? * 2.0).min(f64::MAX)))
             .filter(|_| total >= VALUES_NEEDED_TO_COMPARE)
+    }
+
+    fn long_length(&self) -> Option<u32> {
+        let table = &self.text.lengths.table;
+        let (total, mut longer) = (table.total(), 0);
+        let long = table.iter().rev().find(|(_, tally)| {
+            longer += tally.count;
+            longer * 20 >= total
+        });
+        long.map(|(length, _)| length).filter(|_| table.len() >= 6)
     }
 
     fn length_cap(&self) -> Option<u32> {

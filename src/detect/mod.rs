@@ -11,6 +11,7 @@ mod pace;
 mod scope;
 mod segments;
 mod series;
+mod spelling;
 mod statistic;
 mod topic;
 mod value_set;
@@ -19,7 +20,7 @@ mod wording;
 pub use baseline::Baseline;
 pub use finding::{Finding, Probe, Source};
 pub use pace::{LEARNING_MESSAGES, LEARNING_WINDOWS, Odometer, Pace, Tick};
-pub use wording::{duration, percent};
+pub use spelling::{duration, percent};
 
 use crate::{config::TopicRules, profile::Sample};
 

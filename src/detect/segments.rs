@@ -48,6 +48,7 @@ pub fn reconcile(
     let is_confined =
         would_have_shown && others_excess < 0.15 * worst.gap * others_weight && others_excess < 0.3 * excess;
     let is_only_holder = departures.len() == 1 && profile.segments.len() > 1;
+    finding.centred_on = found_in.clone().or_else(|| (others_excess < 0.4 * excess).then(|| worst.segment.to_owned()));
     let is_where_found = found_in.as_ref().is_none_or(|name| name == worst.segment);
     finding.segment = (is_where_found && (is_confined || is_only_holder)).then(|| worst.segment.to_owned());
     // The figures are those of the scope that found it.
@@ -83,7 +84,11 @@ fn reconcile_new_field(mut finding: Finding, segments: &BTreeMap<String, Scope>,
         segments.get(name).and_then(|scope| scope.fields.get(new)).is_some_and(|field| field.present > here)
     };
     let holders = profile.segments.iter().filter_map(|(name, fields)| Some((name, fields.get(new)?)));
-    let newly: Vec<_> = holders.filter(|(name, _)| !seen_before(name)).collect();
+    let usually_lacks = |name: &String| {
+        let usual = segments.get(name).and_then(|scope| scope.fields.get(new)?.usual(Statistic::Missing));
+        usual.is_some_and(|usual| usual.value == 1.0)
+    };
+    let newly: Vec<_> = holders.filter(|(name, _)| !seen_before(name) || usually_lacks(name)).collect();
     let is_familiar = segments.keys().any(seen_before);
     let [(name, stats)] = newly[..] else {
         // A familiar field that spreads to several event types is a shift in its presence.

@@ -29,7 +29,8 @@ pub enum Statistic {
     Magnitude,
     Negative,
     Zero,
-    Far,
+    FarAbove,
+    FarBelow,
     /// Numbers with more decimal places than this.
     Decimals(u8),
     TextLength,
@@ -127,9 +128,10 @@ impl Statistic {
             }
             Self::Negative => split(numbers.select(|value| value < 0.0), numbers.select(|value| value > 0.0)),
             Self::Zero => split(numbers.select(|value| value == 0.0), numbers.select(|value| value != 0.0)),
-            Self::Far => {
+            Self::FarAbove | Self::FarBelow => {
                 let (low, high) = landmarks.fences?;
-                among(numbers.select(|value| value != 0.0 && !(low..=high).contains(&value.abs())), numbers.total())
+                let is_far = |size: f64| if self == Self::FarAbove { size > high } else { size > 0.0 && size < low };
+                among(numbers.select(|value| is_far(value.abs())), numbers.total())
             }
             Self::Decimals(places) => {
                 let decimals = &stats.numbers.decimals;
@@ -138,9 +140,11 @@ impl Statistic {
             Self::TextLength => typical_length(&texts.lengths, stats.records),
             Self::ArrayLength => typical_length(&stats.arrays, stats.records),
             Self::Pile => {
-                // One long value that repeats is no pile.
-                let (_, pile) = texts.lengths.table.iter().next_back()?;
-                let repeated = values.common.first().map_or(1, |value| value.tally.count);
+                // One long value that repeats is no pile, unless the usual long ones have gone.
+                let (longest, pile) = texts.lengths.table.iter().next_back()?;
+                let commonest =
+                    values.common.first().filter(|_| landmarks.long_length.is_none_or(|long| longest >= long));
+                let repeated = commonest.map_or(1, |value| value.tally.count);
                 among(pile.with_count(pile.count.saturating_sub(repeated)), texts.traits.total())
             }
             Self::Longer(cap) => among(texts.lengths.table.select(|length| length > cap), texts.traits.total()),

@@ -7,8 +7,8 @@ use super::{
     criteria::Criteria,
     landmarks::Landmarks,
     series::{Reading, Series, Shift},
+    spelling::{amount, percent, rounded},
     statistic::Statistic,
-    wording::{amount, percent, rounded},
 };
 use crate::{
     config::FieldRules,

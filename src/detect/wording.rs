@@ -8,6 +8,7 @@ use super::{
     field::FieldBaseline,
     finding::rank,
     series::Shift,
+    spelling::{amount, duration, percent, quoted, rounded},
     statistic::{self, Look, Statistic},
     value_set::NewValue,
 };
@@ -19,38 +20,6 @@ use crate::{
 /// A number under one of these names is a code, and a new one is news. Any other is a quantity.
 const CODE_NAMES: [&str; 10] = ["category", "code", "flag", "id", "kind", "mode", "state", "status", "type", "version"];
 const MAX_VALUES_NAMED: usize = 5;
-
-pub fn percent(share: f64) -> String {
-    let points = share * 100.0;
-    let from_bound = points.min(100.0 - points);
-    let decimals = match from_bound {
-        ..=0.0 | 9.95.. => 0,
-        0.095.. => 1,
-        _ => 3,
-    };
-    format!("{}%", format!("{points:.decimals$}").trim_end_matches(".0"))
-}
-
-/// Three significant digits, or the whole number.
-pub fn amount(value: f64) -> String {
-    let decimals = if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 9.0) } as usize;
-    let text = format!("{value:.decimals$}");
-    if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
-}
-
-pub fn duration(seconds: f64) -> String {
-    let units = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")];
-    let (length, name) = units.into_iter().find(|(length, _)| seconds >= 1.5 * length).unwrap_or((1.0, "seconds"));
-    format!("{} {name}", amount((seconds / length * 10.0).round() / 10.0))
-}
-
-pub fn rounded(value: f64) -> f64 {
-    format!("{value:.3e}").parse().unwrap_or(value)
-}
-
-pub fn quoted(label: &str) -> String {
-    Value::from(label).to_string()
-}
 
 /// The field that a finding is about.
 pub struct Subject<'a> {
@@ -112,7 +81,15 @@ impl Subject<'_> {
         };
         let outranking = |kind: Kind, finding: Finding| Finding { rank: rank(kind) - 1, ..finding };
         let lengths = &self.stats.text.lengths;
+        let commonest = self
+            .stats
+            .values
+            .common
+            .first()
+            .map_or(0.0, |value| value.tally.count as f64 / self.stats.values.total as f64);
         match statistic {
+            // Duplicates that are all one value are a placeholder.
+            Statistic::Repeats if commonest >= 0.7 * now => self.rate(Statistic::Upstart, shift, blank),
             Statistic::Missing => {
                 let (before, now) = (1.0 - before, 1.0 - now);
                 let (kind, summary) = match shift.vanished {
@@ -180,11 +157,12 @@ impl Subject<'_> {
             }
             Statistic::Negative => plain(Kind::NumericShifted, "negative_rate", "are now negative"),
             Statistic::Zero => plain(Kind::NumericShifted, "zero_rate", "are now zero"),
-            Statistic::Far => {
+            Statistic::FarAbove | Statistic::FarBelow => {
                 let fences = self.baseline.landmarks.fences.filter(|_| !self.stats.sensitive);
+                let side = if statistic == Statistic::FarAbove { "above" } else { "below" };
                 let bounds =
-                    fences.map(|(low, high)| format!(", under {} or over {} in size", amount(low), amount(high)));
-                let what = format!("are now far outside the usual range{}", bounds.unwrap_or_default());
+                    fences.map(|(low, high)| format!(", past {}", amount(if side == "above" { high } else { low })));
+                let what = format!("are now far {side} their usual size{}", bounds.unwrap_or_default());
                 Finding {
                     rank: rank(Kind::NumericShifted) - u8::from(now < 0.5),
                     ..plain(Kind::NumericShifted, "outlier_rate", &what)
@@ -353,7 +331,10 @@ impl Subject<'_> {
 
     pub fn new_values(&self, values: &[NewValue], is_discriminator: bool) -> Option<Finding> {
         let commonest = values.first()?;
-        if self.stats.values.total == self.stats.of_type(ValueType::Boolean).count {
+        // Quoted numbers are a new type, and no new values.
+        let is_quoted = !self.stats.text.is_empty()
+            && self.baseline.usual(Statistic::Type(ValueType::String)).is_some_and(|usual| usual.value == 0.0);
+        if is_quoted || self.stats.values.total == self.stats.of_type(ValueType::Boolean).count {
             return None;
         }
         let labels: Vec<&str> =

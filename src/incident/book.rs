@@ -263,6 +263,7 @@ impl Incident {
 
     fn covers(&self, finding: &Finding, member: &Member, evidence: &Evidence<'_>) -> bool {
         let began_together = finding.since <= self.opened_in + 1 && finding.since + 6 >= self.since;
+        let may_follow = kinship::is_gradual(finding.kind) && finding.since <= self.opened_in + 12;
         let lead = &self.members[0];
         let is_same = |known: &Member| known.field == member.field && known.kind == member.kind;
         if self.latest.severity == Severity::Log && finding.severity > Severity::Log {
@@ -297,7 +298,13 @@ impl Incident {
                 is_repeat(known)
                     && (lead.source != Source::Addition || known.source == Source::Addition || began_together)
             })
-            || (began_together && near.into_iter().any(|(_, known)| kinship::share_a_cause(known, member, evidence)))
+            || near.into_iter().any(|(_, known)| {
+                (began_together
+                    || (may_follow
+                        && (known.field != member.field
+                            || !kinship::is_gradual(known.kind) && known.source != Source::Addition)))
+                    && kinship::share_a_cause(known, member, evidence)
+            })
     }
 
     fn add(&mut self, finding: Finding, member: Member) {

@@ -13,7 +13,7 @@ use crate::{
 pub struct Member {
     pub kind: Kind,
     pub field: Option<FieldId>,
-    pub segment: Option<String>,
+    pub centred_on: Option<String>,
     pub source: Source,
     pub probe: Option<Probe>,
     pub first_seen: Option<Position>,
@@ -21,11 +21,11 @@ pub struct Member {
 
 impl From<&Finding> for Member {
     fn from(finding: &Finding) -> Self {
-        let Finding { kind, field, segment, source, probe, first_seen, .. } = finding;
+        let Finding { kind, field, centred_on, source, probe, first_seen, .. } = finding;
         Self {
             kind: *kind,
             field: field.clone(),
-            segment: segment.clone(),
+            centred_on: centred_on.clone(),
             source: source.clone(),
             probe: probe.clone(),
             first_seen: *first_seen,
@@ -73,20 +73,21 @@ pub fn is_distribution(kind: Kind) -> bool {
     )
 }
 
+/// Those of them that can take several windows longer than their cause to show.
+pub fn is_gradual(kind: Kind) -> bool {
+    is_distribution(kind) && kind != Kind::UnitChanged
+}
+
 pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> bool {
     if one.field == other.field {
         return aspect(one.kind) == aspect(other.kind);
     }
     // When several distributions of one event type move at once, its producer or its population has changed.
-    let home = |member: &'_ Member| {
-        member
-            .source
-            .segment()
-            .or(member.segment.as_deref())
-            .filter(|_| is_distribution(member.kind) && member.kind != Kind::UnitChanged)
-            .map(str::to_owned)
-    };
-    if explains(one, other) || explains(other, one) || (home(one).is_some() && home(one) == home(other)) {
+    let is_local = one.centred_on.is_some()
+        && one.centred_on == other.centred_on
+        && is_gradual(one.kind)
+        && is_gradual(other.kind);
+    if explains(one, other) || explains(other, one) || is_local {
         return true;
     }
     let (Some(ours), Some(theirs)) = (&one.probe, &other.probe) else { return false };

@@ -12,7 +12,7 @@ const MAX_TEXT_BYTES: usize = 200;
 #[derive(Debug, Clone, Default)]
 pub struct Memo {
     values: FxHashMap<u64, (Tally, Scalar<Box<str>>)>,
-    /// Misses count up and hits down. A field that nearly always misses stops looking.
+    /// Misses count up and hits down. A field that mostly misses stops looking.
     futility: u32,
 }
 
@@ -20,12 +20,12 @@ impl Memo {
     /// Returns whether the value was counted here.
     #[inline]
     pub fn count(&mut self, hash: u64, scalar: Scalar<&str>, at: Position) -> bool {
-        if self.futility > 2 * MAX_VALUES as u32 {
+        if self.futility > MAX_VALUES as u32 {
             return false;
         }
         if let Some((tally, _)) = self.values.get_mut(&hash) {
             tally.add(at);
-            self.futility = self.futility.saturating_sub(4);
+            self.futility = self.futility.saturating_sub(1);
             return true;
         }
         self.futility += 1;

@@ -85,7 +85,7 @@ fn score(candidate: &Path, outlines: &[Outline], optional: &[&Path]) -> Option<(
         .iter()
         .for_each(|outline| groups.entry(outline.get(candidate).copied().flatten()).or_default().push(outline));
     let values = groups.len();
-    groups.retain(|_, group| group.len() >= MIN_GROUP);
+    groups.retain(|value, group| value.is_some() && group.len() >= MIN_GROUP);
     if values * MIN_GROUP > outlines.len() || groups.values().map(Vec::len).sum::<usize>() * 10 < outlines.len() * 7 {
         return None;
     }

@@ -86,7 +86,11 @@ impl Alarm {
     }
 
     pub fn into_episode(self) -> Episode {
-        Episode { raised_in: self.raised_in, level: self.level.value, points: self.points }
+        Episode {
+            raised_in: self.raised_in,
+            level: if self.rising { self.range.1 } else { self.range.0 },
+            points: self.points,
+        }
     }
 }
 

@@ -16,6 +16,21 @@ const MIN_RUN_WEIGHT: f32 = 30.0;
 /// Sightings that must be overdue before something counts as gone.
 const OVERDUE_SIGHTINGS: f64 = 15.0;
 
+/// A run must go this many times as far from the centre as any before it.
+const BEYOND_REACH: f64 = 1.3;
+/// Or else stay out three times as long as ever before, and this many points more.
+const OUTLASTING_POINTS: f32 = 24.0;
+/// A move that only just counts needs a long run. A short one needs this multiple of the size.
+const SHORT_RUN_SIZE: f64 = 1.6;
+/// Each third of a run must show this share of the move.
+const PERSISTENT_SHARE: f64 = 0.5;
+/// A history of this many points is taken to show half of the true variance.
+const YOUTH_POINTS: f64 = 20.0;
+/// The share of the evidence that is still demanded once natural variation is counted as noise.
+const NATURAL_EVIDENCE: f64 = 0.8;
+/// Event types multiply the statistics, so their natural variation is taken as this many times as wide.
+const SEGMENT_CAUTION: f64 = 2.0;
+
 impl Series {
     /// Changes that need no persistence: an exception to a perfect record, a leap, or a disappearance.
     pub(super) fn sudden_change(
@@ -80,7 +95,7 @@ impl Series {
             return self.jump(criteria.size, criteria, tick, evidence);
         }
         let mut logged = None;
-        let caution = if tick.is_segment { knob("SEG", 2.0) } else { 1.0 };
+        let caution = if tick.is_segment { SEGMENT_CAUTION } else { 1.0 };
         for length in [0, 1] {
             let Some(points) = self.run(length, tick) else { continue };
             let run = mean(points);
@@ -93,12 +108,11 @@ impl Series {
             {
                 continue;
             }
-            let is_unprecedented = gap >= self.habit.reach(length, rising) * knob("REACH", 1.3)
+            let is_unprecedented = gap >= self.habit.reach(length, rising) * BEYOND_REACH
                 && self.stands_out(run, centre, length, caution * caution, criteria, evidence);
-            let outlasts = !tick.is_segment
-                && self.displacement.now >= self.displacement.longest * 3.0 + knob("OUTLAST", 24.0) as f32;
-            // A move that only just counts has to last longer.
-            let is_large = length == 1 || tick.stands_alone || size < criteria.size || gap >= size * knob("SHORT", 1.6);
+            let outlasts =
+                !tick.is_segment && self.displacement.now >= self.displacement.longest * 3.0 + OUTLASTING_POINTS;
+            let is_large = length == 1 || tick.stands_alone || size < criteria.size || gap >= size * SHORT_RUN_SIZE;
             if gap >= size && is_large && (is_unprecedented || outlasts) {
                 return Some(Shift::new(centre, settled(points, centre)));
             }
@@ -121,11 +135,10 @@ impl Series {
         evidence: f64,
     ) -> bool {
         let gap = run.steadied(criteria.is_rate) - usual.steadied(criteria.is_rate);
-        // A short history underestimates the variation.
-        let caution = 1.0 + knob("CAUTION", 20.0) / f64::from(self.habit.points.max(1));
+        let caution = 1.0 + YOUTH_POINTS / f64::from(self.habit.points.max(1));
         let natural = variances * caution * self.habit.spread(length).natural_variance() / (gap * gap);
         let sampling = run.surprise(usual, criteria.is_rate).powi(-2);
-        (natural + sampling).powf(-0.5) >= evidence * knob("NAT", 0.8)
+        (natural + sampling).powf(-0.5) >= evidence * NATURAL_EVIDENCE
     }
 
     /// A second change while the first is still open. It must be abrupt, or a ramp would be reported at every step.
@@ -160,7 +173,7 @@ impl Series {
                     run,
                     before,
                     0,
-                    if tick.is_segment { 2.0 * knob("SEG", 2.0).powi(2) } else { 2.0 },
+                    if tick.is_segment { 2.0 * SEGMENT_CAUTION.powi(2) } else { 2.0 },
                     criteria,
                     evidence,
                 ));
@@ -168,17 +181,11 @@ impl Series {
     }
 }
 
-fn knob(name: &str, default: f64) -> f64 {
-    static K: std::sync::LazyLock<Vec<(String, f64)>> =
-        std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect());
-    K.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
-}
-
 /// Whether the move shows throughout the run, so that it is no single burst.
 fn persists(points: &[Point], usual: Figure, criteria: &Criteria) -> bool {
     let run = mean(points);
     let pieces = points.len().min(3);
-    let shows = |piece: Figure| (piece.get() - usual.get()) / (run.get() - usual.get()) >= knob("SHOWS", 0.5);
+    let shows = |piece: Figure| (piece.get() - usual.get()) / (run.get() - usual.get()) >= PERSISTENT_SHARE;
     let pieces =
         (0..pieces).map(|index| mean(&points[index * points.len() / pieces..(index + 1) * points.len() / pieces]));
     // One piece may fall short if it is too small to tell.

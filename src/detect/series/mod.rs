@@ -240,33 +240,30 @@ impl Series {
 
     fn learn(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, on_trial: bool) {
         let runs = [0, 1].map(|length| self.run(length, tick).map(mean));
-        let gap = |run: Figure| run.get() - self.habit.centre.get();
-        let beyond =
-            |length: usize| runs[length].map(gap).filter(|gap| gap.abs() > self.habit.reach(length, *gap > 0.0) + 1e-6);
-        let strays = beyond(0).or_else(|| beyond(1)).map(|gap| gap > 0.0);
-        // A first exception must not blur a perfect record before there is a run to judge it by.
-        let strays = strays.or((runs[0].is_none() && gap(point) != 0.0).then(|| gap(point) > 0.0));
-        let is_back = |excursion: &Excursion| {
-            let onward = |run: Figure| gap(run) * if excursion.rising { 1.0 } else { -1.0 };
-            runs[0].is_some_and(|run| onward(run) <= self.habit.reach(0, excursion.rising) * 0.3 + 1e-6)
+        let habit = self.habit;
+        let is_back = |excursion: &mut Box<Excursion>| {
+            let onward = |run: Figure| (run.get() - habit.centre.get()) * if excursion.rising { 1.0 } else { -1.0 };
+            runs[0].is_some_and(|run| onward(run) <= habit.reach(0, excursion.rising) * 0.3 + 1e-6)
         };
-        let (is_back, displaced) = (self.excursion.as_deref().is_some_and(is_back), runs[0].map(gap));
-        self.displacement.update(
-            displaced.is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8),
-            1.0,
-            true,
-        );
+        // Settled before this point is learned, since it may be the start of a move the other way.
+        let mut habit = self.excursion.take_if(is_back).map_or(habit, |excursion| excursion.habit);
+        self.habit = habit;
+
+        let gap = |run: Figure| run.get() - habit.centre.get();
+        let is_displaced = runs[0].map(gap).is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8);
+        self.displacement.update(is_displaced, 1.0, true);
+        let beyond =
+            |length: usize| runs[length].map(gap).filter(|gap| gap.abs() > habit.reach(length, *gap > 0.0) + 1e-6);
+        // A first exception must not blur a perfect record before there is a run to judge it by.
+        let strays =
+            beyond(0).or_else(|| beyond(1)).or(Some(gap(point)).filter(|gap| runs[0].is_none() && *gap != 0.0));
         match (&mut self.excursion, strays) {
             (Some(excursion), _) => excursion.habit.learn(point, runs, criteria.is_rate),
-            (None, Some(rising)) if on_trial => {
-                let mut habit = self.habit;
+            (None, Some(gap)) if on_trial => {
                 habit.learn(point, runs, criteria.is_rate);
-                self.excursion = Some(Box::new(Excursion { rising, habit, logged: false }));
+                self.excursion = Some(Box::new(Excursion { rising: gap > 0.0, habit, logged: false }));
             }
             (None, _) => self.habit.learn(point, runs, criteria.is_rate),
-        }
-        if let Some(excursion) = self.excursion.take_if(|_| is_back) {
-            self.habit = excursion.habit;
         }
     }
 }

@@ -10,7 +10,7 @@ fn enrich(draft: &mut Draft, random: &mut Rng) {
     draft.value["note"] = json!(words(random, note));
     draft.value["title"] = json!(words(random, title));
     draft.value["total"] = json!(format!("{:.2}", random.f64() * 90.0));
-    draft.value["paid_at"] = json!(Timestamp(draft.time - random.i64(..60_000)).to_string());
+    draft.value["paid_at"] = json!(Timestamp(draft.time - random.i64(0..60_000)).to_string());
     draft.value["items"] = (0..random.usize(1..5)).map(|_| json!({"sku": random.u32(100..9000)})).collect();
     draft.value["seq"] = json!((draft.time - START) / 30_000 + 1);
     if random.f64() < 0.23 {
@@ -38,7 +38,6 @@ fn alerts_after(fault: Edit) -> Vec<String> {
         enrich(draft, random);
         fault(draft, random);
     });
-    topic.events().iter().for_each(|e| println!("{}", e.summary));
     topic.loud()
 }
 
@@ -69,7 +68,9 @@ fn each_fault_is_one_ticket_of_its_kind() {
                 json!(text(&draft.value["shop"]["city"]).bytes().map(char::from).collect::<String>())
         }),
         ("presence_shifted coupon", |draft, random| {
-            drop((random.f64() < 0.62).then(|| draft.value["coupon"] = json!("SPRING")))
+            if random.f64() < 0.62 {
+                draft.value["coupon"] = json!("SPRING")
+            }
         }),
         ("empty_rate_shifted items", |draft, random| sometimes(random, 0.4, &mut draft.value["items"], |_| json!([]))),
         ("array_length_shifted items", |draft, _| draft.value["items"].as_array_mut().unwrap().truncate(1)),
@@ -119,7 +120,9 @@ fn harmless_changes_raise_no_ticket() {
             draft.value["shop"]["floor"] = json!(random.u8(..4).min(random.u8(2..4)))
         }),
         ("presence moves three points", |draft, random| {
-            drop((random.f64() < 0.04).then(|| draft.value["coupon"] = json!("SPRING")))
+            if random.f64() < 0.04 {
+                draft.value["coupon"] = json!("SPRING")
+            }
         }),
     ];
     for (what, change) in cases {

@@ -104,7 +104,9 @@ fn a_long_drift_opens_once_and_resolves_once() {
     let faults: [(&str, Fault); 3] = [
         ("presence_shifted price", |draft, random| drop((random.u8(..25) == 0).then(|| draft.remove("price")))),
         ("type_changed price", |draft, random| {
-            drop((random.u8(..100) == 0).then(|| draft.value["price"] = json!("5")))
+            if random.u8(..100) == 0 {
+                draft.value["price"] = json!("5")
+            }
         }),
         ("numeric_shifted price", |draft, _| {
             draft.value["price"] = json!(draft.value["price"].as_f64().unwrap() * 2.0)
@@ -122,7 +124,9 @@ fn a_weekend_dip_seen_twice_is_only_logged() {
     let week = |topic: &mut Topic| {
         for (windows, share) in [(5 * 24, 0.7), (2 * 24, 0.3)] {
             topic.run(windows, |draft, random| {
-                drop((random.f64() < share).then(|| draft.value["company"] = json!(true)))
+                if random.f64() < share {
+                    draft.value["company"] = json!(true)
+                }
             });
         }
         topic.loud().iter().filter(|event| !event.starts_with("resolved")).count()

@@ -1,0 +1,46 @@
+//! Spells figures for people.
+
+use serde_json::Value;
+
+pub fn percent(share: f64) -> String {
+    let points = share * 100.0;
+    let from_bound = points.min(100.0 - points);
+    let decimals = match from_bound {
+        ..=0.0 | 9.95.. => 0,
+        0.095.. => 1,
+        _ => 3,
+    };
+    format!("{}%", format!("{points:.decimals$}").trim_end_matches(".0"))
+}
+
+/// Three significant digits, or the whole number.
+pub fn amount(value: f64) -> String {
+    let decimals = if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 9.0) } as usize;
+    let text = format!("{value:.decimals$}");
+    if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
+}
+
+pub fn duration(seconds: f64) -> String {
+    let units = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")];
+    let (length, name) = units.into_iter().find(|(length, _)| seconds >= 1.5 * length).unwrap_or((1.0, "seconds"));
+    format!("{} {name}", amount((seconds / length * 10.0).round() / 10.0))
+}
+
+pub fn rounded(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
+}
+
+pub fn quoted(label: &str) -> String {
+    Value::from(label).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_near_a_bound_never_reads_as_the_bound() {
+        let spelled = [0.0, 0.00004, 0.041, 0.23, 0.959, 0.99996, 1.0].map(percent);
+        assert_eq!(spelled, ["0%", "0.004%", "4.1%", "23%", "95.9%", "99.996%", "100%"]);
+    }
+}
