@@ -114,6 +114,12 @@ impl Source {
         if let Self::Series { segment, .. } = self { segment.as_deref() } else { None }
     }
 
+    /// Whether it watches for something that a mere change of population does not bring about.
+    pub fn is_sharp(&self) -> bool {
+        use Statistic::{FarAbove, Longer, Negative, Pile, Repeats};
+        matches!(self, Self::Series { statistic: FarAbove | Longer(_) | Negative | Pile | Repeats, .. })
+    }
+
     /// Whether both watch one statistic, in whichever event type. The shares of a field's values count as one.
     pub fn is_like(&self, other: &Self) -> bool {
         let is_share =

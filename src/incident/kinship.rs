@@ -73,9 +73,11 @@ pub fn is_distribution(kind: Kind) -> bool {
     )
 }
 
-/// Those of them that can take several windows longer than their cause to show.
-pub fn is_gradual(kind: Kind) -> bool {
-    is_distribution(kind) && kind != Kind::UnitChanged
+impl Member {
+    /// Whether it can take several windows longer than its cause to show. A cut, a flipped sign or a leap cannot.
+    pub fn is_gradual(&self) -> bool {
+        is_distribution(self.kind) && self.kind != Kind::UnitChanged && !self.source.is_sharp()
+    }
 }
 
 pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> bool {
@@ -83,10 +85,8 @@ pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> b
         return aspect(one.kind) == aspect(other.kind);
     }
     // When several distributions of one event type move at once, its producer or its population has changed.
-    let is_local = one.centred_on.is_some()
-        && one.centred_on == other.centred_on
-        && is_gradual(one.kind)
-        && is_gradual(other.kind);
+    let is_local =
+        one.centred_on.is_some() && one.centred_on == other.centred_on && one.is_gradual() && other.is_gradual();
     if explains(one, other) || explains(other, one) || is_local {
         return true;
     }
@@ -111,7 +111,7 @@ pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> b
     }
     let direction = if ours.rising == theirs.rising { 1.0 } else { -1.0 };
     let correlation = correlation(&pairs) * direction;
-    let needed = if is_distribution(one.kind) && is_distribution(other.kind) { 0.25 } else { 0.5 };
+    let needed = if one.is_gradual() && other.is_gradual() { 0.25 } else { 0.5 };
     (correlation >= needed && correlation.powi(2) * pairs.len() as f64 >= 12.0)
         || lies_within(offences.iter().copied())
         || lies_within(offences.iter().map(|(ours, theirs)| (*theirs, *ours)))

@@ -4,6 +4,7 @@ mod book;
 mod cause;
 mod evidence;
 mod kinship;
+mod open;
 
 pub use book::{Book, Setting};
 pub use evidence::Evidence;

@@ -1,6 +1,6 @@
 //! The ways in which a series can be found to have changed.
 
-use super::{Figure, Point, Series, Shift, mean};
+use super::{Figure, Point, RUNS, Series, Shift, mean};
 use crate::{
     detect::{
         criteria::{Criteria, LEAP},
@@ -81,7 +81,9 @@ impl Series {
         } else {
             // Sightings come in clumps, so the longest gap so far says more than their mean rate.
             let overdue = f64::from(absence.now) * (centre.get() - bound).abs();
-            let lasts = tick.stands_alone || (absence.points >= 3 && absence.now * 4.0 <= centre.weight);
+            // A value also goes when all values change, which takes a short run to show and says more.
+            let is_due = bound == 1.0 || absence.now >= 1.3 * RUNS[0].1 as f32;
+            let lasts = tick.stands_alone || (is_due && absence.points >= 3 && absence.now * 4.0 <= centre.weight);
             lasts && overdue >= OVERDUE_SIGHTINGS && absence.now > 4.0 * absence.longest
         };
         let to = Figure::rate(bound as f32, absence.now);
@@ -112,7 +114,10 @@ impl Series {
                 && self.stands_out(run, centre, length, caution * caution, criteria, evidence);
             let outlasts =
                 !tick.is_segment && self.displacement.now >= self.displacement.longest * 3.0 + OUTLASTING_POINTS;
-            let is_large = length == 1 || tick.stands_alone || size < criteria.size || gap >= size * SHORT_RUN_SIZE;
+            let is_large = length == 1
+                || tick.stands_alone
+                || size < criteria.size
+                || gap >= (size * SHORT_RUN_SIZE).min(size.max(LEAP.ln()));
             if gap >= size && is_large && (is_unprecedented || outlasts) {
                 return Some(Shift::new(centre, settled(points, centre)));
             }
