@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 /// A five-minute window of a topic that gets 500 messages a second. A shorter file is repeated to fill it.
 const MESSAGES: usize = 150_000;
 

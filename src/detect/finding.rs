@@ -114,7 +114,7 @@ impl Source {
         if let Self::Series { segment, .. } = self { segment.as_deref() } else { None }
     }
 
-    /// Whether it watches for something that a mere change of population does not bring about.
+    /// Whether it watches for a cut, a flipped sign, outliers or duplicates.
     pub fn is_sharp(&self) -> bool {
         use Statistic::{FarAbove, Longer, Negative, Pile, Repeats};
         matches!(self, Self::Series { statistic: FarAbove | Longer(_) | Negative | Pile | Repeats, .. })

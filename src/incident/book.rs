@@ -54,7 +54,14 @@ impl Book {
         let mut groups: Vec<Vec<(Finding, Member)>> = Vec::new();
         for finding in findings {
             let member = Member::from(&finding);
-            if let Some(incident) = self.open.iter_mut().find(|incident| incident.covers(&finding, &member, evidence)) {
+            // A side effect of a better finding must not escalate an old log line beside it.
+            let is_side_effect = groups
+                .iter()
+                .flatten()
+                .any(|(_, better)| better.field == member.field && kinship::share_a_cause(better, &member, evidence));
+            let mut candidates =
+                self.open.iter_mut().filter(|incident| !is_side_effect || incident.latest.severity > Severity::Log);
+            if let Some(incident) = candidates.find(|incident| incident.covers(&finding, &member, evidence)) {
                 events.extend(incident.absorb(finding, member, setting));
                 continue;
             }

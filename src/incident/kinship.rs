@@ -74,9 +74,15 @@ pub fn is_distribution(kind: Kind) -> bool {
 }
 
 impl Member {
-    /// Whether it can take several windows longer than its cause to show. A cut, a flipped sign or a leap cannot.
+    /// Whether it can take several windows longer than its cause to show.
     pub fn is_gradual(&self) -> bool {
-        is_distribution(self.kind) && self.kind != Kind::UnitChanged && !self.source.is_sharp()
+        is_distribution(self.kind) && !self.is_sharp()
+    }
+
+    /// Whether it is a shift in values that a mere change of population does not bring about.
+    pub fn is_sharp(&self) -> bool {
+        let is_lost_everywhere = self.kind == Kind::ValueRemoved && self.source.segment().is_none();
+        self.kind == Kind::UnitChanged || is_lost_everywhere || self.source.is_sharp()
     }
 }
 

@@ -75,7 +75,7 @@ impl Incident {
             return false;
         }
         // Nor is a sharp fault that of another field's.
-        if member.source.is_sharp()
+        if member.is_sharp()
             && lead.is_gradual()
             && lead.field != member.field
             && !kinship::explains(lead, member)
