@@ -131,6 +131,15 @@ impl TopicRules {
         (!entries.is_empty()).then(|| entries.iter().filter_map(|entry| entry.owner.clone()).collect())
     }
 
+    pub fn named_fields(&self) -> Vec<FieldId> {
+        let named = |entry: &Entry| {
+            Vec::from_iter(
+                entry.fields.keys().map(|path| FieldId { part: entry.part.unwrap_or_default(), path: path.clone() }),
+            )
+        };
+        self.entries.iter().flat_map(named).collect()
+    }
+
     /// The event types that entries select.
     pub fn selected_segments(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().filter_map(|entry| entry.segment.as_deref())

@@ -165,9 +165,10 @@ fn required(rule: &Assertion, threshold: f64, fields: &Fields, profile: &Profile
                 _ => "is null in".to_owned(),
             };
             let who = if field.as_ref() == Some(&rule.field) { "it".to_owned() } else { rule.field.to_string() };
+            let places = if rule.field.path.steps().contains(&Step::Element) { "elements" } else { "records" };
             let (count, share) = (tally.count, percent(tally.count as f64 / observations.max(1) as f64));
             let summary = format!(
-                "{what} {count} of {observations} records ({share}), and {who} is required in {}",
+                "{what} {count} of {observations} {places} ({share}), and {who} is required in {}",
                 percent(threshold)
             );
             let probe = Probe::rate(field.as_ref().unwrap_or(&rule.field), statistic, true);

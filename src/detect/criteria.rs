@@ -28,6 +28,8 @@ pub struct Criteria {
     pub first_exception: bool,
     /// A few exceptions in one block are, where people's own text brings the odd one.
     pub few_exceptions: bool,
+    /// Someone is to be paged for an exception, so it does not wait for learning to end.
+    pub is_asserted: bool,
     /// A level that leaps needs no second window.
     pub first_leap: bool,
     /// Staying at this bound is a disappearance, however small the move.
@@ -58,14 +60,18 @@ impl Criteria {
         match statistic {
             Statistic::Missing => Self { vanishes_at: Some(1.0), ..filled },
             Statistic::Null | Statistic::Empty => filled,
-            Statistic::Type(_) => Self { first_exception: true, may_recur: false, logs: false, ..filled },
+            Statistic::Type(_) => {
+                Self { first_exception: true, is_asserted: rules.arithmetic, may_recur: false, logs: false, ..filled }
+            }
             Statistic::Garbled => Self { few_exceptions: true, size_from_zero: 0.01, may_recur: false, ..rising(0.02) },
-            Statistic::Undecodable => {
+            Statistic::Undecodable | Statistic::Respelled => {
                 Self { first_exception: true, size_from_zero: 0.01, may_recur: false, ..rising(0.02) }
             }
-            Statistic::Look(Look::Numeric | Look::Date | Look::Uuid) => Self {
+            Statistic::Look(Look::NotAscii) => Self { vanishes_at: Some(0.0), ..sized(f64::INFINITY) },
+            Statistic::Look(Look::Numeric | Look::Date | Look::Zoned | Look::Uuid) => Self {
                 size_from_one: limits.always_filled / 2.0,
                 size_from_zero: limits.rate,
+                is_asserted: rules.arithmetic,
                 first_exception: rules.arithmetic && statistic == Statistic::Look(Look::Numeric),
                 ..sized(limits.value_share)
             },

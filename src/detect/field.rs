@@ -97,7 +97,8 @@ impl FieldBaseline {
     }
 
     pub fn is_off_course(&self, statistic: Statistic) -> bool {
-        matches!(self.history(statistic), Some(History::Series(series)) if series.is_off_course())
+        !self.is_meaningless(statistic)
+            && matches!(self.history(statistic), Some(History::Series(series)) if series.is_off_course())
     }
 
     pub fn count_types(&mut self, stats: &FieldStats) {
@@ -116,8 +117,14 @@ impl FieldBaseline {
         let (tick, salt) = (&context.tick, context.salt);
         let mut seen = Observations::default();
         if stats.values.total > 0 {
+            if self.landmarks.is_set && !tick.learning {
+                self.landmarks.respellings.extend(self.values.respellings(&stats.values, salt));
+            }
             seen.new_values = self.values.observe(&stats.values, salt, tick, is_discriminator);
             self.take_notes(stats, context);
+            seen.new_values.retain(|value| {
+                !self.values.succession.is_habitual() && !self.landmarks.respellings.contains(&value.fingerprint)
+            });
         }
         if stats.sensitive {
             self.values.forget_labels();
@@ -149,6 +156,7 @@ impl FieldBaseline {
     fn take_notes(&mut self, stats: &FieldStats, context: &Context<'_>) {
         if let Some(notes) = &mut self.notes {
             notes.add(stats, context.salt);
+            self.values.succession.recognise_dates(&stats.values);
             if let Some(landmarks) = notes.conclude(context.tick.is_comparison) {
                 (self.landmarks, self.notes) = (landmarks, None);
             }
@@ -171,7 +179,9 @@ impl FieldBaseline {
         use Statistic::*;
         let marks = &self.landmarks;
         let mut list = Vec::with_capacity(48);
-        list.extend([Null, Empty, Garbled, ArrayLength, Look(self::Look::Numeric), Look(self::Look::Date)]);
+        list.extend(
+            [Null, Empty, Garbled, ArrayLength].into_iter().chain(self::Look::ALL[..3].iter().copied().map(Look)),
+        );
         list.extend(self.parent.is_some().then_some(Missing));
         list.extend(ValueType::ALL.map(Type));
         if !stats.numbers.is_empty() {
@@ -182,6 +192,7 @@ impl FieldBaseline {
         }
         list.extend(marks.habitual.iter().map(|fingerprint| Value(*fingerprint)).chain([Upstart]));
         list.extend(marks.is_unique.then_some(Repeats));
+        list.extend(marks.is_set.then_some(Respelled));
         list.extend(marks.follows_clock.then_some(Lag));
         list.extend([FarAbove, FarBelow].into_iter().filter(|_| !self.climbs()));
         list.extend((!marks.shapes.is_empty()).then_some(OddShape));
@@ -190,7 +201,7 @@ impl FieldBaseline {
         if !marks.is_set {
             // In a set, these follow from the mix of values.
             list.extend([Variety, TextLength]);
-            list.extend(self::Look::ALL[2..].iter().copied().map(Look));
+            list.extend(self::Look::ALL[3..].iter().copied().map(Look));
         }
         if !stats.numbers.is_empty() && !marks.is_set {
             list.extend([0, 1, 2, 3, 4, 6].map(Decimals));
@@ -198,9 +209,20 @@ impl FieldBaseline {
         list
     }
 
+    fn is_meaningless(&self, statistic: Statistic) -> bool {
+        use Statistic::*;
+        self.values.succession.is_habitual()
+            && matches!(statistic, Value(_) | Upstart | Variety | Zero | FarAbove | FarBelow | Decimals(_))
+    }
+
     /// Drops moves that are real but say nothing.
     fn is_telling(&self, statistic: Statistic, shift: &Shift, tick: &Tick) -> bool {
+        let factor = (shift.to.get() - shift.from.get()).abs().exp();
         match statistic {
+            // An hour runs from 23 back to 1, and two samples of a counter may lie any distance apart.
+            Statistic::Magnitude if self.values.succession.is_habitual() => factor >= 50.0,
+            Statistic::Magnitude if tick.is_comparison && self.climbs() => factor >= 500.0,
+            _ if self.is_meaningless(statistic) => false,
             Statistic::Missing => shift.rising() || !self.is_late,
             Statistic::Type(_) => shift.rising(),
             Statistic::Variety => shift.to.shown * 3.0 < shift.from.shown,

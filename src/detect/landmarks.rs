@@ -24,6 +24,8 @@ pub struct Landmarks {
     pub habitual: Vec<u64>,
     /// The values are few enough to be known one by one.
     pub is_set: bool,
+    /// Fingerprints of a set's values in another case or padding. They alone are added later.
+    pub respellings: Vec<u64>,
     pub is_unique: bool,
     /// The patterns of a code. Empty for text that has no fixed pattern.
     pub shapes: Vec<u64>,
@@ -93,6 +95,7 @@ impl Notes {
                 .map(|(fingerprint, _)| *fingerprint)
                 .collect(),
             is_set,
+            respellings: Vec::new(),
             is_unique,
             shapes: if is_set { Vec::new() } else { self.code_shapes() },
             fences: self.fences(),

@@ -13,9 +13,11 @@ mod segments;
 mod series;
 mod spelling;
 mod statistic;
+mod succession;
 mod topic;
 mod value_set;
 mod wording;
+mod wording_of_levels;
 
 pub use baseline::Baseline;
 pub use finding::{Finding, Probe, Source};

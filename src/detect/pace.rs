@@ -28,6 +28,8 @@ pub struct Tick {
     pub elapsed: u64,
     /// Learn from it, and judge only assertions.
     pub learning: bool,
+    /// Learn from it, and judge nothing.
+    pub is_silent: bool,
     /// The block stands for a lasting state by itself: a rare batch, or one side of a diff.
     pub stands_alone: bool,
     /// One side of a diff, where nothing is known of variation over time.
@@ -75,6 +77,7 @@ impl Pace {
             after: self.seen,
             elapsed,
             learning: silent || self.learned_in.is_none(),
+            is_silent: silent,
             stands_alone: comes_in_batches && content.messages >= 300,
             is_comparison: false,
             min_point_weight: 8.0,
@@ -111,6 +114,7 @@ impl Tick {
             after: Odometer::default(),
             elapsed: 1,
             learning: is_old,
+            is_silent: is_old,
             stands_alone: true,
             is_comparison: true,
             min_points: 1,

@@ -37,7 +37,11 @@ pub fn reconcile(
     let Some(worst) =
         departures.iter().max_by(|left, right| (left.gap * left.weight).total_cmp(&(right.gap * right.weight)))
     else {
-        return Some(finding);
+        // No event type in this block has the field, so it has only gone with those that do.
+        let is_of_others = *statistic == Statistic::Missing
+            && probe.rising
+            && segments.values().any(|scope| scope.fields.contains_key(field));
+        return (!is_of_others).then_some(finding);
     };
     // Duplicates can lie across event types, with none inside any.
     if found_in.is_none() && *statistic != Statistic::Repeats && excess <= 0.4 * weight * finding.overall_gap {

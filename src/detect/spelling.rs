@@ -6,7 +6,7 @@ pub fn percent(share: f64) -> String {
     let points = share * 100.0;
     let from_bound = points.min(100.0 - points);
     let decimals = match from_bound {
-        ..=0.0 | 9.95.. => 0,
+        ..0.0005 | 9.95.. => 0,
         0.095.. => 1,
         _ => 3,
     };
@@ -18,6 +18,14 @@ pub fn amount(value: f64) -> String {
     let decimals = if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 9.0) } as usize;
     let text = format!("{value:.decimals$}");
     if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
+}
+
+pub fn times(factor: f64) -> String {
+    if factor > 1.0 {
+        format!("{} times as large", amount(factor))
+    } else {
+        format!("{} times smaller", amount(1.0 / factor))
+    }
 }
 
 pub fn duration(seconds: f64) -> String {

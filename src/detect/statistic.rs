@@ -22,6 +22,8 @@ pub enum Statistic {
     Value(u64),
     /// The share of the commonest value that is not habitual.
     Upstart,
+    /// Values of a set in a new case or padding.
+    Respelled,
     Repeats,
     /// The logarithm of how many equally common values would collide as often.
     Variety,
@@ -53,18 +55,23 @@ pub enum Look {
     Upper,
     Lower,
     Padded,
+    Zoned,
+    NotAscii,
 }
 
 impl Look {
-    pub const ALL: [Self; 6] = [Self::Numeric, Self::Date, Self::Uuid, Self::Upper, Self::Lower, Self::Padded];
+    pub const ALL: [Self; 8] =
+        [Self::Numeric, Self::Date, Self::Zoned, Self::Uuid, Self::Upper, Self::Lower, Self::Padded, Self::NotAscii];
 
     /// Whether text with these traits has the look, or `None` if the question does not arise.
-    fn test(self, traits: u8) -> Option<bool> {
+    fn test(self, traits: u16) -> Option<bool> {
         let case = Some(traits & (text::HAS_UPPER | text::HAS_LOWER))
             .filter(|case| *case != 0 && traits & (text::DATE | text::NUMERIC) == 0);
         match self {
             Self::Numeric => Some(traits & text::NUMERIC != 0),
             Self::Date => Some(traits & text::DATE != 0),
+            Self::Zoned => (traits & text::DATE != 0).then_some(traits & text::ZONED != 0),
+            Self::NotAscii => Some(traits & text::NOT_ASCII != 0),
             Self::Uuid => Some(traits & text::UUID != 0),
             Self::Padded => Some(traits & text::PADDED != 0),
             Self::Upper => case.map(|case| case == text::HAS_UPPER),
@@ -110,6 +117,10 @@ impl Statistic {
                 let top = upstart(stats, landmarks, salt).map_or_else(Tally::default, |value| value.tally);
                 // Some value or other repeats once or twice by chance.
                 among(top.with_count(top.count.saturating_sub(2)), values.total)
+            }
+            Self::Respelled => {
+                let is_respelled = |value: &&Counted| landmarks.respellings.contains(&salt.fingerprint(value.hash));
+                among(values.common.iter().filter(is_respelled).map(|value| value.tally).sum(), values.total)
             }
             Self::Repeats => {
                 let first =

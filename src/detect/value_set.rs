@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Salt, pace::Tick};
+use super::{Salt, pace::Tick, succession::Succession};
 use crate::{
     model::Position,
     sketch::{Census, SMALL_SET},
@@ -20,6 +20,7 @@ struct Member {
     label: Option<Box<str>>,
     probation: Option<Arrival>,
     was_news: bool,
+    joined_in: u64,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -47,6 +48,7 @@ pub struct ValueSet {
     last_growth: u64,
     /// There were too many values, and none is kept.
     overflowed: bool,
+    pub succession: Succession,
 }
 
 impl ValueSet {
@@ -68,6 +70,20 @@ impl ValueSet {
 
     pub fn forget_labels(&mut self) {
         self.members.iter_mut().for_each(|member| member.label = None);
+    }
+
+    /// The fingerprints of new values that differ from a known one only in case or padding.
+    pub fn respellings(&self, census: &Census, salt: Salt) -> Vec<u64> {
+        let plain = |label: &str| label.trim().to_lowercase();
+        let is_known = |label: &str| {
+            self.members.iter().any(|member| member.label.as_deref().is_some_and(|known| plain(known) == plain(label)))
+        };
+        let labelled =
+            census.common.iter().filter_map(|value| Some((salt.fingerprint(value.hash), value.label.as_deref()?)));
+        labelled
+            .filter(|(fingerprint, label)| !self.contains(*fingerprint) && is_known(label))
+            .map(|(fingerprint, _)| fingerprint)
+            .collect()
     }
 
     /// Values seen only once or twice estimate how many are still unseen (Good and Turing).
@@ -107,12 +123,27 @@ impl ValueSet {
             }
             let probation =
                 (may_close && !is_closed).then_some(Arrival { after: self.total, block: tick.block, first });
-            self.members.push(Member { fingerprint, count: value.tally.count, label, probation, was_news: is_closed });
+            self.members.push(Member {
+                fingerprint,
+                count: value.tally.count,
+                label,
+                probation,
+                was_news: is_closed,
+                joined_in: tick.block,
+            });
         }
         self.total += census.total;
+        let joined = census
+            .common
+            .iter()
+            .filter_map(|value| self.member(salt.fingerprint(value.hash)))
+            .map(|member| member.joined_in);
+        if let Some(oldest) = joined.min().filter(|_| census.total >= 10 * census.distinct) {
+            self.succession.follow(oldest, tick.learning);
+        }
         news.extend(self.members.iter_mut().filter_map(|member| member.review(self.total, tick)));
         if self.members.len() > SMALL_SET || !census.is_set() {
-            *self = Self { overflowed: true, ..Self::default() };
+            *self = Self { overflowed: true, succession: self.succession, ..Self::default() };
         }
         news
     }

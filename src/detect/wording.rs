@@ -8,7 +8,7 @@ use super::{
     field::FieldBaseline,
     finding::rank,
     series::Shift,
-    spelling::{amount, duration, percent, quoted, rounded},
+    spelling::{amount, percent, quoted, rounded, times},
     statistic::{self, Look, Statistic},
     value_set::NewValue,
 };
@@ -115,12 +115,22 @@ impl Subject<'_> {
                 let (figure, what) = match look {
                     Look::Numeric => ("numeric_rate", "now parse as numbers"),
                     Look::Date => ("date_rate", "now parse as ISO 8601 dates"),
+                    Look::Zoned => ("zoned_rate", "now state their time zone"),
+                    Look::NotAscii => {
+                        return plain(Kind::EncodingChanged, "non_ascii_rate", "now hold characters outside ASCII");
+                    }
                     Look::Uuid => ("uuid_rate", "are now UUIDs"),
                     Look::Upper => ("upper_case_rate", "are now all in upper case"),
                     Look::Lower => ("lower_case_rate", "are now all in lower case"),
                     Look::Padded => ("padded_rate", "now begin or end with a space"),
                 };
-                plain(Kind::FormatChanged, figure, what)
+                let finding = plain(Kind::FormatChanged, figure, what);
+                // A time that is cut down to its date also repeats.
+                if look == Look::Zoned {
+                    Finding { rank: rank(Kind::ContractViolated) + 1, ..finding }
+                } else {
+                    finding
+                }
             }
             Statistic::OddShape => {
                 let known = &self.baseline.landmarks.shapes;
@@ -149,12 +159,20 @@ impl Subject<'_> {
             Statistic::Upstart => {
                 let leader = statistic::upstart(self.stats, &self.baseline.landmarks, self.context.salt);
                 let name = self.value_name(leader.map_or(0, |value| self.context.salt.fingerprint(value.hash)));
-                let summary = format!("{} of values are now {name} (was at most {})", percent(now), percent(before));
+                let summary = format!("{} of values are now {name} (was about {})", percent(now), percent(before));
                 self.takeover(Finding { summary, ..plain(Kind::ValueMixShifted, "share", "") }, shift)
             }
             Statistic::Repeats => {
                 plain(Kind::CardinalityShifted, "duplicate_rate", "now repeat an earlier one in their window")
             }
+            Statistic::Respelled => Finding {
+                rank: rank(Kind::EncodingChanged) + 1,
+                ..plain(
+                    Kind::FormatChanged,
+                    "respelled_rate",
+                    "are now usual values in another case or with other padding",
+                )
+            },
             Statistic::Negative => plain(Kind::NumericShifted, "negative_rate", "are now negative"),
             Statistic::Zero => plain(Kind::NumericShifted, "zero_rate", "are now zero"),
             Statistic::FarAbove | Statistic::FarBelow => {
@@ -163,9 +181,16 @@ impl Subject<'_> {
                 let bounds =
                     fences.map(|(low, high)| format!(", past {}", amount(if side == "above" { high } else { low })));
                 let what = format!("are now far {side} their usual size{}", bounds.unwrap_or_default());
-                Finding {
-                    rank: rank(Kind::NumericShifted) - u8::from(now < 0.5),
-                    ..plain(Kind::NumericShifted, "outlier_rate", &what)
+                match self.unit_of_outliers(statistic == Statistic::FarAbove) {
+                    Some(factor) => {
+                        let what = format!("are now about {}, as if in another unit", times(factor));
+                        Finding { rank: rank(Kind::UnitChanged) + 1, ..plain(Kind::UnitChanged, "outlier_rate", &what) }
+                            .with_figure("factor", 1.0, factor)
+                    }
+                    None => Finding {
+                        rank: rank(Kind::NumericShifted) + 1,
+                        ..plain(Kind::NumericShifted, "outlier_rate", &what)
+                    },
                 }
             }
             Statistic::Decimals(places) => {
@@ -198,20 +223,13 @@ impl Subject<'_> {
         }
     }
 
-    /// The factor by which the numbers of this block are larger than usual.
-    fn growth(&self) -> f64 {
-        let now = Statistic::Magnitude.read(self.stats, &self.baseline.landmarks, self.context.salt);
-        now.zip(self.baseline.usual(Statistic::Magnitude))
-            .map_or(1.0, |(now, usual)| (now.figure.get() - usual.get()).exp())
-    }
-
     /// One value that crowds out a varied field explains its new format, length and range too.
     fn takeover(&self, finding: Finding, shift: &Shift) -> Finding {
         let is_varied = !self.baseline.landmarks.is_set;
         match shift.to.value {
             _ if !shift.rising() => Finding { rank: finding.rank + 1, ..finding },
             0.9.. if is_varied => {
-                Finding { kind: Kind::CardinalityShifted, rank: rank(Kind::UnitChanged) - 1, ..finding }
+                Finding { kind: Kind::CardinalityShifted, rank: rank(Kind::ContractViolated) + 2, ..finding }
             }
             _ if self.stats.numbers.is_empty() => Finding {
                 rank: rank(Kind::FormatChanged) - u8::from(shift.to.value > 0.5 || !is_varied) * 2 + 1,
@@ -271,62 +289,6 @@ impl Subject<'_> {
             figure(&before),
             figure(&now),
         )
-    }
-
-    fn level(&self, statistic: Statistic, shift: &Shift, blank: Finding) -> Finding {
-        let (before, now) = (f64::from(shift.from.shown), f64::from(shift.to.shown));
-        let worded = |kind: Kind, summary: String| Finding { kind, rank: rank(kind), summary, ..blank.clone() };
-        let plain = |kind: Kind, figure: &str, what: &str| {
-            worded(kind, format!("{what} is now {} (was {})", amount(now), amount(before))).with_figure(
-                figure,
-                rounded(before),
-                rounded(now),
-            )
-        };
-        match statistic {
-            Statistic::TextLength => plain(Kind::LengthShifted, "mean_length", "the mean length in characters"),
-            Statistic::ArrayLength => plain(Kind::ArrayLengthShifted, "mean_length", "the mean number of elements"),
-            Statistic::Variety => plain(
-                Kind::CardinalityShifted,
-                "distinct",
-                "values repeat far more often: the number of distinct ones in a window",
-            ),
-            Statistic::Lag => {
-                let offset = |hours: f64| {
-                    format!("{} {}", duration(hours.abs() * 3600.0), if hours < 0.0 { "before" } else { "after" })
-                };
-                let summary = format!("is now typically {} its record's time (was {})", offset(now), offset(before));
-                worded(Kind::TimeShifted, summary).with_figure(
-                    "lag_seconds",
-                    rounded(before * 3600.0),
-                    rounded(now * 3600.0),
-                )
-            }
-            _ => {
-                let factor = (shift.to.get() - shift.from.get()).exp();
-                let powers = factor.log10();
-                let is_unit = powers.abs() >= LEAP.log10() && (powers - powers.round()).abs() < 0.3;
-                let factor = if is_unit { 10f64.powf(powers.round()) } else { factor };
-                let how = if factor > 1.0 {
-                    format!("{} times as large", amount(factor))
-                } else {
-                    format!("{} times smaller", amount(1.0 / factor))
-                };
-                let mut finding = match is_unit {
-                    true => {
-                        worded(Kind::UnitChanged, format!("values are now about {how}, as if the unit had changed"))
-                    }
-                    false => worded(Kind::NumericShifted, format!("values are now typically {how}")),
-                };
-                if !self.stats.sensitive {
-                    finding.summary += &format!(": the median is {} (was {})", amount(now), amount(before));
-                    finding = finding.with_figure("median", rounded(before), rounded(now));
-                }
-                // Any leap explains the new values that come with it.
-                finding.rank = if powers.abs() >= LEAP.log10() { rank(Kind::UnitChanged) } else { finding.rank };
-                finding.with_figure("factor", 1.0, rounded(factor))
-            }
-        }
     }
 
     pub fn new_values(&self, values: &[NewValue], is_discriminator: bool) -> Option<Finding> {

@@ -49,7 +49,7 @@ impl Survey {
     /// Splits records by the event types and maps of `old`, so that the two can be compared.
     pub fn like(old: &Profile, rules: TopicRules) -> Self {
         let segment_by = rules.segment_by.clone().or_else(|| old.layout.segment_by.clone());
-        let profiler = Profiler::new(Layout { segment_by, maps: old.layout.maps.clone() });
+        let profiler = Profiler::new(Layout { segment_by, maps: old.layout.maps.clone(), named: rules.named_fields() });
         Self { rules, profiler, sample: Sample::default(), leading: None }
     }
 
@@ -69,7 +69,8 @@ impl Survey {
     fn settle_layout(&mut self) {
         let Some((records, _)) = self.leading.take() else { return };
         if let Some(path) = find_discriminator(&self.sample, &self.rules) {
-            self.profiler = Profiler::new(Layout { segment_by: Some(path), ..Layout::default() });
+            self.profiler =
+                Profiler::new(Layout { segment_by: Some(path), named: self.rules.named_fields(), ..Layout::default() });
             for record in &records {
                 self.profiler.add(&record.view());
             }

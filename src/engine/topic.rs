@@ -81,6 +81,7 @@ impl TopicEngine {
     pub fn restore(name: TopicName, rules: TopicRules, mut state: TopicState) -> Self {
         state.baseline.segment_by(rules.segment_by.clone());
         state.baseline.forget_sensitive(&rules);
+        state.baseline.layout.named = rules.named_fields();
         let mut windows = Windows::new(width(&rules), state.resume_window);
         state.backlog_ends.iter().for_each(|ends| windows.hold_back_from(ends.clone()));
         let block = Block::new(state.baseline.layout.clone());

@@ -111,12 +111,14 @@ impl Book {
 
         let symptoms =
             rest.iter().map(|(other, _)| other).filter(|other| other.kind != Kind::ValueAdded).chain([&finding]);
-        let symptoms: Vec<&FieldId> = symptoms.filter_map(|finding| finding.field.as_ref()).collect();
+        let symptoms: Vec<&FieldId> = symptoms
+            .flat_map(|finding| finding.field.iter().chain(finding.probe.as_ref().map(|probe| &probe.field)))
+            .collect();
         let cause = finding
             .probe
             .as_ref()
-            .filter(|_| finding.severity > Severity::Log)
-            .and_then(|probe| cause::find(probe, &symptoms, evidence));
+            .filter(|_| finding.severity > Severity::Log && finding.kind != Kind::SegmentAdded)
+            .and_then(|probe| cause::find(probe, finding.first_seen, &symptoms, evidence));
         let event = DriftEvent {
             schema_version: EVENT_SCHEMA_VERSION,
             id: String::new(),
@@ -182,7 +184,7 @@ impl Book {
 
     fn resolve(&mut self, setting: &Setting<'_>, is_over: impl Fn(&Incident) -> bool) -> Vec<DriftEvent> {
         let resolved = |mut incident: Incident| {
-            incident.latest.summary = format!("back to normal. Before, {}", incident.latest.summary);
+            incident.latest.summary = format!("back to normal. The drift was: {}", incident.latest.summary);
             incident.latest.observed.clear();
             incident.publish(EventState::Resolved, setting)
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Evidence;
 use crate::{
     detect::Probe,
-    model::{Cause, FieldId},
+    model::{Cause, FieldId, Position},
     profile::Specimen,
 };
 
@@ -20,13 +20,16 @@ enum Trait<'a> {
     Partition(i32),
 }
 
-/// `symptoms` are the fields of the incident itself, which cannot be its cause.
-pub fn find(probe: &Probe, symptoms: &[&FieldId], evidence: &Evidence<'_>) -> Option<Cause> {
+/// `symptoms` are the fields of the incident itself, which cannot be its cause. Records before `onset` are left
+/// out, or anything else that began then would seem to be the cause.
+pub fn find(probe: &Probe, onset: Option<Position>, symptoms: &[&FieldId], evidence: &Evidence<'_>) -> Option<Cause> {
     probe.cut?;
     let scores = evidence.scores(probe);
     let mut totals = [0.0f64; 2];
     let mut counts: BTreeMap<Trait<'_>, [f64; 2]> = BTreeMap::new();
-    for (specimen, score) in evidence.specimens().iter().zip(scores.iter()) {
+    for (specimen, score) in
+        evidence.specimens().iter().zip(scores.iter()).filter(|(specimen, _)| Some(specimen.position) >= onset)
+    {
         let Some(offends) = score.and_then(|score| probe.offends(score)) else { continue };
         totals[usize::from(offends)] += 1.0;
         traits(specimen, symptoms, evidence)

@@ -102,8 +102,11 @@ pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> b
         return true;
     }
     let (our_scores, their_scores) = (evidence.scores(ours), evidence.scores(theirs));
-    let pairs: Vec<(f64, f64)> =
-        our_scores.iter().zip(their_scores.iter()).filter_map(|(ours, theirs)| ours.zip(*theirs)).collect();
+    // Before both had begun, their absence is no sign of kinship.
+    let onset = one.first_seen.max(other.first_seen);
+    let since_onset = evidence.specimens().iter().map(|specimen| Some(specimen.position) >= onset);
+    let both = our_scores.iter().zip(their_scores.iter()).zip(since_onset).filter(|(_, is_since)| *is_since);
+    let pairs: Vec<(f64, f64)> = both.filter_map(|((ours, theirs), _)| ours.zip(*theirs)).collect();
     let offences: Vec<(bool, bool)> =
         pairs.iter().filter_map(|(left, right)| ours.offends(*left).zip(theirs.offends(*right))).collect();
     let alike = one.kind == other.kind;

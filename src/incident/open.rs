@@ -63,7 +63,8 @@ impl Incident {
 
     pub fn covers(&self, finding: &Finding, member: &Member, evidence: &Evidence<'_>) -> bool {
         let began_together = finding.since <= self.opened_in + 1 && finding.since + 6 >= self.since;
-        let may_follow = member.is_gradual() && finding.since <= self.opened_in + 12;
+        let may_follow =
+            (member.is_gradual() || member.kind == Kind::TimeShifted) && finding.since <= self.opened_in + 12;
         let lead = &self.members[0];
         let is_same = |known: &Member| known.field == member.field && known.kind == member.kind;
         if self.latest.severity == Severity::Log && finding.severity > Severity::Log {
@@ -89,7 +90,7 @@ impl Incident {
         let is_new_name = lead.probe.as_ref().map(|probe| &probe.field) == member.field.as_ref();
         let is_rollout = (matches!(lead.kind, Kind::FieldAdded | Kind::FieldRenamed) && is_new_name && spreads)
             || (lead.kind == Kind::FieldRenamed
-                && lead.field == member.field
+                && (lead.field == member.field || is_new_name)
                 && kinship::aspect(member.kind) == Aspect::Presence);
         // A second judgement of an open window finds the same new value again.
         let is_repeat = |known: &Member| {
@@ -132,7 +133,14 @@ impl Incident {
             .any(|known| known.field == member.field && known.source == member.source && known.probe == member.probe);
         // A logged move that drags on must not hold a ticket open.
         let matters = finding.severity > Severity::Log || self.latest.severity == Severity::Log;
-        if !is_known && matters && (self.members.len() < MAX_MEMBERS || finding.severity == Severity::Page) {
+        // Nor must a new name that goes again, when a rename is rolled back.
+        let is_new_name = self.latest.kind == Kind::FieldRenamed
+            && self.members[0].probe.as_ref().map(|probe| &probe.field) == member.field.as_ref();
+        if !is_known
+            && matters
+            && !is_new_name
+            && (self.members.len() < MAX_MEMBERS || finding.severity == Severity::Page)
+        {
             self.members.push(member);
         }
     }

@@ -17,6 +17,9 @@ pub struct Layout {
     pub segment_by: Option<Path>,
     /// Objects whose keys are data.
     pub maps: BTreeSet<FieldId>,
+    /// Paths that the config names. Their keys are never folded, and a `*` in one declares a map.
+    #[serde(skip)]
+    pub named: Vec<FieldId>,
 }
 
 /// Whether an object is a map, given each key with the number of the `objects` that held it.
@@ -34,6 +37,7 @@ pub(super) fn keys_are_data(keys: &[(&str, u64)], objects: u64, values_alike: bo
     let held: u64 = keys.iter().map(|(_, count)| count).sum();
     let presence = held as f64 / (objects as f64 * keys.len() as f64);
     most(&|key, _| is_identifier(key), 0.5)
+        || (keys.len() >= 2 && presence <= 0.6 && values_alike && most(&|key, _| key.contains(' '), 0.9))
         || (keys.len() >= 8 && presence < 0.5 && most(&|key, _| key.parse::<i64>().is_ok(), 0.9))
         || (keys.len() >= MANY_KEYS
             && presence < 0.2

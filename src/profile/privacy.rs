@@ -135,6 +135,16 @@ fn is_named_sensitive(field: &FieldId) -> bool {
 
 /// Whether text looks like an e-mail or IP address, a phone, card, account or social security number, or a secret.
 pub fn looks_sensitive(text: &str) -> bool {
+    let pieces = || text.split([' ', '&', '?', ',', ';', '(', ')', '"', '/']);
+    let names_a_secret = |piece: &str| {
+        piece
+            .split_once(['=', ':'])
+            .is_some_and(|(name, _)| words(name).last().is_some_and(|word| SENSITIVE_WORDS.contains(&word.as_str())))
+    };
+    is_sensitive_token(text) || pieces().any(|piece| names_a_secret(piece) || piece.split('=').any(is_sensitive_token))
+}
+
+fn is_sensitive_token(text: &str) -> bool {
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
     let is_dialled = text.bytes().all(|byte| byte.is_ascii_digit() || b" +-()".contains(&byte));
     let is_iban = digits >= 12 && text.bytes().take(2).all(|byte| byte.is_ascii_uppercase());
@@ -166,7 +176,16 @@ mod tests {
     #[test]
     fn looks() {
         let secret = "q8Zr3LmX0vTb7YwKd2NsPe";
-        for text in ["a@example.com", "192.0.2.7", "+44 20 7946 0000", "4111 1111 1111 1111", "123-45-6789", secret] {
+        for text in [
+            "a@example.com",
+            "192.0.2.7",
+            "+44 20 7946 0000",
+            "4111 1111 1111 1111",
+            "ssn 123-45-6789 rejected",
+            "from 192.0.2.7",
+            "/in?password=x",
+            secret,
+        ] {
             assert!(looks_sensitive(text), "{text}");
         }
         for text in ["partially_refunded", "ios-7.2", "2026-03-04", "2500", "PullRequestReviewCommentEvent"] {

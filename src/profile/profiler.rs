@@ -156,6 +156,7 @@ fn protect(fields: &mut Fields, segments: &mut BTreeMap<String, Fields>, layout:
 
 fn empty_tries(layout: &Layout) -> Tries {
     let mut tries = Tries::default();
+    layout.named.iter().for_each(|field| tries[field.part as usize].declare_named(&field.path.steps()));
     declare_maps(&mut tries, layout);
     tries
 }

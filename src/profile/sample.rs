@@ -53,7 +53,7 @@ impl Sample {
     }
 
     pub fn specimens(&self, layout: &Layout) -> Vec<Specimen> {
-        let layout = Layout { segment_by: None, maps: layout.maps.clone() };
+        let layout = Layout { segment_by: None, ..layout.clone() };
         let profiled = |record: &OwnedMessage| {
             let mut profiler = Profiler::new(layout.clone());
             profiler.add(&record.view());

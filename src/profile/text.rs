@@ -7,13 +7,16 @@ use crate::{
     sketch::{Lengths, Table, Tally},
 };
 
-pub const NUMERIC: u8 = 1;
-pub const DATE: u8 = 2;
-pub const UUID: u8 = 4;
-pub const HAS_UPPER: u8 = 8;
-pub const HAS_LOWER: u8 = 16;
-pub const PADDED: u8 = 32;
-pub const GARBLED: u8 = 64;
+pub const NUMERIC: u16 = 1;
+pub const DATE: u16 = 2;
+pub const UUID: u16 = 4;
+pub const HAS_UPPER: u16 = 8;
+pub const HAS_LOWER: u16 = 16;
+pub const PADDED: u16 = 32;
+pub const GARBLED: u16 = 64;
+pub const NOT_ASCII: u16 = 128;
+/// A date that states its offset from UTC.
+pub const ZONED: u16 = 256;
 
 /// Text with more shapes than this is prose, and its shapes are dropped.
 const MAX_SHAPES: usize = 512;
@@ -24,7 +27,7 @@ const INSPECTED_BYTES: usize = 48;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TextStats {
     /// By combination of the flags above.
-    pub traits: Table<u8>,
+    pub traits: Table<u16>,
     pub shapes: Table<u64>,
     pub is_prose: bool,
     pub lengths: Lengths,
@@ -43,9 +46,10 @@ impl TextStats {
         let mut length = bytes.len();
         if !text.is_ascii() {
             length = text.chars().count();
-            traits |= if is_garbled(text) { GARBLED } else { 0 };
+            traits |= if is_garbled(text) { GARBLED | NOT_ASCII } else { NOT_ASCII };
         }
         traits |= match () {
+            () if is_date && bytes[10..].iter().any(|byte| b"Zz+-".contains(byte)) => DATE | ZONED,
             () if is_date => DATE,
             () if is_uuid(text) => UUID,
             () if is_numeric(text) => NUMERIC,
@@ -83,9 +87,9 @@ pub fn time(text: &str) -> Option<Timestamp> {
 }
 
 #[inline]
-fn case(bytes: &[u8]) -> u8 {
+fn case(bytes: &[u8]) -> u16 {
     let flag = |byte: &u8| {
-        (u8::from(byte.is_ascii_uppercase()) * HAS_UPPER) | (u8::from(byte.is_ascii_lowercase()) * HAS_LOWER)
+        (u16::from(byte.is_ascii_uppercase()) * HAS_UPPER) | (u16::from(byte.is_ascii_lowercase()) * HAS_LOWER)
     };
     bytes.iter().fold(0, |flags, byte| flags | flag(byte))
 }

@@ -38,6 +38,8 @@ pub struct Node {
     elements: Option<Box<Node>>,
     /// Present when the object is a map.
     entries: Option<Box<Node>>,
+    /// The config names this key, so it stays itself even in a map.
+    is_named: bool,
     last_record: u64,
     last_object: u64,
 }
@@ -67,14 +69,14 @@ impl Node {
         visit.objects += 1;
         let (this_object, mut expected, mut found) = (visit.objects, 0, 0);
         for child in object.children() {
-            if let Some(entries) = &mut self.entries {
-                entries.add(child, visit);
-                continue;
-            }
             let known = match self.keys.get(expected) {
                 Some((name, _)) if **name == *child.name() => Some(expected),
                 _ => self.index.get(child.name()).copied(),
             };
+            if let Some(entries) = self.entries.as_mut().filter(|_| known.is_none()) {
+                entries.add(child, visit);
+                continue;
+            }
             let Some(position) = known.or_else(|| self.admit(child.name(), visit)) else { continue };
             expected = position + 1;
             let node = &mut self.keys[position].1;
@@ -122,33 +124,50 @@ impl Node {
         1 + below.map(Self::size).sum::<usize>()
     }
 
-    /// Marks the object at `steps` as a map before any record is counted.
+    /// Marks the object at `steps` as a map.
     pub fn declare_map(&mut self, steps: &[Step]) {
-        match steps.split_first() {
-            None => self.fold(),
-            Some((Step::Element, rest)) => self.elements.get_or_insert_default().declare_map(rest),
-            Some((Step::Entry, rest)) => self.entries.get_or_insert_default().declare_map(rest),
-            Some((Step::Key(_), _)) if self.entries.is_some() => {}
-            Some((Step::Key(name), rest)) => {
-                let position = self.position(name, Tally::default());
-                self.keys[position].1.declare_map(rest);
+        steps.iter().try_fold(self, |node, step| node.descend(step, false)).into_iter().for_each(Self::fold);
+    }
+
+    /// Makes room for a path that the config names.
+    pub fn declare_named(&mut self, steps: &[Step]) {
+        steps.iter().try_fold(self, |node, step| node.descend(step, true));
+    }
+
+    fn descend(&mut self, step: &Step, is_named: bool) -> Option<&mut Self> {
+        match step {
+            Step::Element => Some(self.elements.get_or_insert_default()),
+            Step::Entry => {
+                self.fold();
+                self.entries.as_deref_mut()
+            }
+            Step::Key(name) if self.entries.is_some() && !is_named && !self.index.contains_key(name.as_str()) => None,
+            Step::Key(name) => {
+                let position = self.position(name, self.stats.of_type(ValueType::Object));
+                let node = &mut self.keys[position].1;
+                node.is_named |= is_named;
+                Some(node)
             }
         }
     }
 
     fn looks_like_map(&self) -> bool {
-        let counts: Vec<(&str, u64)> =
-            self.keys.iter().map(|(name, node)| (&**name, node.stats.present().count)).collect();
+        let counts: Vec<(&str, u64)> = self
+            .keys
+            .iter()
+            .map(|(name, node)| (&**name, node.stats.present().count))
+            .filter(|(_, count)| *count > 0)
+            .collect();
         let holding =
             |kind: &ValueType| self.keys.iter().filter(|(_, node)| node.stats.of_type(*kind).count > 0).count();
-        let alike = ValueType::ALL.iter().any(|kind| holding(kind) * 10 >= self.keys.len() * 9);
+        let alike = ValueType::ALL.iter().any(|kind| holding(kind) * 10 >= counts.len() * 9);
         layout::keys_are_data(&counts, self.stats.of_type(ValueType::Object).count.max(1), alike)
     }
 
     fn fold(&mut self) {
         let entries = self.entries.get_or_insert_default();
-        self.index.clear();
-        self.keys.drain(..).for_each(|(_, node)| entries.merge(&node));
+        self.keys.extract_if(.., |(_, node)| !node.is_named).for_each(|(_, node)| entries.merge(&node));
+        self.index = self.keys.iter().enumerate().map(|(position, (name, _))| (name.clone(), position)).collect();
         entries.stats.missing = Tally::default();
     }
 
@@ -156,6 +175,7 @@ impl Node {
         let (our_objects, their_objects) =
             (self.stats.of_type(ValueType::Object), other.stats.of_type(ValueType::Object));
         self.stats.merge(&other.stats);
+        self.is_named |= other.is_named;
         self.values.merge(&other.values);
         self.stats.settle(&other.memo, &mut self.values);
         for (name, node) in &mut self.keys {

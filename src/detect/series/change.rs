@@ -84,7 +84,7 @@ impl Series {
             // A value also goes when all values change, which takes a short run to show and says more.
             let is_due = bound == 1.0 || absence.now >= 1.3 * RUNS[0].1 as f32;
             let lasts = tick.stands_alone || (is_due && absence.points >= 3 && absence.now * 4.0 <= centre.weight);
-            lasts && overdue >= OVERDUE_SIGHTINGS && absence.now > 4.0 * absence.longest
+            lasts && !absence.is_inherited && overdue >= OVERDUE_SIGHTINGS && absence.now > 4.0 * absence.longest
         };
         let to = Figure::rate(bound as f32, absence.now);
         is_gone.then(|| Shift { vanished: true, ..Shift::new(centre, to) })

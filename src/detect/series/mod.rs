@@ -54,6 +54,8 @@ pub struct Onset {
     pub block: u64,
     pub first: Option<Position>,
     rising: bool,
+    /// How far from the centre it began.
+    gap: f32,
 }
 
 /// A stretch beyond what has lasted before.
@@ -71,12 +73,15 @@ struct Streak {
     now: f32,
     points: u32,
     longest: f32,
+    /// It began in a backlog, on which nobody is to be alerted.
+    is_inherited: bool,
 }
 
 impl Streak {
-    fn update(&mut self, continues: bool, amount: f32, remember: bool) {
+    fn update(&mut self, continues: bool, amount: f32, remember: bool, tick: &Tick) {
         if continues {
             (self.now, self.points) = (self.now + amount, self.points + 1);
+            self.is_inherited |= tick.is_silent;
         } else {
             *self =
                 Self { longest: if remember { self.longest.max(self.now) } else { self.longest }, ..Self::default() };
@@ -119,8 +124,19 @@ impl Series {
         let watching = !tick.learning && self.habit.points >= tick.min_points;
         self.note_onset(&reading, criteria, tick);
         let is_absent = criteria.vanishes_at == Some(reading.figure.get());
-        self.absence.update(is_absent, reading.figure.weight, self.alarm.is_none());
-        let at_once = if tick.learning { None } else { self.sudden_change(reading.figure, criteria, tick, evidence) };
+        self.absence.update(is_absent, reading.figure.weight, self.alarm.is_none(), tick);
+        if is_absent && self.absence.points == 1 && self.habit.centre.value != 0.0 {
+            // What came and went before says nothing about when it went for good.
+            let rising = criteria.vanishes_at == Some(1.0);
+            self.onset = self.onset.filter(|_| self.habit.keeps_to(0.0)).or(Some(Onset {
+                block: tick.block,
+                first: reading.first(rising),
+                rising,
+                gap: 1.0,
+            }));
+        }
+        let may_alert = !tick.learning || (criteria.is_asserted && !tick.is_silent);
+        let at_once = if may_alert { self.sudden_change(reading.figure, criteria, tick, evidence) } else { None };
 
         let fresh = Point { figure: reading.figure, start: tick.before };
         let point =
@@ -140,7 +156,9 @@ impl Series {
             (None, None) if watching => self.lasting_change(criteria, tick, evidence),
             (None, None) => None,
         };
-        let shift = shift.map(|shift| self.raise(shift, criteria, tick));
+        // An inherited move still raises the alarm, so that a further change is judged against it.
+        let is_inherited = at_once.is_none() && self.alarm.is_none() && self.displacement.is_inherited;
+        let shift = shift.map(|shift| self.raise(shift, criteria, tick)).filter(|_| !is_inherited);
         if self.alarm.is_none() {
             self.learn(point.figure, criteria, tick, watching && !criteria.climbs);
         }
@@ -181,8 +199,15 @@ impl Series {
         };
         let lately = mean(&self.recent[self.recent.len().saturating_sub(2)..]).plus(reading.figure);
         let rising = reading.figure.value > centre.value;
-        let fresh = Onset { block: tick.block, first: reading.first(rising), rising };
-        let ongoing = self.onset.filter(|onset| departs(lately, onset.rising) || departs(reading.figure, onset.rising));
+        let gap = (reading.figure.value - centre.value).abs();
+        let fresh = Onset { block: tick.block, first: reading.first(rising), rising, gap };
+        // Noise just before a far larger move is not its beginning.
+        let was_noise = |onset: &Onset| !is_perfect && gap > 3.0 * onset.gap && onset.block + 3 >= tick.block;
+        let is_still_absent = self.absence.points > 0 && criteria.vanishes_at == Some(reading.figure.get());
+        let ongoing = self.onset.filter(|onset| {
+            is_still_absent
+                || (!was_noise(onset) && (departs(lately, onset.rising) || departs(reading.figure, onset.rising)))
+        });
         self.onset = ongoing.or(departs(reading.figure, rising).then_some(fresh));
     }
 
@@ -204,7 +229,8 @@ impl Series {
             self.habit.centre = if self.alarm.is_none() { shift.from } else { self.habit.centre };
         }
         self.alarm = Some(Box::new(Alarm::new(shift.rising(), shift.to, tick, shift.recurring)));
-        (self.excursion, self.displacement.now) = (None, 0.0);
+        self.excursion = None;
+        self.displacement.update(false, 0.0, false, tick);
         shift
     }
 
@@ -221,6 +247,8 @@ impl Series {
         let patience =
             if self.habit.wanders() && is_ticket { (2 * long_run) << self.episodes.len().min(3) } else { 3 }..=most;
         let alarm = self.alarm.as_mut()?;
+        // A value that has vanished may have moved by less than the slack.
+        let slack = slack.min((alarm.level.get() - centre.get()).abs() / 2.0);
         if let Some(Point { figure, .. }) = before_run.filter(|point| point.start.messages >= alarm.since.messages) {
             alarm.range = (alarm.range.0.min(figure.value), alarm.range.1.max(figure.value));
         }
@@ -251,7 +279,7 @@ impl Series {
 
         let gap = |run: Figure| run.get() - habit.centre.get();
         let is_displaced = runs[0].map(gap).is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8);
-        self.displacement.update(is_displaced, 1.0, true);
+        self.displacement.update(is_displaced, 1.0, true, tick);
         let beyond =
             |length: usize| runs[length].map(gap).filter(|gap| gap.abs() > habit.reach(length, *gap > 0.0) + 1e-6);
         // A first exception must not blur a perfect record before there is a run to judge it by.

@@ -117,3 +117,26 @@ fn first_seen_reaches_back_to_the_window_where_it_began() {
     });
     assert_eq!(topic.only_alert().first_seen.map(|at| at.timestamp.0), first);
 }
+
+#[test]
+fn changes_that_merely_begin_together_late_in_a_window_stay_apart() {
+    let mut topic = Topic::steady("");
+    topic.per_window = 1000;
+    topic.run(1, |draft, random| {
+        if draft.time % HOUR > HOUR * 7 / 10 {
+            draft.value["channel"] = json!("store");
+            draft.value["price"] = if random.u8(..8) == 0 { json!("5") } else { draft.value["price"].take() };
+        }
+    });
+    assert_eq!(topic.loud(), ["opened ticket type_changed price", "opened ticket field_added channel"]);
+    assert!(topic.events().iter().all(|event| event.cause.is_none()));
+}
+
+#[test]
+fn an_event_type_that_stops_and_a_rename_that_is_undone_are_one_incident_each() {
+    let mut topic = with_event_types("");
+    assert_eq!(topic.run(10, |draft, random| typed(draft, random, 0.0)).loud(), ["opened ticket value_removed event"]);
+    let loud =
+        Topic::steady("").run(6, |draft, _| draft.value["cost"] = draft.remove("price")).run(6, |_, _| {}).loud();
+    assert_eq!(loud, ["opened ticket field_renamed price", "resolved ticket field_renamed price"]);
+}

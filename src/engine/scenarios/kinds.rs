@@ -9,6 +9,7 @@ fn enrich(draft: &mut Draft, random: &mut Rng) {
     let (note, title) = (length(random), length(random).min(24));
     draft.value["note"] = json!(words(random, note));
     draft.value["title"] = json!(words(random, title));
+    draft.value["street"] = json!(words(random, note) + pick(random, &["", "", "é"]));
     draft.value["total"] = json!(format!("{:.2}", random.f64() * 90.0));
     draft.value["paid_at"] = json!(Timestamp(draft.time - random.i64(0..60_000)).to_string());
     draft.value["items"] = (0..random.usize(1..5)).map(|_| json!({"sku": random.u32(100..9000)})).collect();
@@ -43,7 +44,18 @@ fn alerts_after(fault: Edit) -> Vec<String> {
 
 #[test]
 fn each_fault_is_one_ticket_of_its_kind() {
-    let cases: [(&str, Edit); 27] = [
+    let cases: [(&str, Edit); 32] = [
+        ("format_changed status", |draft, _| {
+            draft.value["status"] = json!(text(&draft.value["status"]).to_uppercase())
+        }),
+        ("format_changed paid_at", |draft, _| {
+            draft.value["paid_at"] = json!(text(&draft.value["paid_at"]).replace('Z', ""))
+        }),
+        ("format_changed paid_at", |draft, _| draft.value["paid_at"] = json!(text(&draft.value["paid_at"])[..10])),
+        ("encoding_changed street", |draft, _| {
+            draft.value["street"] = json!(text(&draft.value["street"]).replace('é', "?"))
+        }),
+        ("cardinality_shifted price", |draft, _| draft.value["price"] = json!(55.5)),
         ("field_removed price", |draft, _| drop(draft.remove("price"))),
         ("field_removed shop", |draft, _| drop(draft.remove("shop"))),
         ("field_removed coupon", |draft, _| drop(draft.remove("coupon"))),
@@ -90,7 +102,7 @@ fn each_fault_is_one_ticket_of_its_kind() {
             sometimes(random, 0.5, &mut draft.value["id"], |_| json!(format!("ord-{}", draft.time / 100_000 * 100_000)))
         }),
         ("numeric_shifted price", |draft, _| draft.value["price"] = times(&draft.value["price"], 1.6)),
-        ("numeric_shifted price", |draft, random| {
+        ("unit_changed price", |draft, random| {
             sometimes(random, 0.12, &mut draft.value["price"], |old| times(old, 100.0))
         }),
         ("numeric_shifted price", |draft, random| {

@@ -63,6 +63,15 @@ fn required_needs_no_baseline_and_no_busy_window() {
 }
 
 #[test]
+fn arithmetic_pages_for_a_new_type_while_the_topic_still_learns() {
+    let mut topic = Topic::new("fields: {price: {arithmetic: true}}");
+    assert_eq!(
+        topic.run(3, |_, _| {}).run(1, |draft, _| draft.value["price"] = json!("5")).loud(),
+        ["opened page type_changed price"]
+    );
+}
+
+#[test]
 fn a_page_goes_to_those_whose_assertion_broke() {
     let config = "owner: checkout, labels: {tier: gold}, runbook: general}, \
         {match: '*', owner: finance, segment: refunded, runbook: refunds, fields: {price: {required: true}}";
@@ -98,4 +107,36 @@ fn thresholds_apply_per_topic_and_per_field() {
     };
     assert_eq!(doubled("thresholds: {factor: 3}"), 0);
     assert_eq!(doubled("thresholds: {factor: 3}, fields: {price: {thresholds: {factor: 1.8}}}"), 1);
+}
+
+#[test]
+fn a_unit_that_changes_inside_a_window_or_for_one_producer_pages_with_its_factor() {
+    type Affects = fn(&Draft) -> bool;
+    let cases: [Affects; 2] =
+        [|draft| draft.time > START + STEADY as i64 * HOUR + HOUR / 2, |draft| draft.value["client"] == "android"];
+    for affects in cases {
+        let mut topic = Topic::steady("fields: {price: {arithmetic: true}}");
+        topic.run(4, |draft, _| {
+            draft.value["price"] =
+                json!(draft.value["price"].as_f64().unwrap() * if affects(draft) { 100.0 } else { 1.0 })
+        });
+        let event = topic.only_alert();
+        assert_eq!(
+            (brief(&event).as_str(), &event.observed["factor"]),
+            ("opened page unit_changed price", &json!(100.0))
+        );
+    }
+}
+
+#[test]
+fn the_config_can_keep_a_key_out_of_a_map_and_declare_one() {
+    let mut topic = Topic::new("fields: {parts.total: {required: true}, 'jobs.*': {}}");
+    topic.run(STEADY + 6, |draft, random| {
+        let uuid = format!("{:08x}-1111-4222-8333-444444444444", random.u32(..));
+        (draft.value["parts"], draft.value["jobs"]) =
+            (json!({"total": 1, uuid: 1}), json!({format!("job_{}", draft.time / HOUR): 1}));
+    });
+    assert_eq!(topic.loud(), [""; 0]);
+    topic.run(1, |draft, _| (draft.value["parts"], draft.value["jobs"]) = (json!({}), json!({})));
+    assert_eq!(topic.loud(), ["opened page field_removed parts.total"]);
 }

@@ -65,6 +65,17 @@ fn a_backlog_teaches_without_alerting() {
 }
 
 #[test]
+fn what_changed_in_the_backlog_is_not_reported_later() {
+    let mut topic = Topic::new("");
+    topic.engine.learn_silently_until([(0, 60 * 60), (1, 60 * 60)].into());
+    topic.run(55, |_, _| {}).run(50, |draft, _| {
+        draft.remove("client");
+        draft.value["price"] = json!(draft.value["price"].as_f64().unwrap() * 2.0);
+    });
+    assert_eq!(topic.loud(), [""; 0]);
+}
+
+#[test]
 fn silence_pages_once_and_ends_with_the_next_record() {
     let mut topic = Topic::steady("max_silence: 15m");
     for minutes in [0, 14, 16, 60] {
@@ -100,4 +111,25 @@ fn a_restart_at_any_point_gives_the_same_events() {
     let straight = events(&[42]);
     assert_eq!(straight.len(), 3, "{straight:#?}");
     assert_eq!(events(&[3, 21, 28, 29, 30, 32, 35, 42]), straight);
+}
+
+#[test]
+fn values_that_succeed_one_another_are_no_drift() {
+    let mut topic = Topic::new("");
+    topic.run(100, |draft, _| {
+        let (hours, date) = ((draft.time - START) / HOUR, Timestamp(draft.time).to_string()[..10].to_owned());
+        draft.value["day"] = json!(date.replace('-', "").parse::<u32>().unwrap());
+        (draft.value["folder"], draft.value["date"]) = (json!(format!("orders/dt={date}")), json!(date));
+        (draft.value["hour"], draft.value["batch"]) = (json!(hours % 24), json!(format!("b-{}", hours / 7)));
+    });
+    assert_eq!(topic.loud(), [""; 0]);
+}
+
+#[test]
+fn a_small_value_that_stays_away_stays_open() {
+    let mut topic = Topic::new("");
+    topic.run(STEADY, |draft, random| draft.value["tier"] = json!(if random.u8(..12) == 0 { "gold" } else { "plain" }));
+    let event = topic.run(40, |draft, _| draft.value["tier"] = json!("plain")).only_alert();
+    assert_eq!(topic.loud(), ["opened ticket value_removed tier"]);
+    assert_eq!(event.first_seen.unwrap().timestamp.0, START + STEADY as i64 * HOUR);
 }
