@@ -225,6 +225,8 @@ impl FieldBaseline {
             _ if self.is_meaningless(statistic) => false,
             Statistic::Missing => shift.rising() || !self.is_late,
             Statistic::Type(_) => shift.rising(),
+            // A field that often strays from its patterns, such as a counter in hexadecimal, has none.
+            Statistic::OddShape => shift.from.value < 0.1,
             Statistic::Variety => shift.to.shown * 3.0 < shift.from.shown,
             Statistic::Upstart => self.upstart.1 >= 2 || tick.stands_alone,
             Statistic::Decimals(_) => shift.to.value.min(shift.from.value) < 0.03,

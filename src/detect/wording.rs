@@ -248,9 +248,7 @@ impl Subject<'_> {
                 here?.label.as_deref().map(str::to_owned).or_else(|| self.context.sample.spell(self.id, here?.hash))?;
             is_placeholder(&label).then_some(label)
         });
-        label
-            .filter(|_| !self.stats.sensitive)
-            .map_or("one and the same value".to_owned(), |label| self.spelled(&label))
+        label.filter(|_| !self.stats.sensitive).map_or("one particular value".to_owned(), |label| self.spelled(&label))
     }
 
     fn spelled(&self, label: &str) -> String {

@@ -49,14 +49,17 @@ impl Subject<'_> {
                 let unit = unit.or_else(|| power_of_ten(factor, shift.to.noise(false).sqrt()));
                 let (is_unit, factor) = (unit.is_some(), unit.unwrap_or(factor));
                 let how = times(factor);
+                let is_partial = is_unit && powers / factor.log10() < 0.85;
+                let which = if is_partial { "some values" } else { "values" };
                 let mut finding = match is_unit {
                     true => {
-                        worded(Kind::UnitChanged, format!("values are now about {how}, as if the unit had changed"))
+                        worded(Kind::UnitChanged, format!("{which} are now about {how}, as if the unit had changed"))
                     }
                     false => worded(Kind::NumericShifted, format!("values are now typically {how}")),
                 };
                 if !self.stats.sensitive {
-                    finding.summary += &format!(": the median is {} (was {})", amount(now), amount(before));
+                    let whose = if is_partial { "overall median" } else { "median" };
+                    finding.summary += &format!(": the {whose} is {} (was {})", amount(now), amount(before));
                     finding = finding.with_figure("median", rounded(before), rounded(now));
                 }
                 // Any leap explains the new values that come with it.

@@ -209,7 +209,14 @@ impl From<&FieldStats> for FieldReport {
             scale.filter(|_| median.abs() < 1e9).map_or(median, |scale| (median * scale * 2.0).round() / (scale * 2.0))
         };
         // The histogram holds floats, so its median could stray outside an exact range.
-        let within = |median: f64, (min, max): (Number, Number)| match Number::from_float(median) {
+        let exact = |median: f64| {
+            if (9e18..1e38).contains(&median.abs()) {
+                Number::Whole(median as i128)
+            } else {
+                Number::from_float(median)
+            }
+        };
+        let within = |median: f64, (min, max): (Number, Number)| match exact(median) {
             middle if middle.compare(min).is_lt() => min,
             middle if middle.compare(max).is_gt() => max,
             middle => middle,

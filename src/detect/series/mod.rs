@@ -192,7 +192,8 @@ impl Series {
 
     fn note_onset(&mut self, reading: &Reading, criteria: &Criteria, tick: &Tick) {
         let centre = self.habit.centre;
-        let is_perfect = criteria.is_rate && (centre.value == 0.0 || centre.value == 1.0);
+        let is_strict = criteria.size_from_zero.min(criteria.size_from_one) < criteria.size;
+        let is_perfect = is_strict && (centre.value == 0.0 || centre.value == 1.0);
         let departs = |figure: Figure, rising: bool| {
             let gap = (figure.get() - centre.get()) * if rising { 1.0 } else { -1.0 };
             gap > if is_perfect { 0.0 } else { self.size(criteria, rising) * 0.4 }
