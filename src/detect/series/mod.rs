@@ -279,7 +279,8 @@ impl Series {
         self.habit = habit;
 
         let gap = |run: Figure| run.get() - habit.centre.get();
-        let is_displaced = runs[0].map(gap).is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8);
+        let is_displaced =
+            habit.points > 0 && runs[0].map(gap).is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8);
         self.displacement.update(is_displaced, 1.0, true, tick);
         let beyond =
             |length: usize| runs[length].map(gap).filter(|gap| gap.abs() > habit.reach(length, *gap > 0.0) + 1e-6);

@@ -143,6 +143,40 @@ fn harmless_changes_raise_no_ticket() {
 }
 
 #[test]
+fn a_diff_finds_shifts_of_rates_and_levels() {
+    let sample = |seed: u64, fault: Edit| {
+        let mut random = Rng::with_seed(seed);
+        let document = |_| {
+            let mut draft = Draft {
+                value: order(&mut random),
+                raw: None,
+                key: None,
+                headers: Vec::new(),
+                partition: 0,
+                time: START,
+            };
+            enrich(&mut draft, &mut random);
+            fault(&mut draft, &mut random);
+            draft.value.to_string()
+        };
+        survey("", (0..600).map(document))
+    };
+    let old = saved(&sample(1, |_, _| {}).profile);
+    let cases: [(&str, Edit); 4] = [
+        ("presence_shifted coupon", |draft, _| draft.value["coupon"] = json!("SPRING")),
+        ("numeric_shifted price", |draft, _| draft.value["price"] = times(&draft.value["price"], 2.0)),
+        ("value_mix_shifted status", |draft, random| {
+            sometimes(random, 0.6, &mut draft.value["status"], |_| json!("refunded"))
+        }),
+        ("format_changed note", |draft, _| draft.value["note"] = json!(text(&draft.value["note"]).to_uppercase())),
+    ];
+    for (what, fault) in cases {
+        let events = crate::engine::diff(&name(), &rules(""), &old, &sample(2, fault)).events;
+        assert_eq!(events.iter().map(brief).collect::<Vec<_>>(), [format!("opened ticket {what}")]);
+    }
+}
+
+#[test]
 fn keys_and_headers_are_judged_like_values() {
     let mut topic = Topic::new("");
     topic.run(STEADY, |draft, random| {
