@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode, slice};
 
 use super::{
-    event_text::{self, Source, Tally},
+    event_text::{Source, Tally},
     file_args::RuleArgs,
     output::{self, Format, notify},
     profile::{Content, survey_files},
@@ -51,10 +51,7 @@ pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
     let mut tally = Tally::default();
     for event in &comparison.events {
         tally.add(event);
-        match format {
-            Format::Text => output::print(&event_text::render(event, Source::Comparison))?,
-            Format::Json => output::print_event(event, format)?,
-        }
+        output::print_event_from(Source::Comparison, event, format)?;
     }
     let clean = if comparison.unjudged.is_empty() { "no drift" } else { "no drift in what could be judged" };
     let verdict = tally.findings().unwrap_or_else(|| clean.to_owned());

@@ -1,12 +1,9 @@
 //! The flags that say how to reach a cluster. They mean what they do in kcat.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use crate::{
+    config::read_text,
     error::{Error, Result},
     kafka::Connection,
 };
@@ -59,13 +56,7 @@ fn read_properties(path: &Path) -> Result<Vec<(String, String)>> {
     let unreadable = |why: &dyn std::fmt::Display| {
         Error::new(format!("cannot read {}: {why}", path.display()), "give -F a UTF-8 file of KEY=VALUE lines")
     };
-    let file = File::open(path).map_err(|why| unreadable(&why))?;
-    let mut text = String::new();
-    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-    decoded.take(MAX_FILE_BYTES + 1).read_to_string(&mut text).map_err(|why| unreadable(&why))?;
-    if text.len() as u64 > MAX_FILE_BYTES {
-        return Err(unreadable(&"it is larger than 1 MiB"));
-    }
+    let text = read_text(path, MAX_FILE_BYTES).map_err(|why| unreadable(&why))?;
     let mut properties = Vec::new();
     java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
         .read_into(|key, value| properties.push((key, value.trim_end().to_owned())))

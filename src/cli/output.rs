@@ -35,8 +35,12 @@ impl Format {
 }
 
 pub fn print_event(event: &DriftEvent, format: Format) -> Result<()> {
+    print_event_from(event_text::Source::Topic, event, format)
+}
+
+pub fn print_event_from(source: event_text::Source, event: &DriftEvent, format: Format) -> Result<()> {
     match format {
-        Format::Text => print(&event_text::render(event, event_text::Source::Topic)),
+        Format::Text => print(&event_text::render(event, source)),
         Format::Json => print_json(serde_json::to_string(event)),
     }
 }

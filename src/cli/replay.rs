@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, time::Duration};
 
 use super::{
-    event_text::{self, Source, Tally},
+    event_text::{Source, Tally},
     file_args::RuleArgs,
     output::{self, Format, notify},
     replay_store::ReplayStore,
@@ -171,10 +171,7 @@ impl Replay {
             // People look for the message in the files that they gave.
             event.first_seen.iter_mut().for_each(|first| first.offset = (first.offset - self.shift).max(0));
             self.tally.add(&event);
-            match self.format {
-                Format::Text => output::print(&event_text::render(&event, self.source))?,
-                Format::Json => output::print_event(&event, self.format)?,
-            }
+            output::print_event_from(self.source, &event, self.format)?;
         }
         Ok(())
     }

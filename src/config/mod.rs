@@ -54,7 +54,7 @@ impl Config {
             if files > MAX_FILES {
                 return Err(unreadable(path, &format_args!("it holds more than {MAX_FILES} files")));
             }
-            let text = read_text(entry.path()).map_err(|why| unreadable(entry.path(), &why))?;
+            let text = read_text(entry.path(), MAX_FILE_BYTES).map_err(|why| unreadable(entry.path(), &why))?;
             config.extend(&text, &entry.path().display().to_string())?;
         }
         if files == 0 {
@@ -134,12 +134,13 @@ fn nearest_key(why: &str) -> Option<&str> {
     scored.filter(|(likeness, _)| *likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, key)| key)
 }
 
-fn read_text(path: &Path) -> std::io::Result<String> {
+/// Reads a settings file of at most `max_bytes`, a whole number of MiB.
+pub fn read_text(path: &Path, max_bytes: u64) -> std::io::Result<String> {
     let mut text = String::new();
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    decoder.strip_bom(true).build(std::fs::File::open(path)?).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
-    if text.len() as u64 > MAX_FILE_BYTES {
-        return Err(std::io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    decoder.strip_bom(true).build(std::fs::File::open(path)?).take(max_bytes + 1).read_to_string(&mut text)?;
+    if text.len() as u64 > max_bytes {
+        return Err(std::io::Error::other(format!("it is larger than {} MiB", max_bytes >> 20)));
     }
     Ok(text)
 }

@@ -3,12 +3,12 @@
 use super::{
     Context, Finding, Probe, Source,
     field::FieldBaseline,
-    scope::{Scope, stats_of},
+    scope::{Scope, is_keyed, stats_of},
     spelling::{percent, rounded},
     statistic::{Look, Statistic},
 };
 use crate::{
-    model::{FieldId, Kind, Related, Step},
+    model::{FieldId, Kind, Related},
     profile::{FieldStats, Fields, ValueType},
 };
 
@@ -25,8 +25,9 @@ pub fn judge(
     context: &Context<'_>,
 ) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
-    for id in unknown.iter().filter(|id| matches!(id.path.steps().last(), Some(Step::Key(_)))) {
-        let Some(parent) = id.parent().and_then(|parent| scope.fields.get_mut(&parent)) else { continue };
+    for id in unknown.iter().filter(|id| is_keyed(id)) {
+        let parent_id = id.parent();
+        let Some(parent) = parent_id.as_ref().and_then(|parent| scope.fields.get_mut(parent)) else { continue };
         let objects = parent.objects();
         let is_known = objects >= KNOWN_AFTER || (objects >= SETTLED_AFTER && parent.last_new_key * 4 <= objects);
         if context.tick.learning || !(is_known || (context.tick.is_comparison && objects > 0)) {
@@ -35,7 +36,7 @@ pub fn judge(
         }
         let stats = &fields[*id];
         let taken = |old: &FieldId| findings.iter().any(|finding| finding.field.as_ref() == Some(old));
-        let siblings = scope.fields.iter().filter(|(old, baseline)| baseline.parent == id.parent() && !taken(old));
+        let siblings = scope.fields.iter().filter(|(old, baseline)| baseline.parent == parent_id && !taken(old));
         let likeness = |(old, baseline): (&'_ FieldId, &FieldBaseline)| {
             let before = stats_of(fields, old, baseline.parent.as_ref())?;
             takes_the_place_of(stats, &before, baseline).then_some(())?;
@@ -119,7 +120,7 @@ fn difference(
         let (now, before) = (names(id, &mut fields.keys()), names(old, &mut scope.fields.keys()));
         total += 1.0 - now.iter().filter(|name| before.contains(name)).count() as f64 / now.len().max(1) as f64;
     }
-    if baseline.values.len().is_some() && new.values.total > 0 {
+    if !baseline.values.has_overflowed() && new.values.total > 0 {
         let known =
             new.values.common.iter().filter(|value| baseline.values.contains(context.salt.fingerprint(value.hash)));
         total += 1.0 - known.map(|value| value.tally.count).sum::<u64>() as f64 / new.values.total as f64;

@@ -268,8 +268,11 @@ impl History {
 
 impl Trend {
     fn follow(&mut self, stats: &FieldStats) {
+        if self.steps >= TREND_STEPS {
+            return;
+        }
         let median = stats.numbers.histogram.quantile(0.5).map(|median| median as f32);
-        if self.steps < TREND_STEPS && self.last.is_some() {
+        if self.last.is_some() {
             self.steps += 1;
             self.rises += u32::from(median > self.last);
         }

@@ -26,7 +26,7 @@ pub fn stats_of<'a>(fields: &'a Fields, id: &FieldId, parent: Option<&FieldId>) 
 }
 
 /// An element or a map's entry cannot be missing.
-fn is_keyed(id: &FieldId) -> bool {
+pub fn is_keyed(id: &FieldId) -> bool {
     let path = id.path.as_str();
     !path.ends_with("[]") && !path.ends_with(".*") && path != "*"
 }

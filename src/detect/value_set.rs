@@ -52,8 +52,8 @@ pub struct ValueSet {
 }
 
 impl ValueSet {
-    pub fn len(&self) -> Option<usize> {
-        (!self.overflowed).then_some(self.members.len())
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed
     }
 
     fn member(&self, fingerprint: u64) -> Option<&Member> {

@@ -1,7 +1,8 @@
 //! The records that have been counted but not yet learned: one window, or several on a quiet topic.
 
 use crate::{
-    model::{Message, Timestamp},
+    detect::Odometer,
+    model::{Message, Span, Timestamp},
     profile::{Layout, Outcome, Profiler, Sample},
 };
 
@@ -31,6 +32,15 @@ impl Block {
             late: 0,
             has_news: false,
         }
+    }
+
+    /// What it covers and holds, up to the end of `last`, its latest window.
+    pub fn extent(&self, last: Span) -> (Span, Odometer) {
+        let windows = self.windows + u64::from(self.in_open_window > 0);
+        (
+            Span { start: self.start.unwrap_or(last.start), end: last.end },
+            Odometer { windows, messages: self.profiler.messages() },
+        )
     }
 
     pub fn add(&mut self, message: &Message<'_>, window_start: Timestamp) -> Outcome {

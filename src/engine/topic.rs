@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{block::Block, silence::Silence};
 use crate::{
     config::TopicRules,
-    detect::{Baseline, Context, Odometer, Pace, Salt},
+    detect::{Baseline, Context, Pace, Salt},
     incident::{Book, Evidence, Setting},
     model::{
         DriftEvent, Message, Offsets, Phase, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp, TopicName, TopicStatus,
@@ -249,8 +249,7 @@ impl TopicEngine {
     fn judge_and_learn(&mut self, window: Span) {
         let state = &mut self.state;
         let block = std::mem::replace(&mut self.block, Block::new(Default::default()));
-        let content = Odometer { windows: block.windows, messages: block.profiler.messages() };
-        let span = Span { start: block.start.unwrap_or(window.start), end: window.end };
+        let (span, content) = block.extent(window);
         let is_backlog = state.backlog_ends.is_some();
         let tick = state.pace.advance(span, width(&self.rules), content, is_backlog);
         let profile = block.profiler.finish(&self.rules);
@@ -279,11 +278,7 @@ impl TopicEngine {
             return;
         }
         block.has_news = least == Severity::Page;
-        let content = Odometer {
-            windows: block.windows + u64::from(block.in_open_window > 0),
-            messages: block.profiler.messages(),
-        };
-        let span = Span { start: block.start.unwrap_or(window.start), end: window.end };
+        let (span, content) = block.extent(window);
         let tick = state.pace.clone().advance(span, width(&self.rules), content, false);
         let profile = block.profiler.snapshot(&self.rules);
         let mut baseline = state.baseline.clone();

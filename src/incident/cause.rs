@@ -55,8 +55,7 @@ fn traits<'a>(
 ) -> impl Iterator<Item = Trait<'a>> {
     let values = specimen.fields.iter().filter_map(move |(id, stats)| {
         let [only] = &stats.values.common[..] else { return None };
-        let all = &evidence.profile.fields.get(id)?.values;
-        let is_few = all.is_set() && all.total >= 2 * all.distinct;
+        let is_few = evidence.profile.fields.get(id)?.values.is_repeating_set();
         (is_few && !symptoms.iter().any(|symptom| id.is_within(symptom))).then_some(Trait::Value(id, only.hash))
     });
     values.chain([Trait::Partition(specimen.position.partition)])

@@ -61,6 +61,11 @@ impl Incident {
         telling.any(|member| baseline.still_holds(member.field.as_ref(), &member.source))
     }
 
+    /// Whether `member` concerns the field that the lead probes, which for a rename is the new name.
+    fn is_on_probed_field(&self, member: &Member) -> bool {
+        self.members[0].probe.as_ref().map(|probe| &probe.field) == member.field.as_ref()
+    }
+
     pub fn covers(&self, finding: &Finding, member: &Member, evidence: &Evidence<'_>) -> bool {
         let began_together = finding.since <= self.opened_in + 1 && finding.since + 6 >= self.since;
         let may_follow =
@@ -87,7 +92,7 @@ impl Incident {
         // A new or renamed field may take long to reach every producer and event type.
         let spreads = matches!(member.kind, Kind::FieldAdded | Kind::PresenceShifted)
             && member.probe.as_ref().is_some_and(|probe| !probe.rising);
-        let is_new_name = lead.probe.as_ref().map(|probe| &probe.field) == member.field.as_ref();
+        let is_new_name = self.is_on_probed_field(member);
         let is_rollout = (matches!(lead.kind, Kind::FieldAdded | Kind::FieldRenamed) && is_new_name && spreads)
             || (lead.kind == Kind::FieldRenamed
                 && (lead.field == member.field || is_new_name)
@@ -134,8 +139,7 @@ impl Incident {
         // A logged move that drags on must not hold a ticket open.
         let matters = finding.severity > Severity::Log || self.latest.severity == Severity::Log;
         // Nor must a new name that goes again, when a rename is rolled back.
-        let is_new_name = self.latest.kind == Kind::FieldRenamed
-            && self.members[0].probe.as_ref().map(|probe| &probe.field) == member.field.as_ref();
+        let is_new_name = self.latest.kind == Kind::FieldRenamed && self.is_on_probed_field(&member);
         if !is_known
             && matters
             && !is_new_name

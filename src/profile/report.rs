@@ -164,7 +164,7 @@ fn for_sharing(stats: &FieldStats) -> FieldStats {
     let mut shared = stats.clone();
     if stats.sensitive {
         shared.values.common.clear();
-    } else if !stats.values.is_set() || stats.values.total < 2 * stats.values.distinct {
+    } else if !stats.values.is_repeating_set() {
         shared.values.common.retain(|value| value.tally.count > 1);
         shared.values.common.truncate(COMMON_VALUES_KEPT);
     }

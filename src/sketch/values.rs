@@ -130,7 +130,7 @@ impl ValueSketch {
         };
         common.sort_unstable_by_key(|value| (std::cmp::Reverse(value.tally.count), value.hash));
         let mut census = Census { total: self.total, distinct: distinct.min(self.total), repeats, common };
-        if !census.is_set() || census.total < 2 * census.distinct {
+        if !census.is_repeating_set() {
             census.withhold_labels();
         }
         census
@@ -167,6 +167,11 @@ impl Census {
 
     pub fn is_set(&self) -> bool {
         self.common.len() <= SMALL_SET && self.is_complete()
+    }
+
+    /// Whether the values are few and repeat, so that none of them stands for one record alone.
+    pub fn is_repeating_set(&self) -> bool {
+        self.is_set() && self.total >= 2 * self.distinct
     }
 
     pub fn withhold_labels(&mut self) {
