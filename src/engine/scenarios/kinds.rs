@@ -188,3 +188,13 @@ fn keys_and_headers_are_judged_like_values() {
         topic.events().iter().map(|event| format!("{} {}", event.part.name(), brief(event))).collect();
     assert_eq!(found, ["headers opened ticket field_removed source", "key opened ticket type_changed shop"]);
 }
+
+#[test]
+fn a_new_volume_is_logged_and_an_overlong_key_reaches_a_limit() {
+    let mut topic = Topic::steady("");
+    topic.per_window = 600;
+    assert_eq!(topic.run(5, |_, _| {}).events().iter().map(brief).collect::<Vec<_>>(), ["opened log volume_shifted -"]);
+    let mut topic = Topic::steady("");
+    topic.run(3, |draft, _| draft.value["k".repeat(2000)] = json!(1)).run(5, |_, _| {});
+    assert_eq!(topic.loud(), ["opened ticket limit_reached -", "resolved ticket limit_reached -"]);
+}
