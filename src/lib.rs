@@ -2,6 +2,7 @@
 //!
 //! The supported interface is the `topicdrift` command and the topics that it writes.
 
+mod access;
 mod cli;
 mod config;
 mod decode;
@@ -15,11 +16,14 @@ mod kafka;
 mod model;
 mod profile;
 mod record;
+mod registry;
 #[cfg(test)]
 mod schemas;
 mod service;
 mod sketch;
 mod store;
+mod trail;
+mod view;
 mod window;
 
 pub use cli::main;

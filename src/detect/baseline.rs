@@ -1,5 +1,7 @@
 //! Everything learned about one topic.
 
+mod decisions;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,7 @@
 //! Drives one topic: windows, then judgement, then incidents.
 
+mod decisions;
+
 use serde::{Deserialize, Serialize};
 
 use super::{block::Block, silence::Silence};

@@ -3,11 +3,13 @@
 mod event;
 mod message;
 mod path;
+mod signature;
 mod status;
 mod time;
 
 pub use event::{Cause, DriftEvent, EVENT_SCHEMA_VERSION, EventState, Figures, Kind, Related, Severity};
 pub use message::{Header, Message, Offsets, OwnedMessage, Position, TopicName};
 pub use path::{FieldId, Part, Path, Step};
+pub use signature::{Column, Declaration, Signature};
 pub use status::{Phase, STATUS_SCHEMA_VERSION, TopicStatus};
 pub use time::{Span, Timestamp};

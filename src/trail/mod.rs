@@ -1,0 +1,1 @@
+//! The paper trail: what each field was, on each day.

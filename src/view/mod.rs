@@ -1,0 +1,1 @@
+//! Folds our own records into answers.
