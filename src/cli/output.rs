@@ -41,8 +41,13 @@ pub fn print_event(event: &DriftEvent, format: Format) -> Result<()> {
 pub fn print_event_from(source: event_text::Source, event: &DriftEvent, format: Format) -> Result<()> {
     match format {
         Format::Text => print(&event_text::render(event, source)),
-        Format::Json => print_json(serde_json::to_string(event)),
+        Format::Json => print_line(event),
     }
+}
+
+/// One item of a list, as a line of JSON.
+pub fn print_line(item: &impl Serialize) -> Result<()> {
+    print_json(serde_json::to_string(item))
 }
 
 pub fn print_document(document: &impl Serialize) -> Result<()> {

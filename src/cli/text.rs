@@ -1,5 +1,8 @@
 //! Makes users' text and our figures fit for a terminal.
 
+mod table;
+
+pub use table::{Cell, Table};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 const NARROWEST: usize = 40;

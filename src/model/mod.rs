@@ -1,5 +1,6 @@
 //! The vocabulary that every other layer shares: paths, time, messages and events.
 
+mod decision;
 mod event;
 mod message;
 mod path;
@@ -7,6 +8,7 @@ mod signature;
 mod status;
 mod time;
 
+pub use decision::{Action, Decision, DecisionNote, DecisionOutcome, Mute, Purge, Selector};
 pub use event::{Cause, DriftEvent, EVENT_SCHEMA_VERSION, EventState, Figures, Kind, Related, Severity};
 pub use message::{Header, Message, Offsets, OwnedMessage, Position, TopicName};
 pub use path::{FieldId, Part, Path, Step};

@@ -3,6 +3,7 @@
 mod data_dir;
 mod diff;
 mod formats;
+mod manual;
 mod profile;
 mod replay;
 mod support;

@@ -34,9 +34,27 @@ impl Scratch {
         self
     }
 
+    pub fn path(&self) -> &std::path::Path {
+        self.0.path()
+    }
+
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_topicdrift"));
-        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        let mut command = self.program(env!("CARGO_BIN_EXE_topicdrift"));
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    /// A line as a person would type it, with `topicdrift` on the path.
+    pub fn shell(&self, line: &str) -> Command {
+        let folder = std::path::Path::new(env!("CARGO_BIN_EXE_topicdrift")).parent().unwrap();
+        let mut command = self.program("sh");
+        command.args(["-c", line]).env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        command
+    }
+
+    fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.current_dir(self.path());
         for inherited in ["COLUMNS", "NO_COLOR", "CLICOLOR_FORCE"] {
             command.env_remove(inherited);
         }
