@@ -1,5 +1,8 @@
 //! What an operator decides about a topic, and what came of it.
 
+mod purge;
+
+pub use purge::Purge;
 use serde::{Deserialize, Serialize};
 
 use super::{DriftEvent, Kind, Path, Timestamp};
@@ -130,17 +133,6 @@ pub struct DecisionNote {
 pub struct Mute {
     pub selector: Selector,
     pub decision: DecisionNote,
-}
-
-/// A field whose values were erased. Kafka may still hold older records, so readers erase them too.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Purge {
-    pub path: Path,
-    /// Events of windows that start after this time never held its values.
-    pub through: Timestamp,
-    /// Whether its values name the topic's event types.
-    pub names_segments: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
