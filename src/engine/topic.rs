@@ -1,6 +1,7 @@
 //! Drives one topic: windows, then judgement, then incidents.
 
 mod decisions;
+mod trail;
 
 use serde::{Deserialize, Serialize};
 

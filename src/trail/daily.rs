@@ -1,0 +1,83 @@
+//! A topic's profile over one day or week, as it is stored.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Day;
+use crate::{
+    model::{FieldId, Part},
+    profile::ProfileReport,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    Day(Day),
+    /// From this Monday.
+    Week(Day),
+}
+
+impl Period {
+    pub fn first_day(self) -> Day {
+        let (Self::Day(day) | Self::Week(day)) = self;
+        day
+    }
+
+    pub fn last_day(self) -> Day {
+        match self {
+            Self::Day(day) => day,
+            Self::Week(monday) => monday.plus(6),
+        }
+    }
+
+    pub fn days_kept(self) -> i32 {
+        match self {
+            Self::Day(_) => 35,
+            Self::Week(_) => 400,
+        }
+    }
+
+    pub fn key(self) -> String {
+        match self {
+            Self::Day(day) => format!("{day}.day"),
+            Self::Week(monday) => format!("{monday}.week"),
+        }
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Day(day) => day.fmt(out),
+            Self::Week(monday) => write!(out, "the week of {monday} to {}", self.last_day()),
+        }
+    }
+}
+
+/// The report has its figures for people, and none of the sketches that `diff` reads.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DailyProfile {
+    pub period: Period,
+    pub report: ProfileReport,
+}
+
+impl DailyProfile {
+    /// Unique within a topic, and in order of date.
+    pub fn key(&self) -> String {
+        self.period.key()
+    }
+
+    /// Erases the values, minimum, median and maximum of each field that `covers` selects.
+    pub fn purge(&mut self, covers: &dyn Fn(&FieldId) -> bool) {
+        let report = &mut self.report;
+        for (part, fields) in Part::ALL.into_iter().zip([&mut report.fields, &mut report.key, &mut report.headers]) {
+            for (_, field) in fields.iter_mut().filter(|(path, _)| covers(&FieldId { part, path: (*path).clone() })) {
+                (field.sensitive, field.values) = (true, None);
+                if let Some(numeric) = &mut field.numeric {
+                    (numeric.min, numeric.median, numeric.max) = (None, None, None);
+                }
+            }
+        }
+    }
+}
