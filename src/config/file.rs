@@ -1,9 +1,9 @@
 //! The shape of a config file, and the checks that its types cannot express.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use globset::{Glob, GlobMatcher};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::lenient;
 use crate::model::{Part, Path};
@@ -19,7 +19,7 @@ pub struct ConfigFile {
     pub topics: Option<Vec<Entry>>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
@@ -34,6 +34,14 @@ pub struct Entry {
     pub window: Option<Interval>,
     /// The field that names the event type. It is found automatically when absent.
     pub segment_by: Option<Path>,
+    /// The schema of values that name none in a registry.
+    #[serde(default, deserialize_with = "lenient::schema")]
+    #[cfg_attr(test, schemars(with = "Option<lenient::PathOr<LocalSchema>>"))]
+    pub schema: Option<LocalSchema>,
+    /// The same for keys.
+    #[serde(default, deserialize_with = "lenient::schema")]
+    #[cfg_attr(test, schemars(with = "Option<lenient::PathOr<LocalSchema>>"))]
+    pub key_schema: Option<LocalSchema>,
     /// Page when nothing arrives for this long.
     pub max_silence: Option<Interval>,
     /// `none` makes every field sensitive.
@@ -49,7 +57,7 @@ pub struct Entry {
     pub fields: BTreeMap<Path, FieldEntry>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct FieldEntry {
@@ -77,8 +85,22 @@ pub struct FieldEntry {
     pub thresholds: Thresholds,
 }
 
+/// A schema in a file. Paths start at the folder of the config file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct LocalSchema {
+    /// An `.avsc`, a `.proto` or a Protobuf descriptor set.
+    pub file: PathBuf,
+    /// The Protobuf message type. The default is the file's first.
+    pub message: Option<String>,
+    /// Folders that Protobuf imports start from, or `.avsc` files of the Avro types that it uses.
+    #[serde(default, deserialize_with = "lenient::section")]
+    pub include: Vec<PathBuf>,
+}
+
 /// How large a lasting move must be to raise a ticket.
-#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Thresholds {
@@ -99,14 +121,15 @@ pub struct Thresholds {
     pub outliers: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(untagged))]
+#[derive(Debug, Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(untagged)]
 pub enum Required {
     Always(bool),
     Share(f64),
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged, expecting = "`values` takes a list of text, numbers or booleans")]
 pub enum Scalar {
@@ -116,7 +139,7 @@ pub enum Scalar {
     Text(String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ValuePolicy {
@@ -124,14 +147,24 @@ pub enum ValuePolicy {
     Auto,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
-#[serde(try_from = "String")]
+#[serde(try_from = "String", into = "String")]
 pub struct TopicGlob(GlobMatcher);
 
 impl TopicGlob {
+    pub fn as_str(&self) -> &str {
+        self.0.glob().glob()
+    }
+
     pub fn matches(&self, topic: &str) -> bool {
         self.0.is_match(topic)
+    }
+}
+
+impl From<TopicGlob> for String {
+    fn from(glob: TopicGlob) -> Self {
+        glob.as_str().to_owned()
     }
 }
 
@@ -143,10 +176,17 @@ impl TryFrom<String> for TopicGlob {
     }
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
-#[serde(try_from = "String")]
+#[serde(try_from = "String", into = "String")]
 pub struct Interval(pub Duration);
+
+impl From<Interval> for String {
+    fn from(interval: Interval) -> Self {
+        // Past a month, humantime would write months.
+        format!("{}s {}ns", interval.0.as_secs(), interval.0.subsec_nanos())
+    }
+}
 
 impl TryFrom<String> for Interval {
     type Error = String;
@@ -172,7 +212,26 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 impl Entry {
+    pub fn local_schemas(&self) -> impl Iterator<Item = (Part, &LocalSchema)> {
+        [(Part::Value, &self.schema), (Part::Key, &self.key_schema)]
+            .into_iter()
+            .filter_map(|(part, schema)| Some((part, schema.as_ref()?)))
+    }
+
+    /// Makes its paths, which were written relative to `folder`, good from anywhere.
+    pub fn anchor(&mut self, folder: &std::path::Path) {
+        for LocalSchema { file, include, .. } in self.schema.iter_mut().chain(&mut self.key_schema) {
+            for path in include.iter_mut().chain([file]) {
+                // A config that was written on Windows may be run anywhere.
+                *path = folder.join(path.to_string_lossy().trim().replace('\\', "/"));
+            }
+        }
+    }
+
     pub fn check(&self) -> Result<(), String> {
+        if self.schema.is_some() && self.part.is_some_and(|part| part != Part::Value) {
+            return Err("`schema` is always the value's, whatever `part` says; a key's is `key_schema`".to_owned());
+        }
         self.thresholds.check()?;
         for (path, field) in &self.fields {
             field.thresholds.check().map_err(|why| format!("{path}: {why}"))?;

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, MapAccess, Visitor, value},
+};
 
-use super::file::{FieldEntry, Required, Scalar};
+use super::file::{FieldEntry, LocalSchema, Required, Scalar};
 use crate::model::Path;
 
 /// A key with nothing under it, as when all its lines are commented out.
@@ -15,6 +18,47 @@ pub fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: 
 pub fn fields<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<Path, FieldEntry>, D::Error> {
     let fields: BTreeMap<Path, Option<FieldEntry>> = section(input)?;
     Ok(fields.into_iter().filter_map(|(path, entry)| Some((path, entry?))).collect())
+}
+
+/// A path, or a mapping that says more.
+#[cfg(test)]
+#[derive(schemars::JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes the file's shape")]
+pub enum PathOr<T> {
+    Path(String),
+    Mapping(T),
+}
+
+/// A path alone stands for `{file: PATH}`. An untagged enum would hide which key is misspelled.
+pub fn schema<'de, D: Deserializer<'de>>(input: D) -> Result<Option<LocalSchema>, D::Error> {
+    struct Either;
+
+    impl<'de> Visitor<'de> for Either {
+        type Value = Option<LocalSchema>;
+
+        fn expecting(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            out.write_str("a schema file's path, or {file: PATH, message: TYPE}; give each schema its own entry")
+        }
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        fn visit_none<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        fn visit_str<E>(self, path: &str) -> Result<Self::Value, E> {
+            Ok(Some(LocalSchema { file: path.into(), ..LocalSchema::default() }))
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+            LocalSchema::deserialize(value::MapAccessDeserializer::new(map)).map(Some)
+        }
+    }
+
+    input.deserialize_any(Either)
 }
 
 pub fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {

@@ -8,10 +8,13 @@ mod tests;
 
 use std::{io::Read, path::Path, time::Duration};
 
-pub use file::{ConfigFile, Scalar, parse_duration};
+pub use file::{ConfigFile, LocalSchema, Scalar, parse_duration};
 pub use rules::{Assertion, FieldRules, TopicRules};
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    model::Part,
+};
 use file::Entry;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -55,7 +58,9 @@ impl Config {
                 return Err(unreadable(path, &format_args!("it holds more than {MAX_FILES} files")));
             }
             let text = read_text(entry.path(), MAX_FILE_BYTES).map_err(|why| unreadable(entry.path(), &why))?;
+            let known = config.entries.len();
             config.extend(&text, &entry.path().display().to_string())?;
+            config.entries[known..].iter_mut().for_each(|new| new.anchor(entry.path().parent().unwrap_or(path)));
         }
         if files == 0 {
             return Err(unreadable(path, &"the folder holds no .yaml, .yml or .json file"));
@@ -99,6 +104,16 @@ impl Config {
     /// Whether any entry applies to `topic`.
     pub fn matches(&self, topic: &str) -> bool {
         self.entries.iter().any(|entry| entry.topics.matches(topic))
+    }
+
+    /// Each entry's `match`, in order.
+    pub fn patterns(&self) -> Vec<&str> {
+        self.entries.iter().map(|entry| entry.topics.as_str()).collect()
+    }
+
+    /// The schema files of every entry.
+    pub fn local_schemas(&self) -> impl Iterator<Item = (Part, &LocalSchema)> {
+        self.entries.iter().flat_map(Entry::local_schemas)
     }
 
     /// The rules for `topic`. A `window` from the command line outranks the files.

@@ -2,23 +2,27 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::file::{Entry, FieldEntry, Required, Scalar, Thresholds, ValuePolicy};
-use crate::model::{FieldId, Path};
+use serde::{Deserialize, Serialize};
+
+use super::file::{Entry, FieldEntry, LocalSchema, Required, Scalar, Thresholds, ValuePolicy};
+use crate::model::{FieldId, Part, Path};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 
 /// Everything that the config says about one topic.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TopicRules {
     pub window: Duration,
     pub segment_by: Option<Path>,
     pub max_silence: Option<Duration>,
     pub assertions: Vec<Assertion>,
+    /// Fields that `purge` erased, in any part. They outrank the config.
+    pub withheld: Vec<Path>,
     entries: Vec<Entry>,
 }
 
 /// A rule that needs no baseline. Each entry's stands alone, so one team cannot weaken another's.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Assertion {
     pub segment: Option<String>,
     pub field: FieldId,
@@ -76,6 +80,7 @@ impl TopicRules {
             segment_by: entries.iter().rev().find_map(|entry| entry.segment_by.clone()),
             max_silence: entries.iter().rev().find_map(|entry| entry.max_silence).map(|interval| interval.0),
             assertions: assertions(&entries),
+            withheld: Vec::new(),
             entries,
         }
     }
@@ -105,6 +110,9 @@ impl TopicRules {
 
     /// Segments are disregarded here, since a value shown for one would leak through the topic's totals.
     pub fn sensitivity(&self, field: &FieldId) -> Option<bool> {
+        if self.withheld.iter().any(|path| field.path.is_within(path)) {
+            return Some(true);
+        }
         let mut sensitive = None;
         for entry in &self.entries {
             if let Some(policy) = entry.values.filter(|_| entry.part.is_none_or(|part| part == field.part)) {
@@ -143,6 +151,11 @@ impl TopicRules {
     /// The event types that entries select.
     pub fn selected_segments(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().filter_map(|entry| entry.segment.as_deref())
+    }
+
+    /// In order of precedence, weakest first.
+    pub fn local_schemas(&self) -> impl Iterator<Item = (Part, &LocalSchema)> {
+        self.entries.iter().flat_map(Entry::local_schemas)
     }
 
     pub fn owners(&self) -> Vec<String> {

@@ -129,3 +129,25 @@ fn a_folder_applies_its_visible_config_files_in_order_of_name() {
     let cause = Config::load(folder.path()).unwrap_err().cause;
     assert!(cause.contains("b.yaml") && cause.contains("an earlier file says \"eu\""), "{cause}");
 }
+
+#[test]
+fn rules_survive_being_stored() {
+    let text = "
+topics:
+  - match: '{orders,refunds}*'
+    part: key
+    window: 90d
+    max_silence: 1500ms
+    values: none
+    key_schema: {file: a.proto, message: shop.Key, include: [protos]}
+    labels: {team: shop}
+    thresholds: {factor: 2}
+    fields:
+      'a[].b': {required: 0.5, values: [1, 1.5, '2', true], max_length: 3, sensitive: false}
+      c: {required: true, page: true}
+  - {match: orders, schema: order.avsc}
+";
+    let rules = Config::parse(text, "test").unwrap().rules_for("orders", None);
+    let stored: TopicRules = rmp_serde::from_slice(&rmp_serde::to_vec_named(&rules).unwrap()).unwrap();
+    assert_eq!(format!("{stored:?}"), format!("{rules:?}"));
+}
