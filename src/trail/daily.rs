@@ -5,10 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Day;
-use crate::{
-    model::{FieldId, Part},
-    profile::ProfileReport,
-};
+use crate::{model::Purge, profile::ProfileReport};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,15 +65,14 @@ impl DailyProfile {
         self.period.key()
     }
 
-    /// Erases the values, minimum, median and maximum of each field that `covers` selects.
-    pub fn purge(&mut self, covers: &dyn Fn(&FieldId) -> bool) {
+    /// Erases the values, minimum, median and maximum of the field and of all inside it.
+    pub fn purge(&mut self, purge: &Purge) {
         let report = &mut self.report;
-        for (part, fields) in Part::ALL.into_iter().zip([&mut report.fields, &mut report.key, &mut report.headers]) {
-            for (_, field) in fields.iter_mut().filter(|(path, _)| covers(&FieldId { part, path: (*path).clone() })) {
-                (field.sensitive, field.values) = (true, None);
-                if let Some(numeric) = &mut field.numeric {
-                    (numeric.min, numeric.median, numeric.max) = (None, None, None);
-                }
+        let fields = report.fields.iter_mut().chain(&mut report.key).chain(&mut report.headers);
+        for (_, field) in fields.filter(|(path, _)| path.is_within(&purge.path)) {
+            (field.sensitive, field.values) = (true, None);
+            if let Some(numeric) = &mut field.numeric {
+                (numeric.min, numeric.median, numeric.max) = (None, None, None);
             }
         }
     }

@@ -41,6 +41,9 @@ pub struct Entry {
     /// The event type of the records that showed it, or the table that has the column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub segment: Option<String>,
+    /// The field whose value `segment` is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub segment_by: Option<Path>,
     pub part: Part,
     pub path: Path,
     /// Null for the null values of a field that no schema declares, which make no signature.
