@@ -50,6 +50,12 @@ impl KafkaArgs {
         properties.extend(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers)));
         Connection::new(properties)
     }
+
+    /// `-b` and `-F` as they were typed.
+    pub fn spelled(&self) -> Vec<String> {
+        let brokers = self.brokers.iter().map(|brokers| ["-b".to_owned(), brokers.clone()]);
+        brokers.chain(self.file.iter().map(|file| ["-F".to_owned(), file.display().to_string()])).flatten().collect()
+    }
 }
 
 fn read_properties(path: &Path) -> Result<Vec<(String, String)>> {

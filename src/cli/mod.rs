@@ -1,5 +1,6 @@
 //! The command line: arguments in, and text, JSON and an exit code out.
 
+mod access_args;
 mod demo;
 mod diff;
 mod event_text;

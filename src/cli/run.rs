@@ -148,7 +148,7 @@ fn parse_address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
     first.ok_or("write a port such as 8080, or an address such as 0.0.0.0:8080")
 }
 
-fn parse_prefix(text: &str) -> std::result::Result<String, String> {
+pub fn parse_prefix(text: &str) -> std::result::Result<String, String> {
     let is_legal = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
     if (1..=MAX_PREFIX_CHARS).contains(&text.len()) && text.chars().all(is_legal) {
         return Ok(text.to_owned());

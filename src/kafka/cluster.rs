@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeMap,
+    ops::Range,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -14,7 +16,7 @@ use rdkafka::{
 use super::connection::{Complaints, Connection, describe};
 use crate::{
     error::{Error, Result},
-    model::Offsets,
+    model::{Offsets, Timestamp},
 };
 
 /// How long a first contact may take while nothing has gone visibly wrong.
@@ -22,7 +24,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// How long to go on after a refusal, since another bootstrap broker may yet answer.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the broker takes to abort the transaction of a replica that died.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(40);
+const SETTLE_POLL: Duration = Duration::from_millis(20);
 const MAX_EVENTS_DRAINED: usize = 10_000;
+
+/// The offsets that each partition holds.
+pub type Retained = BTreeMap<i32, Range<i64>>;
 
 /// Each topic's partitions.
 pub type Listing = BTreeMap<String, Vec<Partition>>;
@@ -40,12 +48,14 @@ pub enum Edge {
     End,
     /// The end including open transactions, and the records that they hold back.
     UncommittedEnd,
+    /// The first record from this time on. A partition that has none is left out.
+    At(Timestamp),
 }
 
 /// Clients that fetch no records, because a lookup on one that does waits behind its fetch.
 pub struct Cluster {
     connection: Connection,
-    committed: BaseConsumer<Complaints>,
+    pub(super) committed: BaseConsumer<Complaints>,
     uncommitted: BaseConsumer<Complaints>,
     id: String,
     broker_count: usize,
@@ -126,7 +136,13 @@ impl Cluster {
         let failed = |why| self.failure(client, "look up offsets", &why);
         let mut wanted = TopicPartitionList::new();
         for (topic, partition) in partitions {
-            let offset = if edge == Edge::Start { Offset::Beginning } else { Offset::End };
+            let offset = match edge {
+                Edge::Start => Offset::Beginning,
+                // The mock cannot look up a time.
+                Edge::At(_) if self.is_embedded() => Offset::Beginning,
+                Edge::At(time) => Offset::Offset(time.0.max(0)),
+                Edge::End | Edge::UncommittedEnd => Offset::End,
+            };
             wanted.add_partition_offset(topic, partition, offset).map_err(failed)?;
         }
         let mut found: BTreeMap<String, Offsets> = BTreeMap::new();
@@ -140,12 +156,45 @@ impl Cluster {
         Ok(found)
     }
 
+    pub fn partitions(&self, topic: &str) -> Result<Vec<i32>> {
+        let partitions = self.topics()?.remove(topic).ok_or_else(|| {
+            Error::new(
+                format!("there is no topic {topic:?} on {}", self.connection.brokers()),
+                "check the name, and that this user may read the topic",
+            )
+        })?;
+        Ok(partitions.iter().map(|partition| partition.id).collect())
+    }
+
     /// The offsets that each of these partitions retains.
-    pub fn retained(&self, topic: &str, partitions: &[i32]) -> Result<BTreeMap<i32, std::ops::Range<i64>>> {
+    pub fn retained(&self, topic: &str, partitions: &[i32]) -> Result<Retained> {
+        self.ranges(topic, partitions, Edge::End)
+    }
+
+    /// All that a topic holds, with the records of transactions that are still open or only just committed.
+    pub fn holdings(&self, topic: &str) -> Result<Retained> {
+        self.ranges(topic, &self.partitions(topic)?, Edge::UncommittedEnd)
+    }
+
+    /// Like `retained`, once the transactions now open have ended. One of those would hide what others have committed.
+    pub fn settled(&self, topic: &str, partitions: &[i32]) -> Result<Retained> {
+        let (written, started) = (self.ranges(topic, partitions, Edge::UncommittedEnd)?, Instant::now());
+        while started.elapsed() < SETTLE_TIMEOUT {
+            let readable = self.retained(topic, partitions)?;
+            if readable.values().zip(written.values()).all(|(readable, written)| readable.end >= written.end) {
+                return Ok(readable);
+            }
+            thread::sleep(SETTLE_POLL);
+        }
+        let cause = format!("a transaction that stays open hides the newest records of {topic:?}");
+        Err(Error::new(cause, "try again; if it lasts, find it with kafka-transactions.sh find-hanging"))
+    }
+
+    fn ranges(&self, topic: &str, partitions: &[i32], end: Edge) -> Result<Retained> {
         let lookup = |edge| -> Result<Offsets> {
             Ok(self.offsets(partitions.iter().map(|id| (topic, *id)), edge)?.remove(topic).unwrap_or_default())
         };
-        let (starts, ends) = (lookup(Edge::Start)?, lookup(Edge::End)?);
+        let (starts, ends) = (lookup(Edge::Start)?, lookup(end)?);
         let range = |id: &i32| match (starts.get(id), ends.get(id)) {
             (Some(start), Some(end)) => Ok((*id, *start..*end.max(start))),
             _ => Err(Error::new(

@@ -1,5 +1,6 @@
 //! Everything that speaks to a broker. All calls block, and none may run on a tokio worker.
 
+mod admin;
 mod cluster;
 mod connection;
 mod embedded;
@@ -7,17 +8,20 @@ mod group;
 mod own_topics;
 mod reader;
 mod scan;
+mod sender;
 mod writer;
 
 use std::time::SystemTime;
 
-pub use cluster::{Cluster, Edge, Listing, Partition};
+pub use admin::{GroupProgress, Rights};
+pub use cluster::{Cluster, Edge, Listing, Partition, Retained};
 pub use connection::Connection;
 pub use embedded::EmbeddedCluster;
 pub use group::{Group, Handover, SESSION_TIMEOUT};
-pub use own_topics::{DEFAULT_PREFIX, OwnTopics};
+pub use own_topics::{DEFAULT_PREFIX, OwnTopics, shard_of};
 pub use reader::{PartitionClock, Polled, Reader, Record, denied};
-pub use scan::read_topic;
+pub use scan::{Scanner, read_topic};
+pub use sender::send;
 pub use writer::{Destination, Fault, Outgoing, Writer};
 
 use crate::model::Timestamp;

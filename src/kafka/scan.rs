@@ -1,4 +1,4 @@
-//! Reads what a topic holds now, once, for `profile`.
+//! Reads what a topic holds now, once.
 
 use std::{
     cmp::Reverse,
@@ -7,15 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Cluster, Connection, DEFAULT_PREFIX, PartitionClock, Polled, Reader, denied, wall_clock};
+use super::{Cluster, Connection, DEFAULT_PREFIX, PartitionClock, Polled, Reader, Retained, denied, wall_clock};
 use crate::{
     error::{Error, Result},
     model::{Message, Position},
 };
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-
-type Ranges = BTreeMap<i32, Range<i64>>;
 
 /// Visits the `newest` records of a topic, or all of them, one partition after another so that the order repeats.
 pub fn read_topic(
@@ -25,14 +23,8 @@ pub fn read_topic(
     each: &mut dyn FnMut(&Message<'_>),
 ) -> Result<()> {
     let cluster = Cluster::connect(connection)?;
-    let partitions = cluster.topics()?.remove(topic).ok_or_else(|| {
-        Error::new(
-            format!("there is no topic {topic:?} on {}", connection.brokers()),
-            "check the name, and that this user may read the topic",
-        )
-    })?;
-    let retained = cluster.retained(topic, &partitions.iter().map(|partition| partition.id).collect::<Vec<_>>())?;
-    let scan = Scan { reader: Reader::scanning(connection, DEFAULT_PREFIX)?, topic };
+    let retained = cluster.retained(topic, &cluster.partitions(topic)?)?;
+    let scan = Scan { scanner: Scanner::new(connection)?, topic };
     let total: i64 = retained.values().map(|range| range.end - range.start).sum();
     let Some(count) = newest.filter(|count| *count < total as u64) else {
         return retained.into_iter().try_for_each(|(partition, range)| scan.read(partition, range, each));
@@ -49,14 +41,14 @@ pub fn read_topic(
 }
 
 struct Scan<'a> {
-    reader: Reader,
+    scanner: Scanner,
     topic: &'a str,
 }
 
 impl Scan<'_> {
     /// Offsets alone cannot tell: partitions fill at different rates, and markers and compaction leave gaps.
     /// So this reads backwards in doubling steps, for as long as a partition still adds to the newest records.
-    fn find_newest(&self, mut unread: Ranges, count: usize) -> Result<BTreeMap<i32, BTreeSet<i64>>> {
+    fn find_newest(&self, mut unread: Retained, count: usize) -> Result<BTreeMap<i32, BTreeSet<i64>>> {
         let mut newest: BinaryHeap<Reverse<Position>> = BinaryHeap::new();
         let mut step = (count / unread.len() + 1) as i64;
         while !unread.is_empty() {
@@ -86,34 +78,64 @@ impl Scan<'_> {
     }
 
     fn read(&self, partition: i32, range: Range<i64>, each: &mut dyn FnMut(&Message<'_>)) -> Result<()> {
+        self.scanner.read(self.topic, partition, range, &mut |message| {
+            each(message);
+            Ok(())
+        })
+    }
+}
+
+/// Reads one range of committed records after another.
+pub struct Scanner {
+    reader: Reader,
+    patience: Duration,
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(&Message<'_>) -> Result<()>;
+
+impl Scanner {
+    pub fn new(connection: &Connection) -> Result<Self> {
+        Ok(Self { reader: Reader::scanning(connection, DEFAULT_PREFIX)?, patience: STALL_TIMEOUT })
+    }
+
+    /// Sets how long a partition may give nothing.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    pub fn read(&self, topic: &str, partition: i32, range: Range<i64>, each: Visitor<'_>) -> Result<()> {
         if range.is_empty() {
             return Ok(());
         }
-        self.reader.start(self.topic, partition, range.start)?;
+        self.reader.start(topic, partition, range.start)?;
+        let outcome = self.read_until(topic, partition, range.end, each);
+        outcome.and(self.reader.stop(topic, partition))
+    }
+
+    fn read_until(&self, topic: &str, partition: i32, end: i64, each: Visitor<'_>) -> Result<()> {
         let (mut clock, now) = (PartitionClock::default(), wall_clock());
         let mut waiting_since = None;
         loop {
             match self.reader.poll(Duration::from_millis(100))? {
                 Polled::Record(record) => {
                     waiting_since = None;
-                    if record.offset() < range.end {
-                        record.visit(&mut clock, now, &mut *each);
+                    if record.offset() < end {
+                        record.visit(&mut clock, now, &mut *each)?;
                     }
-                    if record.offset() + 1 >= range.end {
-                        break;
+                    if record.offset() + 1 >= end {
+                        return Ok(());
                     }
                 }
-                Polled::End => break,
-                Polled::Denied => return Err(denied(self.topic)),
-                Polled::Nothing if waiting_since.get_or_insert_with(Instant::now).elapsed() > STALL_TIMEOUT => {
+                Polled::End => return Ok(()),
+                Polled::Denied => return Err(denied(topic)),
+                Polled::Nothing if waiting_since.get_or_insert_with(Instant::now).elapsed() > self.patience => {
                     return Err(Error::new(
-                        format!("partition {partition} of {:?} stalled: {}", self.topic, self.reader.last_complaint()),
+                        format!("partition {partition} of {topic:?} stalled: {}", self.reader.last_complaint()),
                         "check that its leader is up and can be reached from here",
                     ));
                 }
                 Polled::Nothing => {}
             }
         }
-        self.reader.stop(self.topic, partition)
     }
 }

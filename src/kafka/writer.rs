@@ -41,6 +41,7 @@ pub struct Outgoing<'a> {
 pub enum Destination {
     Events,
     Status,
+    History,
     State,
 }
 
@@ -58,18 +59,32 @@ impl Writer {
         shard: i32,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Self, Fault> {
+        Self::start(connection, topics, shard, &format!("{}-{shard}", topics.prefix), is_cancelled)
+    }
+
+    /// Finds out whether transactions work, under an id that fences no shard's owner. It writes nothing.
+    pub fn try_out(connection: &Connection, topics: &OwnTopics) -> Result<(), Fault> {
+        Self::start(connection, topics, 0, &format!("{}-doctor", topics.prefix), &|| false).map(drop)
+    }
+
+    fn start(
+        connection: &Connection,
+        topics: &OwnTopics,
+        shard: i32,
+        id: &str,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Self, Fault> {
         let timeout = TRANSACTION_TIMEOUT.as_millis().to_string();
         // The partitioner is Java's, so that any client can work out where a topic's events lie.
         let tuning = [("transaction.timeout.ms", timeout.as_str()), ("partitioner", "murmur2_random")];
-        let id = format!("{}-{shard}", topics.prefix);
         let context = Deliveries { state_topic: topics.state.clone(), ..Deliveries::default() };
-        let producer = connection.client(&tuning, &[("transactional.id", &id)], context).map_err(Fault::Lasting)?;
+        let producer = connection.client(&tuning, &[("transactional.id", id)], context).map_err(Fault::Lasting)?;
         let writer = Self { producer, topics: topics.clone(), shard };
         let outcome = writer.retry(INIT_TIMEOUT, is_cancelled, || writer.producer.init_transactions(ATTEMPT));
         match outcome {
             Ok(()) => Ok(writer),
             Err(_) if is_cancelled() => Err(Fault::Cancelled),
-            Err(why) => Err(writer.fault("start transactions", &why)),
+            Err(why) => Err(writer.fault(&format!("start transactions as {id:?}"), &why)),
         }
     }
 
@@ -77,7 +92,8 @@ impl Writer {
     ///
     /// After an error the writer must be dropped. The commit may have landed, and aborting can undo our fencing.
     pub fn commit(&self, records: &[Outgoing<'_>]) -> Result<Option<i64>, Fault> {
-        self.transact(records).map_err(|why| self.fault("commit a checkpoint", &why))?;
+        self.transact(records)
+            .map_err(|why| self.fault(&format!("commit a checkpoint for shard {}", self.shard), &why))?;
         Ok(self.producer.context().report().state_offset.take())
     }
 
@@ -87,6 +103,7 @@ impl Writer {
             let mut outgoing = match record.to {
                 Destination::Events => BaseRecord::<str, [u8]>::to(&self.topics.events),
                 Destination::Status => BaseRecord::to(&self.topics.status),
+                Destination::History => BaseRecord::to(&self.topics.history).partition(self.shard),
                 Destination::State => BaseRecord::to(&self.topics.state).partition(self.shard),
             };
             (outgoing.key, outgoing.payload) = (Some(record.key), record.value);
@@ -122,8 +139,8 @@ impl Writer {
         self.serve_events();
         let context = self.producer.context();
         // A denied write fails the commit as "inconsistent", and only its delivery report says why.
-        let error = context.report().failure.take().unwrap_or_else(|| error.clone());
-        let cause = format!("cannot {action} for shard {}: {}", self.shard, context.complaints.explain(&error));
+        let error = context.take_failure().unwrap_or_else(|| error.clone());
+        let cause = format!("cannot {action}: {}", context.complaints.explain(&error));
         let prefix = &self.topics.prefix;
         let remedy = match error.rdkafka_error_code() {
             Some(Code::TransactionalIdAuthorizationFailed | Code::ClusterAuthorizationFailed) => {
@@ -150,10 +167,10 @@ fn is_retriable(error: &KafkaError) -> bool {
 }
 
 #[derive(Default)]
-struct Deliveries {
+pub(super) struct Deliveries {
     state_topic: String,
     report: Mutex<Report>,
-    complaints: Complaints,
+    pub complaints: Complaints,
 }
 
 #[derive(Default)]
@@ -163,6 +180,10 @@ struct Report {
 }
 
 impl Deliveries {
+    pub fn take_failure(&self) -> Option<KafkaError> {
+        self.report().failure.take()
+    }
+
     fn report(&self) -> MutexGuard<'_, Report> {
         self.report.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -4,6 +4,8 @@
 //! Each chunk is stored under `<key>/<index>`, and starts with the format version and the number of chunks,
 //! both as big-endian 32-bit integers.
 
+mod entry;
+mod key;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +13,13 @@ use std::{collections::BTreeMap, fmt, io::Read};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::error::{Error, Result};
+pub use entry::{Entry, Lookup};
+pub use key::{Family, Key, is_first_chunk};
+
+use crate::{
+    error::{Error, Result},
+    model::Decision,
+};
 
 /// Raise it for any change that an older topicdrift would misread, and add a fixture.
 pub const FORMAT_VERSION: u32 = 1;
@@ -20,46 +28,6 @@ pub const FORMAT_VERSION: u32 = 1;
 const CHUNK_BYTES: usize = 900_000;
 const MAX_DECODED_BYTES: u64 = 1 << 30;
 const COMPRESSION_LEVEL: i32 = 3;
-/// A topic is not yet split among workers, so its only slice is the first.
-const SLICE: u32 = 0;
-
-/// What a stored value is about.
-#[derive(Debug, Clone, Copy)]
-pub enum Key<'a> {
-    /// A topic's `TopicState`.
-    State(&'a str),
-    /// The `Offsets` last published as a topic's `judged_through`. Its state is saved less often, and may lag them.
-    Judged(&'a str),
-    /// Each `ReplayedInput` that has gone into a topic's state.
-    Replayed(&'a str),
-    /// A shard's `Layout`.
-    Layout,
-    /// The `Claim` of a shard's latest owner.
-    Claim,
-}
-
-impl Key<'_> {
-    /// What the keys of all its chunks start with.
-    pub fn prefix(self) -> String {
-        format!("{self}/")
-    }
-
-    pub fn chunk(self, index: u32) -> String {
-        format!("{self}/{index}")
-    }
-}
-
-impl fmt::Display for Key<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::State(topic) => write!(out, "state/{topic}/{SLICE}"),
-            Self::Judged(topic) => write!(out, "judged/{topic}/{SLICE}"),
-            Self::Replayed(topic) => write!(out, "replayed/{topic}/{SLICE}"),
-            Self::Layout => out.write_str("layout"),
-            Self::Claim => out.write_str("claim"),
-        }
-    }
-}
 
 /// Written once, before any topic's state, so it stays at the head of the shard.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,11 +51,29 @@ pub struct ReplayedInput {
     pub messages: i64,
 }
 
+/// A decision on its way to the topic's owner.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Command {
+    pub decision: Decision,
+    /// Where the topic's history ended when this was sent. The outcome is written somewhere after.
+    pub history_end: i64,
+}
+
+/// How far the logs of a primary store have come.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    /// Random. It tells a position in this store's history from one in another's.
+    pub store_id: u64,
+    pub events: i64,
+    pub history: i64,
+    pub commands: i64,
+}
+
 /// A chunk's key, and its bytes or `None` to delete it.
 pub type Change = (String, Option<Vec<u8>>);
 
 /// Chunks by key, as a compacted topic holds them.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Records(BTreeMap<String, Vec<u8>>);
 
 impl Records {
@@ -116,25 +102,56 @@ impl Records {
         Ok(changes)
     }
 
+    /// Like `put`, for a value that is to go.
+    pub fn remove(&mut self, key: Key<'_>) -> Vec<Change> {
+        let rest = (1..).map(|index| key.chunk(index)).take_while(|chunk| self.0.contains_key(chunk));
+        let changes: Vec<Change> = [key.chunk(0)].into_iter().chain(rest).map(|chunk| (chunk, None)).collect();
+        changes.iter().cloned().for_each(|change| self.apply(change));
+        changes
+    }
+
     /// A value that cannot be read is an error, never `None`: nothing may be relearned in silence.
     pub fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
-        let Some(first) = self.0.get(&key.chunk(0)) else { return Ok(None) };
+        self.0.get(&key.chunk(0)).map(|first| self.decode(&key.to_string(), first)).transpose()
+    }
+
+    /// Every value, in the order of their keys. All must be of one type.
+    pub fn values<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<T>> {
+        self.0.iter().filter_map(|(chunk, first)| Some(self.decode(chunk.strip_suffix("/0")?, first)))
+    }
+
+    /// Whether a value lacks any of its chunks.
+    pub fn lacks_chunks(&self) -> bool {
+        self.0.iter().any(|(chunk, first)| {
+            let Some(key) = chunk.strip_suffix("/0") else { return false };
+            let count = split_chunk(key, first).map_or(0, |(count, _)| count);
+            (1..count).any(|index| !self.0.contains_key(&format!("{key}/{index}")))
+        })
+    }
+
+    fn decode<T: DeserializeOwned>(&self, key: &str, first: &[u8]) -> Result<T> {
         let (count, _) = split_chunk(key, first)?;
         let mut compressed = Vec::new();
         for index in 0..count {
-            let chunk =
-                self.0.get(&key.chunk(index)).ok_or_else(|| damaged(key, &format!("chunk {index} is missing")))?;
+            let chunk = self.0.get(&format!("{key}/{index}"));
+            let chunk = chunk.ok_or_else(|| damaged(key, &format!("chunk {index} is missing")))?;
             compressed.extend_from_slice(split_chunk(key, chunk)?.1);
         }
         let mut packed = Vec::new();
-        zstd::Decoder::new(compressed.as_slice())
+        zstd::Decoder::with_buffer(compressed.as_slice())
             .and_then(|decoder| decoder.take(MAX_DECODED_BYTES).read_to_end(&mut packed))
             .map_err(|why| damaged(key, &why))?;
-        rmp_serde::from_slice(&packed).map(Some).map_err(|why| damaged(key, &why))
+        rmp_serde::from_slice(&packed).map_err(|why| damaged(key, &why))
     }
 
     pub fn into_changes(self) -> Vec<Change> {
         self.0.into_iter().map(|(key, bytes)| (key, Some(bytes))).collect()
+    }
+}
+
+impl Lookup for Records {
+    fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+        self.get(key)
     }
 }
 
@@ -145,7 +162,7 @@ impl FromIterator<(String, Vec<u8>)> for Records {
 }
 
 /// Gives the number of chunks in the whole value, and this one's share of it.
-fn split_chunk<'a>(key: Key<'_>, chunk: &'a [u8]) -> Result<(u32, &'a [u8])> {
+fn split_chunk<'a>(key: &str, chunk: &'a [u8]) -> Result<(u32, &'a [u8])> {
     let cut_short = || damaged(key, &"a chunk is cut short");
     let (version, rest) = chunk.split_first_chunk().ok_or_else(cut_short)?;
     check_version(u32::from_be_bytes(*version), &format_args!("the stored record {key}"))?;
@@ -163,7 +180,7 @@ pub fn check_version(version: u32, what: &dyn fmt::Display) -> Result<()> {
     ))
 }
 
-fn damaged(key: Key<'_>, why: &dyn fmt::Display) -> Error {
+fn damaged(key: &str, why: &dyn fmt::Display) -> Error {
     Error::new(
         format!("the stored record {key} is damaged: {why}"),
         "leave the topic out with --exclude, or learn afresh under another --prefix or --data-dir",

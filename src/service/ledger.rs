@@ -50,7 +50,7 @@ impl Ledger<'_> {
 /// Standard output has no transactions. Printing first means that a crash repeats an event, with its id, and loses none.
 fn commit_locally(store: &Store, print: &Printer, checkpoint: &Checkpoint<'_>) -> Result<()> {
     checkpoint.events.iter().try_for_each(print)?;
-    checkpoint.states.iter().try_for_each(|(topic, state)| store.save(topic, state))
+    checkpoint.states.iter().try_for_each(|(topic, state)| store.write(store.changes(Key::State(topic), state)?))
 }
 
 /// One partition of the state topic, fenced and read. Its records never outlive its writer.

@@ -1,4 +1,4 @@
-//! Which topics are watched, and which shard each belongs to.
+//! Which topics are watched.
 
 use globset::{Glob, GlobSet};
 
@@ -65,11 +65,6 @@ fn glob_set(patterns: &[impl AsRef<str>]) -> Result<GlobSet> {
     GlobSet::new(globs.collect::<Result<Vec<_>>>()?).map_err(invalid)
 }
 
-/// Part of the stored format: under another hash, no topic would find its state.
-pub fn shard_of(topic: &str, shards: i32) -> i32 {
-    (xxhash_rust::xxh3::xxh3_64(topic.as_bytes()) % shards as u64) as i32
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -113,10 +108,5 @@ mod tests {
             selection(&["order*", "paymnets"], &[]).unmatched(&["orders".into(), "payments".into()]),
             ["paymnets"]
         );
-    }
-
-    #[test]
-    fn topics_keep_their_shards_from_version_to_version() {
-        assert_eq!(["orders", "payments", "clicks"].map(|topic| shard_of(topic, 16)), [11, 13, 7]);
     }
 }

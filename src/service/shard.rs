@@ -12,13 +12,12 @@ use tracing::{info, warn};
 use super::{
     Context, Step,
     ledger::{Checkpoint, Ledger},
-    selection::shard_of,
     watch::{Occasion, Retained, Watch},
     workers::{Order, Signals},
 };
 use crate::{
     error::{Error, Result},
-    kafka::{Edge, Fault, Listing, Partition, Polled, Reader, denied, wall_clock},
+    kafka::{Edge, Fault, Listing, Partition, Polled, Reader, denied, shard_of, wall_clock},
     model::{Offsets, TopicName},
     record::Key,
 };

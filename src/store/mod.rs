@@ -1,5 +1,6 @@
 //! The data directory: a sled database, a lock, and a stamp that says whether it may be thrown away.
 
+mod primary;
 mod stamp;
 #[cfg(test)]
 mod tests;
@@ -9,27 +10,34 @@ use std::{
     fs::{self, File, TryLockError},
     panic,
     path::{Path, PathBuf},
+    sync::Mutex,
+    thread,
+    time::{Duration, Instant},
 };
 
-use serde::{Serialize, de::DeserializeOwned};
 use tracing::warn;
 
+pub use primary::Page;
 pub use stamp::Role;
 
 use crate::{
-    engine::TopicState,
     error::{Error, Result},
-    record::{Change, Key, Records},
+    record::{Change, Records},
 };
 
 const DATABASE: &str = "sled";
 const CACHE_BYTES: u64 = 64 << 20;
+/// A command that reads the directory holds it for a moment, and sled lets go of its own lock a moment after ours.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_POLL: Duration = Duration::from_millis(25);
 /// In a shard's tree, the state-topic offset to read on from. No record's key looks like it.
 const NEXT_OFFSET: &str = "#next";
 
 pub struct Store {
     database: sled::Db,
     directory: PathBuf,
+    /// Held to write or scan the primary records, since sled's scans can see half of a batch.
+    turn: Mutex<()>,
     /// Ours rather than sled's, whose refusal looks like any other failure to open, and must never cause a wipe.
     _lock: File,
 }
@@ -37,17 +45,30 @@ pub struct Store {
 impl Store {
     /// Opens or creates a data directory. Only a cache is ever wiped, and only when sled cannot open it.
     pub fn open(directory: &Path, role: &Role) -> Result<Self> {
+        let started = Instant::now();
+        loop {
+            match Self::try_open(directory, role)? {
+                Some(store) => return Ok(store),
+                None if *role != Role::Cache && started.elapsed() < LOCK_PATIENCE => thread::sleep(LOCK_POLL),
+                None => {
+                    let cause = format!("the data directory {} is in use by another topicdrift", directory.display());
+                    return Err(Error::new(cause, "stop that one, or give each its own --data-dir"));
+                }
+            }
+        }
+    }
+
+    /// `None` while another process holds the directory.
+    pub fn try_open(directory: &Path, role: &Role) -> Result<Option<Self>> {
         let failed = |why: &dyn fmt::Display| unusable(directory, why);
         fs::create_dir_all(directory).map_err(|why| failed(&why))?;
         let lock =
             File::options().create(true).append(true).open(directory.join("lock")).map_err(|why| failed(&why))?;
-        lock.try_lock().map_err(|why| match why {
-            TryLockError::WouldBlock => Error::new(
-                format!("the data directory {} is in use by another topicdrift", directory.display()),
-                "stop that one, or give each its own --data-dir",
-            ),
-            TryLockError::Error(why) => failed(&why),
-        })?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(why)) => return Err(failed(&why)),
+        }
         let path = directory.join(DATABASE);
         stamp::check_or_write(directory, role, path.exists())?;
         let database = match open_sled(&path) {
@@ -63,33 +84,7 @@ impl Store {
                 )
             })?,
         };
-        Ok(Self { database, directory: directory.to_owned(), _lock: lock })
-    }
-
-    pub fn load(&self, topic: &str) -> Result<Option<TopicState>> {
-        self.get(Key::State(topic))
-    }
-
-    pub fn save(&self, topic: &str, state: &TopicState) -> Result<()> {
-        self.write(self.changes(Key::State(topic), state)?)
-    }
-
-    pub fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
-        self.records(key)?.get(key)
-    }
-
-    /// What `write` needs in order to store `value`.
-    pub fn changes<T: Serialize>(&self, key: Key<'_>, value: &T) -> Result<Vec<Change>> {
-        self.records(key)?.put(key, value)
-    }
-
-    fn records(&self, key: Key<'_>) -> Result<Records> {
-        self.collect(self.database.scan_prefix(key.prefix()))
-    }
-
-    /// Writes all of the changes or none, and waits for the disk.
-    pub fn write(&self, changes: Vec<Change>) -> Result<()> {
-        self.apply(&self.database, changes)
+        Ok(Some(Self { database, directory: directory.to_owned(), turn: Mutex::default(), _lock: lock }))
     }
 
     /// A shard's cached records, and the offset of the first one that they lack.
@@ -140,7 +135,15 @@ impl Store {
 /// sled panics on some kinds of corruption.
 fn open_sled(path: &Path) -> std::result::Result<sled::Db, String> {
     let open = || sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open().map_err(|why| why.to_string());
-    panic::catch_unwind(open).unwrap_or_else(|_| Err("it is corrupt".into()))
+    let started = Instant::now();
+    loop {
+        match panic::catch_unwind(open).unwrap_or_else(|_| Err("it is corrupt".into())) {
+            Err(why) if why.contains("could not acquire lock") && started.elapsed() < LOCK_PATIENCE => {
+                thread::sleep(LOCK_POLL);
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 fn unusable(directory: &Path, why: &dyn fmt::Display) -> Error {

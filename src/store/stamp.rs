@@ -19,12 +19,28 @@ pub enum Role {
     Cache,
     /// The only copy. Its offsets belong to one Kafka cluster, or with `None` to files.
     Primary { cluster_id: Option<String> },
+    /// The only copy of baselines that were imported. The first `replay` or `run --local` makes it theirs.
+    Imported,
 }
 
 impl Role {
+    /// What a directory is stamped with, if anything.
+    pub fn of(directory: &Path) -> Result<Option<Self>> {
+        let bytes = match fs::read(directory.join(FILE)) {
+            Ok(bytes) => bytes,
+            Err(why) if why.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(why) => return Err(unusable(directory, &why)),
+        };
+        let stamp: Stamp =
+            serde_json::from_slice(&bytes).map_err(|why| refusal(directory, format!("has a damaged {FILE}: {why}")))?;
+        check_version(stamp.format_version, &format_args!("the data directory {}", directory.display()))?;
+        stamp.role.map(Some).ok_or_else(|| refusal(directory, format!("has a {FILE} that names no known role")))
+    }
+
     fn describe(&self) -> String {
         match self {
             Self::Cache => "the cache of `run`".into(),
+            Self::Imported => "imported baselines".into(),
             Self::Primary { cluster_id: Some(id) } => format!("the state of `run --local` on cluster {id:?}"),
             Self::Primary { cluster_id: None } => "the state of `replay`".into(),
         }
@@ -40,22 +56,19 @@ struct Stamp {
 }
 
 pub fn check_or_write(directory: &Path, role: &Role, has_database: bool) -> Result<()> {
-    let refuse = |why: String| {
-        Error::new(format!("the data directory {} {why}", directory.display()), "give --data-dir another folder")
-    };
-    let bytes = match fs::read(directory.join(FILE)) {
-        Ok(bytes) => bytes,
-        Err(why) if why.kind() != ErrorKind::NotFound => return Err(unusable(directory, &why)),
-        Err(_) if has_database => return Err(refuse(format!("holds a database but no {FILE}"))),
-        Err(_) => return write(directory, role).map_err(|why| unusable(directory, &why)),
-    };
-    let stamp: Stamp = serde_json::from_slice(&bytes).map_err(|why| refuse(format!("has a damaged {FILE}: {why}")))?;
-    check_version(stamp.format_version, &format_args!("the data directory {}", directory.display()))?;
-    match stamp.role {
+    match Role::of(directory)? {
         Some(found) if found == *role => Ok(()),
-        Some(found) => Err(refuse(format!("holds {}, and cannot also hold {}", found.describe(), role.describe()))),
-        None => Err(refuse(format!("has a {FILE} that names no known role"))),
+        Some(Role::Imported) if *role != Role::Cache => write(directory, role).map_err(|why| unusable(directory, &why)),
+        Some(found) => {
+            Err(refusal(directory, format!("holds {}, and cannot also hold {}", found.describe(), role.describe())))
+        }
+        None if has_database => Err(refusal(directory, format!("holds a database but no {FILE}"))),
+        None => write(directory, role).map_err(|why| unusable(directory, &why)),
     }
+}
+
+fn refusal(directory: &Path, why: String) -> Error {
+    Error::new(format!("the data directory {} {why}", directory.display()), "give --data-dir another folder")
 }
 
 fn write(directory: &Path, role: &Role) -> std::io::Result<()> {

@@ -52,7 +52,9 @@ pub fn run(args: DemoArgs, format: Format) -> Result<ExitCode> {
 
 fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
     let own = OwnTopics::new(DEFAULT_PREFIX);
-    let embedded = EmbeddedCluster::start(&[(TOPIC, PARTITIONS), (&own.events, 1), (&own.status, 1), (&own.state, 1)])?;
+    let mut topics = vec![(TOPIC, PARTITIONS)];
+    topics.extend([&own.events, &own.status, &own.state, &own.history, &own.commands].map(|topic| (topic.as_str(), 1)));
+    let embedded = EmbeddedCluster::start(&topics)?;
     let options = Options {
         config: Config::parse(CONFIG, "of the demo")?,
         window: Some(Duration::from_millis(WINDOW_MILLIS as u64)),
