@@ -2,71 +2,94 @@
 
 use jiter::{Jiter, Peek};
 
-use super::tape::{Number, Stored, Tape, Token};
+use super::{
+    refusal::{Limit, MAX_DEPTH, Read, Refusal},
+    tape::{Number, Stored, Tape, Token},
+};
 
-/// A deeper or larger message counts as undecodable.
-const MAX_DEPTH: u32 = 128;
-const MAX_BYTES: usize = 64 << 20;
+const MALFORMED: Refusal = Refusal::Malformed("JSON");
 
-/// Returns whether `bytes` held one JSON document.
-pub fn read(bytes: &[u8], tape: &mut Tape) -> bool {
-    if bytes.len() > MAX_BYTES {
-        return false;
-    }
+/// Reads one JSON document.
+pub fn read(bytes: &[u8], tape: &mut Tape) -> Read {
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-    // Invalid UTF-8 becomes U+FFFD, so that it shows as one field's encoding and not as a lost message.
-    document(bytes, tape).is_some()
-        || (str::from_utf8(bytes).is_err() && document(String::from_utf8_lossy(bytes).as_bytes(), tape).is_some())
+    match document(bytes, tape) {
+        // Invalid UTF-8 becomes U+FFFD, so that it shows as one field's encoding and not as a lost message.
+        Err(Stop::Malformed) if opens_a_document(bytes) && str::from_utf8(bytes).is_err() => {
+            document(String::from_utf8_lossy(bytes).as_bytes(), tape)
+        }
+        outcome => outcome,
+    }
+    .map_err(|stop| if let Stop::Limit(limit) = stop { Refusal::Limit(limit) } else { MALFORMED })
 }
 
-fn document(bytes: &[u8], tape: &mut Tape) -> Option<()> {
+/// Whether `bytes` were meant as JSON. A log line such as `[INFO] started` was not.
+pub fn opens_a_document(bytes: &[u8]) -> bool {
+    let mut marks =
+        bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).iter().filter(|byte| !byte.is_ascii_whitespace());
+    matches!((marks.next(), marks.next()), (Some(b'{'), _) | (Some(b'['), None | Some(b'{' | b'[' | b'"')))
+}
+
+/// Smaller than a `Refusal`, since every value's reader returns one.
+enum Stop {
+    Malformed,
+    Limit(Limit),
+}
+
+impl From<jiter::JiterError> for Stop {
+    fn from(_: jiter::JiterError) -> Self {
+        Self::Malformed
+    }
+}
+
+fn document(bytes: &[u8], tape: &mut Tape) -> Result<(), Stop> {
     tape.clear();
     let mut parser = Jiter::new(bytes);
-    let (peek, unnamed) = (parser.peek().ok()?, tape.store(""));
+    let (peek, unnamed) = (parser.peek()?, tape.store(""));
     value(&mut parser, peek, unnamed, tape, 0)?;
-    parser.finish().ok()
+    Ok(parser.finish()?)
 }
 
-fn value(parser: &mut Jiter<'_>, peek: Peek, name: Stored, tape: &mut Tape, depth: u32) -> Option<()> {
+fn value(parser: &mut Jiter<'_>, peek: Peek, name: Stored, tape: &mut Tape, depth: u32) -> Result<(), Stop> {
+    tape.check_room().map_err(|_| Stop::Limit(Limit::Values))?;
     let token = match peek {
-        Peek::String => Token::Text(tape.store(parser.known_str().ok()?)),
-        Peek::Null => parser.known_null().ok().map(|()| Token::Null)?,
-        Peek::True | Peek::False => Token::Boolean(parser.known_bool(peek).ok()?),
-        Peek::Object | Peek::Array if depth >= MAX_DEPTH => return None,
+        Peek::String => Token::Text(tape.store(parser.known_str()?)),
+        Peek::Null => parser.known_null().map(|()| Token::Null)?,
+        Peek::True | Peek::False => Token::Boolean(parser.known_bool(peek)?),
+        Peek::Object | Peek::Array if depth >= MAX_DEPTH => return Err(Stop::Limit(Limit::Depth)),
         Peek::Object => return object(parser, name, tape, depth),
         Peek::Array => return array(parser, name, tape, depth),
-        _ => Token::Number(number(parser.known_number_bytes(peek).ok()?)?),
+        _ => Token::Number(number(parser.known_number_bytes(peek)?).ok_or(Stop::Malformed)?),
     };
     tape.push(name, token);
-    Some(())
+    Ok(())
 }
 
-fn object(parser: &mut Jiter<'_>, name: Stored, tape: &mut Tape, depth: u32) -> Option<()> {
+fn object(parser: &mut Jiter<'_>, name: Stored, tape: &mut Tape, depth: u32) -> Result<(), Stop> {
     let (index, mut entries) = (tape.push(name, Token::Object(0)), 0);
-    let mut next = parser.known_object().ok()?.map(|key| tape.store(key));
+    let mut next = parser.known_object()?.map(|key| tape.store(key));
     while let Some(key) = next {
-        let peek = parser.peek().ok()?;
+        let peek = parser.peek()?;
         value(parser, peek, key, tape, depth + 1)?;
         entries += 1;
-        next = parser.next_key().ok()?.map(|key| tape.store(key));
+        next = parser.next_key()?.map(|key| tape.store(key));
     }
     tape.close(index, Token::Object(entries));
-    Some(())
+    Ok(())
 }
 
-fn array(parser: &mut Jiter<'_>, name: Stored, tape: &mut Tape, depth: u32) -> Option<()> {
+fn array(parser: &mut Jiter<'_>, name: Stored, tape: &mut Tape, depth: u32) -> Result<(), Stop> {
     let (index, mut elements) = (tape.push(name, Token::Array(0)), 0);
-    let mut next = parser.known_array().ok()?;
+    let mut next = parser.known_array()?;
     while let Some(peek) = next {
         value(parser, peek, name, tape, depth + 1)?;
         elements += 1;
-        next = parser.array_step().ok()?;
+        next = parser.array_step()?;
     }
     tape.close(index, Token::Array(elements));
-    Some(())
+    Ok(())
 }
 
-fn number(digits: &[u8]) -> Option<Number> {
+pub fn number(digits: &[u8]) -> Option<Number> {
     if let Some(short) = short_number(digits) {
         return Some(short);
     }
@@ -103,18 +126,6 @@ mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
-    use crate::decode::Value;
-
-    fn rebuilt(value: Value<'_>) -> Json {
-        match value.token() {
-            Token::Null | Token::Bytes(_) => Json::Null,
-            Token::Boolean(truth) => truth.into(),
-            Token::Number(number) => number.to_string().parse().unwrap(),
-            Token::Text(text) => value.text(text).into(),
-            Token::Object(_) => value.children().map(|child| (child.name(), rebuilt(child))).collect(),
-            Token::Array(_) => value.children().map(rebuilt).collect(),
-        }
-    }
 
     fn generated(random: &mut fastrand::Rng, depth: u32) -> Json {
         let text =
@@ -138,15 +149,15 @@ mod tests {
         for _ in 0..3000 {
             let document = generated(&mut random, 0);
             let bytes = document.to_string().into_bytes();
-            assert!(read(&bytes, &mut tape));
-            assert_eq!(rebuilt(tape.root()), document);
+            read(&bytes, &mut tape).unwrap();
+            assert_eq!(tape.root().to_json(), document);
             let cut = &bytes[..random.usize(..bytes.len())];
-            assert_eq!(read(cut, &mut tape), serde_json::from_slice::<Json>(cut).is_ok(), "{cut:?}");
+            assert_eq!(read(cut, &mut tape).is_ok(), serde_json::from_slice::<Json>(cut).is_ok(), "{cut:?}");
         }
     }
 
     #[test]
     fn endless_nesting_is_refused() {
-        assert!(!read(&[b'['; 100_000], &mut Tape::default()));
+        assert_eq!(read(&[b'['; 100_000], &mut Tape::default()), Err(Refusal::Limit(Limit::Depth)));
     }
 }

@@ -1,9 +1,13 @@
 //! A decoded document as a flat list in document order, which costs no allocation once it is warm.
 
-use std::{cmp::Ordering, fmt};
+use std::{
+    cmp::Ordering,
+    fmt::{self, Write},
+};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::refusal::{Limit, MAX_BYTES, MAX_VALUES, Refusal};
 use crate::model::Step;
 
 /// Whole numbers stay exact past 2^53. `5.0` is the whole number 5.
@@ -62,6 +66,23 @@ pub enum Token {
     Object(u32),
     /// Followed by this many elements.
     Array(u32),
+    /// Stands for a value that the source left out, and so says nothing about the field.
+    Filler,
+}
+
+impl Token {
+    pub fn bytes(bytes: &[u8]) -> Self {
+        Self::Bytes(xxh3_64_with_seed(bytes, 4))
+    }
+
+    /// JSON has no NaN, and its writers mostly put null in its place.
+    pub fn float(value: f64) -> Self {
+        if value.is_nan() { Self::Null } else { Self::Number(Number::from_float(value)) }
+    }
+
+    pub fn whole(value: impl Into<i128>) -> Self {
+        Self::Number(Number::Whole(value.into()))
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -70,18 +91,31 @@ struct Item {
     token: Token,
     /// The index after this value and everything inside it.
     end: u32,
+    is_map: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Tape {
     items: Vec<Item>,
     text: String,
+    /// Inside an envelope, the row.
+    root: u32,
 }
 
 impl Tape {
     pub fn clear(&mut self) {
         self.items.clear();
         self.text.clear();
+        self.root = 0;
+    }
+
+    /// A few bytes of Avro or Protobuf can stand for any number of values, so readers ask before each one.
+    #[inline]
+    pub fn check_room(&self) -> Result<(), Refusal> {
+        if self.items.len() < MAX_VALUES && self.text.len() <= 2 * MAX_BYTES {
+            return Ok(());
+        }
+        Err(Refusal::Limit(Limit::Values))
     }
 
     #[inline]
@@ -91,9 +125,24 @@ impl Tape {
         Stored(start, self.text.len() as u32)
     }
 
+    pub fn store_formatted(&mut self, text: fmt::Arguments<'_>) -> Stored {
+        let start = self.text.len() as u32;
+        self.text.write_fmt(text).expect("a String takes any text");
+        Stored(start, self.text.len() as u32)
+    }
+
+    /// Invalid UTF-8 becomes U+FFFD, so that it shows as one field's encoding and not as a lost message.
+    #[inline]
+    pub fn store_lossy(&mut self, bytes: &[u8]) -> Stored {
+        match str::from_utf8(bytes) {
+            Ok(text) => self.store(text),
+            Err(_) => self.store(&String::from_utf8_lossy(bytes)),
+        }
+    }
+
     #[inline]
     pub fn push(&mut self, name: Stored, token: Token) -> usize {
-        self.items.push(Item { name, token, end: self.items.len() as u32 + 1 });
+        self.items.push(Item { name, token, end: self.items.len() as u32 + 1, is_map: false });
         self.items.len() - 1
     }
 
@@ -101,7 +150,7 @@ impl Tape {
     pub fn push_raw(&mut self, name: Stored, raw: Option<&[u8]>) {
         let token = raw.map_or(Token::Null, |bytes| match str::from_utf8(bytes) {
             Ok(text) if !text.bytes().any(|byte| byte < b'\t') => Token::Text(self.store(text)),
-            _ => Token::Bytes(xxh3_64_with_seed(bytes, 4)),
+            _ => Token::bytes(bytes),
         });
         self.push(name, token);
     }
@@ -112,8 +161,53 @@ impl Tape {
         self.items[index] = Item { token, end, ..self.items[index] };
     }
 
+    /// Marks the object at `index` as one whose keys are data.
+    pub fn mark_map(&mut self, index: usize) {
+        self.items[index].is_map = true;
+    }
+
+    /// Puts a scalar in the place of the value at `index` and of all inside it.
+    pub fn replace(&mut self, index: usize, token: Token) {
+        self.items[index].token = token;
+    }
+
+    /// Lets the latest object, at `index`, be the one value inside it, or null if it has none.
+    pub fn unwrap(&mut self, index: usize) {
+        if index + 1 == self.items.len() {
+            return self.replace(index, Token::Null);
+        }
+        let name = self.items.remove(index).name;
+        self.items[index].name = name;
+        self.items[index..].iter_mut().for_each(|item| item.end -= 1);
+    }
+
+    /// Turns every text equal to `marker` into filler.
+    pub fn mark_filler(&mut self, marker: &str, as_bytes: Token) {
+        for item in &mut self.items {
+            let is_filler = match (item.token, as_bytes) {
+                (Token::Text(Stored(start, end)), _) => self.text[start as usize..end as usize] == *marker,
+                (Token::Bytes(ours), Token::Bytes(theirs)) => ours == theirs,
+                _ => false,
+            };
+            item.token = if is_filler { Token::Filler } else { item.token };
+        }
+    }
+
+    #[inline]
+    pub fn last_name(&self) -> &str {
+        self.at(self.items.len() - 1).name()
+    }
+
+    pub fn set_root(&mut self, index: usize) {
+        self.root = index as u32;
+    }
+
     pub fn root(&self) -> Value<'_> {
-        Value { tape: self, index: 0 }
+        Value { tape: self, index: self.root }
+    }
+
+    pub fn at(&self, index: usize) -> Value<'_> {
+        Value { tape: self, index: index as u32 }
     }
 }
 
@@ -137,7 +231,17 @@ impl<'a> Value<'a> {
 
     /// Its place in the document, which no other value there shares.
     pub fn place(self) -> u32 {
-        self.index
+        self.index.wrapping_sub(self.tape.root)
+    }
+
+    pub(super) fn index(self) -> usize {
+        self.index as usize
+    }
+
+    /// Whether a schema declares that this object's keys are data.
+    #[inline]
+    pub fn is_map(self) -> bool {
+        self.item().is_map
     }
 
     /// The key under which it lies.
@@ -153,17 +257,56 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub fn children(self) -> impl Iterator<Item = Value<'a>> {
-        let (tape, end) = (self.tape, self.item().end);
+        let is_container = matches!(self.token(), Token::Object(_) | Token::Array(_));
+        let (tape, end) = (self.tape, if is_container { self.item().end } else { 0 });
         let within = move |index: u32| (index < end).then_some(Value { tape, index });
         std::iter::successors(within(self.index + 1), move |child| within(child.item().end))
     }
 
     /// The value at a path of plain keys.
     pub fn find(self, steps: &[Step]) -> Option<Self> {
-        steps.iter().try_fold(self, |value, step| match (value.token(), step) {
-            (Token::Object(_), Step::Key(key)) => value.children().find(|child| child.name() == key),
-            _ => None,
+        steps.iter().try_fold(self, |value, step| if let Step::Key(key) = step { value.get(key) } else { None })
+    }
+
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.is_object().then(|| self.children().find(|child| child.name() == key))?
+    }
+
+    pub fn is_object(self) -> bool {
+        matches!(self.token(), Token::Object(_))
+    }
+
+    pub fn as_text(self) -> Option<&'a str> {
+        if let Token::Text(text) = self.token() { Some(self.text(text)) } else { None }
+    }
+
+    pub fn as_whole(self) -> Option<i128> {
+        if let Token::Number(Number::Whole(whole)) = self.token() { Some(whole) } else { None }
+    }
+
+    /// A hash of this value and all inside it.
+    pub(super) fn digest(self) -> u64 {
+        self.tape.items[self.index()..self.item().end as usize].iter().fold(0, |hash, item| {
+            let hash = xxh3_64_with_seed(self.text(item.name).as_bytes(), hash);
+            match item.token {
+                Token::Text(text) => xxh3_64_with_seed(self.text(text).as_bytes(), hash),
+                Token::Number(number) => hash ^ number.as_float().to_bits(),
+                Token::Boolean(truth) => hash.wrapping_add(1 + u64::from(truth)),
+                _ => hash.wrapping_add(u64::from(item.end - self.index) << 2),
+            }
         })
+    }
+
+    /// The same value as a tree, for what is not on the hot path. Bytes and filler become null.
+    pub(super) fn to_json(self) -> serde_json::Value {
+        match self.token() {
+            Token::Null | Token::Bytes(_) | Token::Filler => serde_json::Value::Null,
+            Token::Boolean(truth) => truth.into(),
+            Token::Number(number) => number.to_string().parse().unwrap_or_default(),
+            Token::Text(text) => self.text(text).into(),
+            Token::Object(_) => self.children().map(|child| (child.name(), child.to_json())).collect(),
+            Token::Array(_) => self.children().map(Self::to_json).collect(),
+        }
     }
 
     /// A scalar as a person would write it.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Context, Finding, Probe, Source,
+    finding::rank,
     spelling::{percent, quoted, rounded},
     statistic::Statistic,
 };
@@ -64,16 +65,19 @@ impl Assertions {
                     "values",
                     rule.values.as_ref().map(|allowed| stats.map(|stats| listed(rule, allowed, stats, context))),
                 ),
-                ("max_length", rule.max_length.map(|most| stats.map(|stats| short_enough(rule, most, stats, context)))),
+                (
+                    "max_length",
+                    rule.max_length.map(|most| {
+                        declared_longer(rule, most, profile, context)
+                            .or_else(|| stats.map(|stats| short_enough(rule, most, stats, context)))
+                    }),
+                ),
             ];
             for (name, check) in checks.into_iter().filter_map(|(name, check)| Some((name, check?))) {
-                let key = format!(
-                    "{name} {:?} {} {} {:?}",
-                    rule.segment,
-                    rule.field.part.name(),
-                    rule.field.path,
-                    rule.owner
-                );
+                let within = rule.segment.as_ref().map(|name| format!(" in {name:?} events")).unwrap_or_default();
+                let owner = rule.owner.as_ref().map(|name| format!(" (owner {name})")).unwrap_or_default();
+                // People read it too, when `accept` refuses.
+                let key = format!("`{name}` on {}{within}{owner}", rule.field);
                 let mut watch = earlier.remove(&key).unwrap_or_default();
                 if let Some(finding) = check.and_then(|check| watch.judge(check, context.tick.is_comparison)) {
                     let (source, owners) = (Source::Assertion(key.clone()), Vec::from_iter(rule.owner.clone()));
@@ -161,7 +165,7 @@ fn required(rule: &Assertion, threshold: f64, fields: &Fields, profile: &Profile
                 (Kind::FieldRemoved, _) => "has disappeared: it is missing from".to_owned(),
                 (_, Statistic::Missing) => "is missing from".to_owned(),
                 (_, Statistic::Type(found)) => format!("is of type {} in", found.name()),
-                (_, Statistic::Undecodable) => "the payload is not valid JSON in".to_owned(),
+                (_, Statistic::Undecodable) => "the payload is undecodable in".to_owned(),
                 _ => "is null in".to_owned(),
             };
             let who = if field.as_ref() == Some(&rule.field) { "it".to_owned() } else { rule.field.to_string() };
@@ -253,4 +257,18 @@ fn short_enough(rule: &Assertion, most: u32, stats: &FieldStats, context: &Conte
         lengths.longest,
     );
     Check { observations, violations, allowance: 0.0, finding: Some(finding) }
+}
+
+/// A column that may hold longer values breaks the rule before the first one comes.
+fn declared_longer(rule: &Assertion, most: u32, profile: &Profile, context: &Context<'_>) -> Option<Check> {
+    let (schema, length) = profile.wire.schemas_in_order().into_iter().find_map(|schema| {
+        let is_selected = rule.segment.is_none() || rule.segment == schema.declaration.name;
+        let length = schema.declaration.columns.get(&rule.field.path)?.signature.length?;
+        (is_selected && schema.part == rule.field.part && length > most.into()).then_some((schema, length))
+    })?;
+    let summary = format!("is declared with a length of {length}, over its `max_length` of {most}");
+    let finding = broken_rule(rule, schema.seen.tally, None, summary, context).with_figure("max_length", most, length);
+    // The broken rule names the incident, and not the new signature that broke it.
+    let finding = Some(Finding { rank: rank(Kind::SignatureChanged) - 1, ..finding });
+    Some(Check { observations: schema.seen.tally.count, violations: schema.seen.tally.count, allowance: 0.0, finding })
 }

@@ -9,11 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     Context, Finding, Probe, Salt, Source,
     assertions::Assertions,
+    declared::Declared,
     landmarks::Landmarks,
     scope::{Scope, stats_of},
     segments,
     statistic::{Look, Statistic},
     topic::TopicBaseline,
+    wire::{self, WireBaseline},
 };
 use crate::{
     config::TopicRules,
@@ -28,17 +30,42 @@ pub struct Baseline {
     segments: BTreeMap<String, Scope>,
     topic: TopicBaseline,
     assertions: Assertions,
+    declared: Declared,
+    pub wire: WireBaseline,
 }
 
 impl Baseline {
     /// Judges a block, and then learns from it. `is_complete` is false for a window that is still open.
     pub fn judge(&mut self, profile: &Profile, context: &Context<'_>, is_complete: bool) -> Vec<Finding> {
+        let mut findings = self.declared.judge_event_types(&self.layout, profile, context);
         self.adopt(&profile.layout);
-        let scopes = || std::iter::once(&self.whole).chain(self.segments.values());
-        let series: usize = scopes().flat_map(|scope| scope.fields.values()).map(|field| field.series_count()).sum();
-        // The largest of n normal deviates grows as the root of 2 ln n, so a wide topic is no louder than a narrow one.
-        let evidence = (2.0 * (100.0 * series.max(30) as f64).ln()).sqrt();
-        let mut room = MAX_PATHS.saturating_sub(scopes().map(|scope| scope.fields.len()).sum());
+        let evidence = self.evidence();
+        let (mut in_fields, is_full) = self.judge_fields(&profile.without_snapshot(), context, evidence);
+        in_fields.retain(|finding| !self.declared.has_announced(finding));
+        findings.extend(in_fields);
+        findings.extend(wire::judge_snapshot_types(&mut self.whole, profile, context));
+        findings.extend(self.declared.judge(profile, context));
+        findings.extend(self.wire.judge(profile, &context.tick));
+        findings.extend(self.topic.judge(profile, context, evidence, is_complete));
+        findings.extend(self.topic.judge_limit(profile, is_full, context.tick.block));
+        findings.extend(self.assertions.judge(profile, context));
+        findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
+    }
+
+    fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        std::iter::once(&self.whole).chain(self.segments.values())
+    }
+
+    /// The largest of n normal deviates grows as the root of 2 ln n, so a wide topic is no louder than a narrow one.
+    fn evidence(&self) -> f64 {
+        let series: usize =
+            self.scopes().flat_map(|scope| scope.fields.values()).map(|field| field.series_count()).sum();
+        (2.0 * (100.0 * series.max(30) as f64).ln()).sqrt()
+    }
+
+    /// Also says whether there is no room for more paths.
+    fn judge_fields(&mut self, profile: &Profile, context: &Context<'_>, evidence: f64) -> (Vec<Finding>, bool) {
+        let mut room = MAX_PATHS.saturating_sub(self.scopes().map(|scope| scope.fields.len()).sum());
 
         // The totals have first claim on the paths that are left.
         let mut room_for_segments =
@@ -58,17 +85,15 @@ impl Baseline {
         }
         let findings = self.whole.judge(profile, None, context, evidence, &mut room).into_iter().chain(within_segments);
         let reconciled = findings.filter_map(|finding| segments::reconcile(finding, &self.segments, profile, context));
-        let mut findings: Vec<Finding> = reconciled.collect();
-        findings.extend(self.topic.judge(profile, context, evidence, is_complete));
-        findings.extend(self.topic.judge_limit(profile, room.min(room_for_segments) == 0, context.tick.block));
-        findings.extend(self.assertions.judge(profile, context));
-        findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
+        (reconciled.collect(), room.min(room_for_segments) == 0)
     }
 
     /// Learns from a block that is to raise nothing, not even a broken rule.
     pub fn learn(&mut self, profile: &Profile, context: &Context<'_>) {
         self.judge(profile, context, true);
-        (self.assertions, self.topic.is_over_limit) = (Assertions::default(), false);
+        (self.assertions, self.topic.over_limit_for) = (Assertions::default(), 0);
+        self.declared.accept_all();
+        self.wire.accept_all();
     }
 
     fn adopt(&mut self, layout: &Layout) {
@@ -77,7 +102,15 @@ impl Baseline {
                 .chain(self.segments.values_mut())
                 .for_each(|scope| scope.forget_keys_of(map));
         }
+        // Until a second schema name comes, the first one's baseline is the totals.
+        if let (Some(first), 1, 2..) =
+            (self.layout.schema_names.first(), self.layout.schema_names.len(), layout.schema_names.len())
+        {
+            self.segments.entry(first.clone()).or_insert_with(|| self.whole.clone());
+        }
         self.layout.maps.clone_from(&layout.maps);
+        self.layout.schema_names.clone_from(&layout.schema_names);
+        self.layout.split = layout.split;
     }
 
     /// Splits by another field from now on. The topic's totals keep all that they have learned.
@@ -109,7 +142,10 @@ impl Baseline {
                 .and_then(|scope| scope.fields.get(id))
                 .is_some_and(|field| field.is_off_course(*statistic)),
             (Source::Assertion(key), _) => self.assertions.is_broken(key),
-            (Source::Limit, _) => self.topic.is_over_limit,
+            (Source::Declared(change), _) => self.declared.still_holds(*change),
+            (Source::WireFormat, _) => self.wire.has_new_format(),
+            (Source::Snapshot, _) => self.wire.is_snapshotting(),
+            (Source::Limit, _) => self.topic.over_limit_for > 0,
             (Source::Addition | Source::Silence, _) => false,
         }
     }
@@ -138,8 +174,12 @@ fn classify(mut finding: Finding, rules: &TopicRules) -> Option<Finding> {
     let found_in = finding.source.segment().or(finding.segment.as_deref());
     let field_rules = rules.field(found_in, field);
     let is_unparseable = matches!(finding.source, Source::Series { statistic: Statistic::Look(Look::Numeric), .. });
-    let breaks_arithmetic =
-        field_rules.arithmetic && (is_unparseable || matches!(finding.kind, Kind::TypeChanged | Kind::UnitChanged));
+    let is_redeclared = finding.kind == Kind::SignatureChanged
+        && ["data_type", "scale"]
+            .iter()
+            .any(|size| finding.baseline["signature"][size] != finding.observed["signature"][size]);
+    let breaks_arithmetic = field_rules.arithmetic
+        && (is_unparseable || is_redeclared || matches!(finding.kind, Kind::TypeChanged | Kind::UnitChanged));
     let takes_children = matches!(
         finding.kind,
         Kind::FieldRemoved | Kind::FieldRenamed | Kind::PresenceShifted | Kind::NullRateShifted | Kind::TypeChanged

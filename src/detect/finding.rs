@@ -104,6 +104,10 @@ pub enum Source {
     /// A new field, value or event type, which no later data undoes.
     Addition,
     Assertion(String),
+    /// A change in a schema, by a hash of the field and its new state.
+    Declared(u64),
+    WireFormat,
+    Snapshot,
     Limit,
     Silence,
 }

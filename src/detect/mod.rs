@@ -4,6 +4,7 @@ mod additions;
 mod assertions;
 mod baseline;
 mod criteria;
+mod declared;
 mod field;
 mod finding;
 mod landmarks;
@@ -16,6 +17,7 @@ mod statistic;
 mod succession;
 mod topic;
 mod value_set;
+mod wire;
 mod wording;
 mod wording_of_levels;
 

@@ -23,7 +23,7 @@ pub fn reconcile(
     context: &Context<'_>,
 ) -> Option<Finding> {
     let (Some(field), Some(probe)) = (&finding.field, &finding.probe) else { return Some(finding) };
-    if profile.segments.is_empty() || profile.layout.segment_by.as_ref() == Some(&field.path) {
+    if profile.segments.is_empty() || profile.layout.discriminator().as_ref() == Some(field) {
         return Some(Finding { segment: None, ..finding });
     }
     if matches!(finding.kind, Kind::FieldAdded | Kind::FieldRenamed) {

@@ -1,4 +1,4 @@
-//! Figures of the topic as a whole: its volume, what cannot be decoded, and the limit on paths.
+//! Figures of the topic as a whole: its volume, what cannot be decoded, and the limits.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,11 +17,15 @@ use crate::{
     sketch::Tally,
 };
 
+/// A message that is too large comes now and then, and must not be reported each time.
+const BLOCKS_WITHIN_LIMITS: u32 = 300;
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TopicBaseline {
-    undecodable: Series,
-    volume: Series,
-    pub is_over_limit: bool,
+    pub(super) undecodable: Series,
+    pub(super) volume: Series,
+    /// The blocks that must stay within the limits before that counts as over.
+    pub over_limit_for: u32,
 }
 
 impl TopicBaseline {
@@ -43,12 +47,14 @@ impl TopicBaseline {
         let since = |shift: &Shift| shift.onset.map_or(tick.block, |onset| onset.block);
         let mut findings = Vec::new();
 
-        let reading = Reading::rate(profile.undecodable_tally(), profile.profiled().into(), u64::MAX);
+        let undecodable = profile.undecodable_tally().with_count(profile.undecodable - past_limits(profile).count);
+        let reading = Reading::rate(undecodable, (profile.profiled() + profile.rowless).into(), u64::MAX);
         if let Some(shift) = reading
             .and_then(|reading| self.undecodable.observe(reading, &criteria(Statistic::Undecodable), tick, evidence))
         {
             let (before, now) = (shift.from.get(), shift.to.get());
-            let summary = format!("{} of messages are not valid JSON (was {})", percent(now), percent(before));
+            let reason = profile.refusal.as_ref().map(|why| format!("; of one, {why}")).unwrap_or_default();
+            let summary = format!("{} of messages are undecodable (was {}){reason}", percent(now), percent(before));
             let mut finding =
                 Finding::new(Kind::Undecodable, None, source(Statistic::Undecodable), since(&shift), summary);
             finding.first_seen = shift.onset.and_then(|onset| onset.first);
@@ -72,14 +78,31 @@ impl TopicBaseline {
     }
 
     pub fn judge_limit(&mut self, profile: &Profile, is_full: bool, block: u64) -> Option<Finding> {
-        let was_over = std::mem::replace(&mut self.is_over_limit, is_full || profile.refused.count > 0);
-        (self.is_over_limit && !was_over).then(|| {
-            let summary =
-                format!("some fields are not watched, as there are over {MAX_PATHS} paths or a key is over 1 kB long");
-            Finding {
-                first_seen: profile.refused.first(),
-                ..Finding::new(Kind::LimitReached, None, Source::Limit, block, summary)
-            }
+        let (was_over, refused) = (self.over_limit_for > 0, past_limits(profile));
+        let has_too_many_paths = is_full || profile.refused.count > 0;
+        self.over_limit_for = match (refused.count, has_too_many_paths) {
+            (1.., _) => BLOCKS_WITHIN_LIMITS,
+            (0, true) => self.over_limit_for.max(1),
+            (0, false) => self.over_limit_for.saturating_sub(1),
+        };
+        (self.over_limit_for > 0 && !was_over).then(|| {
+            let (summary, first_seen) = match profile.wire.limit.as_ref().filter(|_| refused.count > 0) {
+                Some(why) => {
+                    (format!("a message was refused, as {why} ({} in this window)", refused.count), refused.first())
+                }
+                None => (
+                    format!(
+                        "some fields are not watched, as there are over {MAX_PATHS} paths or a key is over 1 kB long"
+                    ),
+                    profile.refused.first(),
+                ),
+            };
+            Finding { first_seen, ..Finding::new(Kind::LimitReached, None, Source::Limit, block, summary) }
         })
     }
+}
+
+/// Corrupt bytes often claim an absurd length, so where most refusals are of that sort, all are.
+fn past_limits(profile: &Profile) -> Tally {
+    Some(profile.wire.over_limit).filter(|refused| refused.count * 2 > profile.undecodable).unwrap_or_default()
 }

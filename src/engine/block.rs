@@ -1,6 +1,7 @@
 //! The records that have been counted but not yet learned: one window, or several on a quiet topic.
 
 use crate::{
+    decode::Catalog,
     detect::Odometer,
     model::{Message, Span, Timestamp},
     profile::{Layout, Outcome, Profiler, Sample},
@@ -22,10 +23,10 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn new(layout: Layout) -> Self {
+    pub fn new(layout: Layout, catalog: &Catalog) -> Self {
         Self {
-            profiler: Profiler::new(layout),
-            sample: Sample::default(),
+            profiler: Profiler::new(layout, catalog.clone()),
+            sample: Sample::new(catalog.clone()),
             start: None,
             windows: 0,
             in_open_window: 0,

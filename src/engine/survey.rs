@@ -2,6 +2,7 @@
 
 use crate::{
     config::TopicRules,
+    decode::Catalog,
     detect::{Baseline, Context, Salt, Tick},
     incident::{Book, Evidence, Setting},
     model::{DriftEvent, FieldId, Message, OwnedMessage, Span, TopicName},
@@ -49,8 +50,14 @@ impl Survey {
     /// Splits records by the event types and maps of `old`, so that the two can be compared.
     pub fn like(old: &Profile, rules: TopicRules) -> Self {
         let segment_by = rules.segment_by.clone().or_else(|| old.layout.segment_by.clone());
-        let profiler = Profiler::new(Layout { segment_by, maps: old.layout.maps.clone(), named: rules.named_fields() });
-        Self { rules, profiler, sample: Sample::default(), leading: None }
+        let layout = Layout { segment_by, named: rules.named_fields(), is_text: false, ..old.layout.clone() };
+        Self { rules, profiler: Profiler::new(layout, Catalog::default()), sample: Sample::default(), leading: None }
+    }
+
+    /// To be called before the first record.
+    pub fn with_catalog(self, catalog: Catalog) -> Self {
+        let profiler = Profiler::new(self.profiler.layout().clone(), catalog.clone());
+        Self { profiler, sample: Sample::new(catalog), ..self }
     }
 
     pub fn add(&mut self, message: &Message<'_>) -> Outcome {
@@ -68,9 +75,11 @@ impl Survey {
 
     fn settle_layout(&mut self) {
         let Some((records, _)) = self.leading.take() else { return };
-        if let Some(path) = find_discriminator(&self.sample, &self.rules) {
-            self.profiler =
-                Profiler::new(Layout { segment_by: Some(path), named: self.rules.named_fields(), ..Layout::default() });
+        if !self.profiler.is_split()
+            && let Some(path) = find_discriminator(&self.sample, &self.rules)
+        {
+            let layout = Layout { segment_by: Some(path), named: self.rules.named_fields(), ..Layout::default() };
+            self.profiler = Profiler::new(layout, self.sample.catalog().clone());
             for record in &records {
                 self.profiler.add(&record.view());
             }

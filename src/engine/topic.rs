@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{block::Block, silence::Silence};
 use crate::{
     config::TopicRules,
+    decode::Catalog,
     detect::{Baseline, Context, Pace, Salt},
     incident::{Book, Evidence, Setting},
     model::{
-        DriftEvent, Message, Offsets, Phase, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp, TopicName, TopicStatus,
+        DriftEvent, Kind, Message, Offsets, Phase, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp, TopicName,
+        TopicStatus,
     },
     profile::{Outcome, Profile, Sample, find_discriminator},
     window::{Step, Windows},
@@ -58,6 +60,7 @@ pub struct TopicEngine {
     name: TopicName,
     rules: TopicRules,
     state: TopicState,
+    catalog: Catalog,
     windows: Windows,
     block: Block,
     progress: Progress,
@@ -87,8 +90,17 @@ impl TopicEngine {
         state.baseline.layout.named = rules.named_fields();
         let mut windows = Windows::new(width(&rules), state.resume_window);
         state.backlog_ends.iter().for_each(|ends| windows.hold_back_from(ends.clone()));
-        let block = Block::new(state.baseline.layout.clone());
-        Self { name, rules, state, windows, block, progress: Progress::default(), events: Vec::new() }
+        let catalog = Catalog::default();
+        let block = Block::new(state.baseline.layout.clone(), &catalog);
+        let mut engine =
+            Self { name, rules, state, catalog, windows, block, progress: Progress::default(), events: Vec::new() };
+        engine.resume_decisions();
+        engine
+    }
+
+    /// To be called before the first record.
+    pub fn with_catalog(self, catalog: Catalog) -> Self {
+        Self { block: Block::new(self.state.baseline.layout.clone(), &catalog), catalog, ..self }
     }
 
     /// Makes windows wait for a partition. Returns the offset to read from: the saved one, else `first_offset`.
@@ -170,14 +182,22 @@ impl TopicEngine {
 
     pub fn status(&self, now: Timestamp) -> TopicStatus {
         let is_learning = self.state.pace.still_learning().is_some() || self.state.backlog_ends.is_some();
+        let reason = self.state.baseline.wire.opacity(self.block.profiler.legibility());
         TopicStatus {
             schema_version: STATUS_SCHEMA_VERSION,
             cluster: self.name.cluster.clone(),
             topic: self.name.topic.clone(),
-            state: if is_learning { Phase::Learning } else { Phase::Watching },
+            state: match (&reason, is_learning) {
+                (Some(_), _) => Phase::Opaque,
+                (None, true) => Phase::Learning,
+                (None, false) => Phase::Watching,
+            },
+            reason,
             open: self.state.book.open_events(),
             judged_through: self.state.judged_through.clone(),
             updated_at: now,
+            mutes: self.mutes(),
+            purged: self.purges().to_vec(),
         }
     }
 
@@ -206,7 +226,7 @@ impl TopicEngine {
         self.progress.messages += 1;
         self.progress.late += u64::from(message.position.timestamp < window.start);
         match self.block.add(message, window.start) {
-            Outcome::Profiled => {}
+            Outcome::Profiled | Outcome::Rowless => {}
             Outcome::Tombstone => self.progress.tombstones += 1,
             Outcome::Undecodable => self.progress.undecodable += 1,
         }
@@ -223,6 +243,7 @@ impl TopicEngine {
                 Step::EndOfBacklog => {
                     self.close_window(self.windows.open().unwrap_or_default(), true);
                     self.state.backlog_ends = None;
+                    self.reach_cut();
                 }
             }
         }
@@ -251,7 +272,7 @@ impl TopicEngine {
 
     fn judge_and_learn(&mut self, window: Span) {
         let state = &mut self.state;
-        let block = std::mem::replace(&mut self.block, Block::new(Default::default()));
+        let block = std::mem::replace(&mut self.block, Block::new(Default::default(), &self.catalog));
         let (span, content) = block.extent(window);
         let is_backlog = state.backlog_ends.is_some();
         let tick = state.pace.advance(span, width(&self.rules), content, is_backlog);
@@ -266,12 +287,14 @@ impl TopicEngine {
             self.events.extend(state.book.review(&state.baseline, &setting));
             self.events.extend(state.book.file(findings, &evidence, &setting));
         }
-        if state.baseline.layout.segment_by.is_none() && (tick.block + 1).is_power_of_two() {
+        self.apply_acceptances();
+        let state = &mut self.state;
+        if !state.baseline.layout.is_split() && (tick.block + 1).is_power_of_two() {
             state.baseline.segment_by(find_discriminator(&block.sample, &self.rules));
         }
         state.resume_from.extend(self.windows.offsets());
         state.resume_window = self.windows.open().map(|open| open.start);
-        self.block = Block::new(state.baseline.layout.clone());
+        self.block = Block::new(state.baseline.layout.clone(), &self.catalog);
     }
 
     /// Judges the open block against a copy of the baseline, and opens incidents if something is at least `least` severe.
@@ -287,8 +310,9 @@ impl TopicEngine {
         let mut baseline = state.baseline.clone();
         let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
         let mut findings = baseline.judge(&profile, &context, false);
-        findings.retain(|finding| finding.severity > Severity::Log);
-        if findings.iter().any(|finding| finding.severity >= least) {
+        // Other logged moves can wait for the window to close, but a short snapshot may be all that comes for days.
+        findings.retain(|finding| finding.severity > Severity::Log || finding.kind == Kind::SnapshotStarted);
+        if findings.iter().any(|finding| finding.severity.max(Severity::Ticket) >= least) {
             let evidence = Evidence::new(&baseline, &profile, &block.sample, state.salt);
             let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
             self.events.extend(state.book.file(findings, &evidence, &setting));

@@ -141,6 +141,7 @@ impl Book {
             owners: finding.owners,
             labels: BTreeMap::new(),
             runbook: None,
+            decision: None,
         };
         let mut incident = Incident {
             members: vec![member],

@@ -2,6 +2,7 @@
 
 mod book;
 mod cause;
+mod declared;
 mod evidence;
 mod kinship;
 mod open;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Part, Path, Position, Span};
+use super::{DecisionNote, Part, Path, Position, Span};
 
 pub const EVENT_SCHEMA_VERSION: u32 = 1;
 
@@ -44,6 +44,9 @@ pub struct DriftEvent {
     pub owners: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub runbook: Option<String>,
+    /// The decision that caused this event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<DecisionNote>,
 }
 
 /// What the offending records share and the others lack.

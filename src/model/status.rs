@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DriftEvent, Offsets, Timestamp};
+use super::{DriftEvent, Mute, Offsets, Purge, Timestamp};
 
 pub const STATUS_SCHEMA_VERSION: u32 = 1;
 
@@ -14,12 +14,21 @@ pub struct TopicStatus {
     pub cluster: Option<String>,
     pub topic: String,
     pub state: Phase,
+    /// Why the topic is opaque or stalled.
+    #[serde(default)]
+    pub reason: Option<String>,
     /// The latest event of each open incident.
     pub open: Vec<DriftEvent>,
     /// For each partition, the first offset not yet judged.
     pub judged_through: Offsets,
     /// A heartbeat, written even while the topic is idle.
     pub updated_at: Timestamp,
+    /// Mutes by selector that are in force.
+    #[serde(default)]
+    pub mutes: Vec<Mute>,
+    /// Fields whose values were erased.
+    #[serde(default)]
+    pub purged: Vec<Purge>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -145,6 +145,7 @@ impl FieldStats {
             self.last_present = Some(at);
         }
         let (value_type, scalar, hash, time) = match value.token() {
+            Token::Filler => return,
             Token::Null => return self.nulls.add(at),
             Token::Object(_) => return self.types[ValueType::Object as usize].add(at),
             Token::Array(length) => {

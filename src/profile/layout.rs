@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{privacy, text};
-use crate::model::{FieldId, Path, Timestamp};
+use crate::{
+    decode::CLOUD_EVENT_TYPE,
+    model::{FieldId, Part, Path, Step, Timestamp},
+};
 
 /// An object needs this many keys before rarity alone marks them as data.
 const MANY_KEYS: usize = 32;
@@ -15,11 +18,40 @@ const MANY_KEYS: usize = 32;
 pub struct Layout {
     /// The field that names a record's event type.
     pub segment_by: Option<Path>,
+    /// What else names it, where no field does.
+    pub split: Option<Split>,
+    /// The names of the value's schemas. With only one, there are no event types.
+    pub schema_names: BTreeSet<String>,
+    /// Most payloads are plain text.
+    #[serde(skip)]
+    pub is_text: bool,
     /// Objects whose keys are data.
     pub maps: BTreeSet<FieldId>,
     /// Paths that the config names. Their keys are never folded, and a `*` in one declares a map.
     #[serde(skip)]
     pub named: Vec<FieldId>,
+}
+
+/// In rising order of precedence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Split {
+    Schema,
+    CloudEvent,
+    Operation,
+}
+
+impl Layout {
+    /// The field or header whose values are the event types.
+    pub fn discriminator(&self) -> Option<FieldId> {
+        let header = || FieldId { part: Part::Headers, path: Path::root().child(&Step::Key(CLOUD_EVENT_TYPE.into())) };
+        self.segment_by.clone().map(FieldId::value).or_else(|| (self.split == Some(Split::CloudEvent)).then(header))
+    }
+
+    /// Whether records state their own event types, so that no field need be sought.
+    pub fn is_split(&self) -> bool {
+        self.segment_by.is_some() || self.split > Some(Split::Schema) || self.schema_names.len() > 1
+    }
 }
 
 /// Whether an object is a map, given each key with the number of the `objects` that held it.

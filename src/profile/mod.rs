@@ -12,19 +12,21 @@ mod sample;
 mod segmenting;
 pub mod text;
 mod trie;
+mod wire;
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 pub use field::{FieldStats, ValueType, hash_of_boolean, hash_of_number, hash_of_text};
-pub use layout::Layout;
+pub use layout::{Layout, Split};
 pub use number::NumberStats;
 pub use profiler::{Outcome, Profiler};
 pub use report::{FieldReport, ProfileReport};
 pub use sample::{Sample, Specimen};
 pub use segmenting::find_discriminator;
 pub use trie::MAX_PATHS;
+pub use wire::{SchemaSighting, Sighting, Wire};
 
-use crate::{model::FieldId, sketch::Tally};
+use crate::{decode::Operation, model::FieldId, sketch::Tally};
 
 /// Every field of a set of records. A parent sorts before its children.
 pub type Fields = BTreeMap<FieldId, FieldStats>;
@@ -35,14 +37,21 @@ pub struct Profile {
     /// All records, tombstones and undecodable ones included.
     pub messages: u64,
     pub tombstones: u64,
+    /// Deletes in change capture.
+    pub rowless: u64,
     pub undecodable: u64,
     pub first_undecodable: Option<crate::model::Position>,
+    /// Why that one was, worded to follow "it is undecodable:".
+    pub refusal: Option<String>,
+    pub wire: Wire,
     /// Values left out because the batch had too many paths.
     pub refused: Tally,
     pub layout: Layout,
     pub fields: Fields,
     /// The same records again, split by event type.
     pub segments: BTreeMap<String, Fields>,
+    /// `fields` without the rows of a snapshot, if there were any.
+    pub streamed: Option<Fields>,
 }
 
 impl Profile {
@@ -65,12 +74,23 @@ impl Profile {
         profile
     }
 
+    /// A snapshot is the table as it stands, and not what happens to it, so it must teach no distribution.
+    pub fn without_snapshot(&self) -> Cow<'_, Self> {
+        let Some(streamed) = &self.streamed else { return Cow::Borrowed(self) };
+        let mut profile = Self { fields: streamed.clone(), streamed: None, ..self.clone() };
+        profile.messages -= self.wire.snapshot.tally.count;
+        if self.layout.segment_by.is_none() {
+            profile.segments.remove(Operation::Read.code());
+        }
+        Cow::Owned(profile)
+    }
+
     pub fn undecodable_tally(&self) -> Tally {
         Tally::one(self.first_undecodable.unwrap_or_default()).with_count(self.undecodable)
     }
 
     /// The records that have fields.
     pub fn profiled(&self) -> u64 {
-        self.messages.saturating_sub(self.tombstones + self.undecodable)
+        self.messages.saturating_sub(self.tombstones + self.rowless + self.undecodable)
     }
 }

@@ -109,8 +109,8 @@ pub fn verdict(rules: &TopicRules, field: &FieldId) -> Option<bool> {
 
 /// An event type's name as it may be shown: itself, or a hash of it when the discriminator is sensitive.
 /// A name that the config selects is the user's own word, and stays.
-pub fn segment_name(rules: &TopicRules, discriminator: &Path, name: String) -> String {
-    let withheld = verdict(rules, &FieldId::value(discriminator.clone())).unwrap_or_else(|| looks_sensitive(&name));
+pub fn segment_name(rules: &TopicRules, discriminator: &FieldId, name: String) -> String {
+    let withheld = verdict(rules, discriminator).unwrap_or_else(|| looks_sensitive(&name));
     if withheld && rules.selected_segments().all(|selected| selected != name) {
         format!("withheld-{:04x}", super::hash_of_text(&name) >> 48)
     } else {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Fields, Layout, Profile, privacy,
+    Fields, Layout, Profile, Wire,
+    layout::Split,
+    privacy,
     trie::{Node, Visit},
 };
 use crate::{
     config::TopicRules,
-    decode::Decoded,
+    decode::{CLOUD_EVENT_TYPE, Catalog, Decoded, Encoding, Operation, Refusal, Value},
     model::{FieldId, Message, Part, Path, Position, Step},
     sketch::{Tally, scramble},
 };
@@ -21,24 +23,40 @@ const MAX_SEGMENT_NAME_BYTES: usize = 200;
 pub enum Outcome {
     Profiled,
     Tombstone,
+    /// A delete in change capture: it has a schema, and no fields.
+    Rowless,
     Undecodable,
 }
 
 /// One trie for each part of a record.
 type Tries = [Node; 3];
 
+#[derive(Debug, Clone, Default)]
+struct Counted {
+    /// Records with no event type.
+    plain: Tries,
+    segments: BTreeMap<String, Tries>,
+    snapshot: Option<Box<Tries>>,
+    /// Plain text is a payload where it is the rule, and a broken message where it is the exception.
+    text: Option<Box<Tries>>,
+}
+
 #[derive(Debug)]
 pub struct Profiler {
     layout: Layout,
     discriminator: Option<Vec<Step>>,
-    /// Records with no event type.
-    plain: Tries,
-    segments: BTreeMap<String, Tries>,
+    counted: Counted,
     messages: u64,
     tombstones: u64,
+    rowless: u64,
+    texts: Tally,
     undecodable: Tally,
+    /// Why the first undecodable record was.
+    refusal: Option<Refusal>,
+    wire: Wire,
     visit: Visit,
     decoded: Decoded,
+    segment: String,
 }
 
 /// A random number fixed by a record's place, so that a replay draws the same samples.
@@ -47,110 +65,216 @@ pub(super) fn lot(at: Position) -> u64 {
 }
 
 impl Profiler {
-    pub fn new(layout: Layout) -> Self {
+    pub fn new(layout: Layout, catalog: Catalog) -> Self {
         Self {
             discriminator: layout.segment_by.as_ref().map(Path::steps),
-            plain: empty_tries(&layout),
+            counted: Counted { plain: empty_tries(&layout), ..Counted::default() },
             layout,
-            segments: BTreeMap::new(),
             messages: 0,
             tombstones: 0,
+            rowless: 0,
+            texts: Tally::default(),
             undecodable: Tally::default(),
+            refusal: None,
+            wire: Wire::default(),
             visit: Visit::default(),
-            decoded: Decoded::default(),
+            decoded: Decoded::new(catalog),
+            segment: String::new(),
         }
+    }
+
+    /// As it was given, but for how the records so far have stated their event types.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn is_split(&self) -> bool {
+        self.layout.is_split() || self.counted.segments.len() > 1
     }
 
     pub fn messages(&self) -> u64 {
         self.messages
     }
 
+    /// The record just added.
+    pub fn decoded(&self) -> &Decoded {
+        &self.decoded
+    }
+
+    /// The event type of the record just added.
+    pub fn segment(&self) -> Option<&str> {
+        Some(self.segment.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// How many records could be read and how many could not, with the reason for the first of those.
+    pub fn legibility(&self) -> (u64, u64, Option<String>) {
+        let undecodable = self.undecodable.count + if self.is_mostly_text() { 0 } else { self.texts.count };
+        (self.messages - self.tombstones - undecodable, undecodable, self.refusal.as_ref().map(Refusal::to_string))
+    }
+
+    fn is_mostly_text(&self) -> bool {
+        self.texts.count * 2 > self.messages - self.tombstones || (self.texts.count > 0 && self.layout.is_text)
+    }
+
     pub fn add(&mut self, message: &Message<'_>) -> Outcome {
+        let at = message.position;
         self.messages += 1;
+        self.segment.clear();
         let Some(value) = message.value else {
             self.tombstones += 1;
             return Outcome::Tombstone;
         };
-        if !self.decoded.read(value, message) {
-            self.undecodable.add(message.position);
+        if let Err(refusal) = self.decoded.read(value, message) {
+            self.undecodable.add(at);
+            self.wire.refuse(&self.decoded, &refusal, at);
+            if self.undecodable.first() == Some(at) {
+                self.refusal = Some(refusal);
+            }
             return Outcome::Undecodable;
         }
-        (self.visit.at, self.visit.lot, self.visit.record) = (message.position, lot(message.position), self.messages);
-        let root = self.decoded.part(Part::Value).root();
-        let name = self.discriminator.as_ref().and_then(|steps| root.find(steps)?.spelled());
-        let name = name.filter(|name| (1..=MAX_SEGMENT_NAME_BYTES).contains(&name.len()));
-        if let Some(name) = name.as_deref().filter(|name| !self.segments.contains_key(*name))
-            && self.segments.len() < MAX_SEGMENTS
-        {
-            self.segments.insert(name.to_owned(), empty_tries(&self.layout));
+        self.wire.add(&self.decoded, at);
+        if !self.decoded.has_row() {
+            self.rowless += 1;
+            return Outcome::Rowless;
         }
-        let tries = name.and_then(|name| self.segments.get_mut(&*name)).unwrap_or(&mut self.plain);
+        (self.visit.at, self.visit.lot, self.visit.record) = (at, lot(at), self.messages);
+        self.name_segment();
+        let is_text = self.decoded.formats()[0].is_some_and(|format| format.encoding == Encoding::Text);
+        let (counted, empty) = (&mut self.counted, || Box::new(empty_tries(&self.layout)));
+        let tries = if is_text {
+            self.texts.add(at);
+            counted.text.get_or_insert_with(empty)
+        } else if self.decoded.operation() == Some(Operation::Read) {
+            counted.snapshot.get_or_insert_with(empty)
+        } else {
+            let is_new = !self.segment.is_empty() && !counted.segments.contains_key(&self.segment);
+            if is_new && counted.segments.len() < MAX_SEGMENTS {
+                counted.segments.insert(self.segment.clone(), *empty());
+            }
+            counted.segments.get_mut(&self.segment).unwrap_or(&mut counted.plain)
+        };
         for (trie, part) in tries.iter_mut().zip(Part::ALL) {
             trie.add(self.decoded.part(part).root(), &mut self.visit);
         }
-        Outcome::Profiled
+        if is_text && !self.is_mostly_text() { Outcome::Undecodable } else { Outcome::Profiled }
+    }
+
+    fn name_segment(&mut self) {
+        let name = match &self.discriminator {
+            Some(steps) => self.decoded.part(Part::Value).root().find(steps).and_then(Value::spelled),
+            None => stated_type(&self.decoded).map(|(split, name)| {
+                self.layout.split = self.layout.split.max(Some(split));
+                name.into()
+            }),
+        };
+        self.segment.extend(name.filter(|name| name.len() <= MAX_SEGMENT_NAME_BYTES));
     }
 
     /// The profile so far, with what `rules` or their look mark as sensitive erased.
     pub fn snapshot(&self, rules: &TopicRules) -> Profile {
-        self.assemble(self.plain.clone(), self.segments.clone(), Some(rules))
+        self.assemble(self.counted.clone(), rules)
     }
 
     pub fn finish(mut self, rules: &TopicRules) -> Profile {
-        let (plain, segments) = (std::mem::take(&mut self.plain), std::mem::take(&mut self.segments));
-        self.assemble(plain, segments, Some(rules))
+        let counted = std::mem::take(&mut self.counted);
+        self.assemble(counted, rules)
     }
 
-    /// A profile that must never leave memory, since nothing in it is erased.
+    /// The fields of a single record, which must never leave memory, since nothing in them is erased.
     pub(super) fn finish_unprotected(mut self) -> Fields {
-        let plain = std::mem::take(&mut self.plain);
-        self.assemble(plain, BTreeMap::new(), None).fields
+        if self.texts.count > 0 && !self.layout.is_text {
+            return Fields::new();
+        }
+        let counted = std::mem::take(&mut self.counted);
+        let only = counted
+            .segments
+            .into_values()
+            .chain([counted.snapshot, counted.text].into_iter().flatten().map(|tries| *tries));
+        flatten(only.chain([counted.plain]).next().unwrap_or_default())
     }
 
-    fn assemble(&self, mut all: Tries, segments: BTreeMap<String, Tries>, rules: Option<&TopicRules>) -> Profile {
-        for tries in segments.values() {
-            all.iter_mut().zip(tries).for_each(|(ours, theirs)| ours.merge(theirs));
+    fn assemble(&self, counted: Counted, rules: &TopicRules) -> Profile {
+        let Counted { plain: mut all, mut segments, snapshot, text } = counted;
+        let merge =
+            |all: &mut Tries, tries: &Tries| all.iter_mut().zip(tries).for_each(|(ours, theirs)| ours.merge(theirs));
+        let (mut layout, mut wire, mut undecodable) = (self.layout.clone(), self.wire.clone(), self.undecodable);
+        layout.is_text = self.is_mostly_text();
+        if !layout.is_text {
+            undecodable.merge(self.texts);
+            wire.formats[0].retain(|format, _| format.encoding != Encoding::Text);
         }
-        let mut layout = self.layout.clone();
-        for (trie, part) in all.iter_mut().zip(Part::ALL).filter(|_| rules.is_some()) {
+        segments.values().chain(text.as_deref().filter(|_| layout.is_text)).for_each(|tries| merge(&mut all, tries));
+        let streamed = snapshot.map(|snapshot| {
+            let streamed = all.clone();
+            merge(&mut all, &snapshot);
+            if layout.segment_by.is_none() {
+                segments.insert(Operation::Read.code().to_owned(), *snapshot);
+            }
+            streamed
+        });
+        for (trie, part) in all.iter_mut().zip(Part::ALL) {
             trie.find_maps(&FieldId { part, path: Path::root() }, &mut |map| {
                 layout.maps.insert(map.clone());
             });
         }
-        let mut fields = flatten(all);
-        let mut by_name = BTreeMap::new();
-        for (name, mut tries) in segments {
+        if layout.segment_by.is_none() && layout.split == Some(Split::Schema) {
+            let room = MAX_SEGMENTS.saturating_sub(layout.schema_names.len());
+            let unknown: Vec<String> =
+                segments.keys().filter(|name| !layout.schema_names.contains(*name)).cloned().collect();
+            layout.schema_names.extend(unknown.into_iter().take(room));
+            // A lone schema's records are the totals over again.
+            let is_selected = |name: &String| rules.selected_segments().any(|each| each == name);
+            segments.retain(|name, _| layout.schema_names.len() > 1 || is_selected(name));
+        }
+        let finish = |mut tries: Tries| {
             declare_maps(&mut tries, &layout);
-            by_name.insert(name, flatten(tries));
-        }
-        if let Some(rules) = rules {
-            protect(&mut fields, &mut by_name, &layout, rules);
-        }
-        Profile {
+            flatten(tries)
+        };
+        let mut profile = Profile {
             messages: self.messages,
             tombstones: self.tombstones,
-            undecodable: self.undecodable.count,
-            first_undecodable: self.undecodable.first(),
+            rowless: self.rowless,
+            undecodable: undecodable.count,
+            first_undecodable: undecodable.first(),
+            refusal: match &self.refusal {
+                Some(refusal) if undecodable.first() == self.undecodable.first() => Some(refusal.to_string()),
+                _ => undecodable.first().map(|_| "it is plain text, unlike the others".to_owned()),
+            },
             refused: self.visit.refused,
+            wire,
+            fields: flatten(all),
+            streamed: streamed.map(finish),
+            segments: segments.into_iter().map(|(name, tries)| (name, finish(tries))).collect(),
             layout,
-            fields,
-            segments: by_name,
-        }
+        };
+        protect(&mut profile, rules);
+        profile
     }
 }
 
-fn protect(fields: &mut Fields, segments: &mut BTreeMap<String, Fields>, layout: &Layout, rules: &TopicRules) {
-    for (id, stats) in fields.iter_mut() {
+/// The event type that a record's envelope, headers or schema give it.
+fn stated_type(decoded: &Decoded) -> Option<(Split, &str)> {
+    let by_header = || decoded.part(Part::Headers).root().get(CLOUD_EVENT_TYPE)?.as_text();
+    let by_schema =
+        || decoded.declarations().find(|(part, schema)| *part == Part::Value && !schema.is_table)?.1.name.as_deref();
+    (decoded.operation().map(|operation| (Split::Operation, operation.code())))
+        .or_else(|| Some((Split::CloudEvent, by_header()?)))
+        .or_else(|| Some((Split::Schema, by_schema()?)))
+}
+
+fn protect(profile: &mut Profile, rules: &TopicRules) {
+    for (id, stats) in &mut profile.fields {
         let verdict = if stats.values.total > 0 { privacy::verdict(rules, id) } else { rules.sensitivity(id) };
         stats.protect(verdict);
         let verdict = if stats.sensitive { Some(true) } else { verdict };
-        segments.values_mut().filter_map(|fields| fields.get_mut(id)).for_each(|stats| stats.protect(verdict));
+        let others = profile.segments.values_mut().chain(&mut profile.streamed);
+        others.filter_map(|fields| fields.get_mut(id)).for_each(|stats| stats.protect(verdict));
     }
-    if let Some(path) = &layout.segment_by {
-        let renamed = std::mem::take(segments)
+    if let Some(discriminator) = profile.layout.discriminator() {
+        let renamed = std::mem::take(&mut profile.segments)
             .into_iter()
-            .map(|(name, fields)| (privacy::segment_name(rules, path, name), fields));
-        *segments = renamed.collect();
+            .map(|(name, fields)| (privacy::segment_name(rules, &discriminator, name), fields));
+        profile.segments = renamed.collect();
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldStats, Fields, Layout, Profile, ValueType, text};
+use super::{FieldStats, Fields, Layout, Profile, SchemaSighting, Sighting, ValueType, text};
 use crate::{
-    decode::Number,
+    decode::{Encoding, Number},
     error::{Error, Result},
-    model::{FieldId, Part, Path},
+    model::{Declaration, FieldId, Part, Path, Position},
     sketch::Tally,
 };
 
@@ -25,13 +25,25 @@ pub struct ProfileReport {
     pub messages: u64,
     pub tombstones: u64,
     pub undecodable: u64,
+    /// Deletes in change capture, which have no fields.
+    #[serde(default)]
+    pub deletes: u64,
+    /// How many values came in each wire format.
+    #[serde(default)]
+    pub formats: BTreeMap<String, u64>,
     /// The field that names the event type, if there is one.
     pub segment_by: Option<Path>,
     pub fields: BTreeMap<Path, FieldReport>,
     pub key: BTreeMap<Path, FieldReport>,
     pub headers: BTreeMap<Path, FieldReport>,
+    /// The type of each field of the value, in the latest schema that declares it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub signatures: BTreeMap<Path, String>,
     /// What `diff` reads, one line for each field. The content is private.
     sketches: Vec<String>,
+    /// The same, one line for each schema.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    schemas: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -86,11 +98,16 @@ pub struct ArrayReport {
 
 /// One line of `sketches`: the event type, the field and its figures.
 type Line = (Option<String>, Part, Path, FieldStats);
+/// One line of `schemas`, with its number of records.
+type SchemaLine = (Part, Encoding, Declaration, u64);
 
 impl Profile {
     pub fn report(&self) -> ProfileReport {
         let part = |part: Part| {
-            let shown = self.fields.iter().filter(|(id, stats)| id.part == part && !is_trivial_root(id, stats));
+            let shown = self
+                .fields
+                .iter()
+                .filter(|(id, stats)| id.part == part && stats.slots() > 0 && !is_trivial_root(id, stats));
             shown.map(|(id, stats)| (id.path.clone(), FieldReport::from(stats))).collect()
         };
         let segments = self.segments.iter().map(|(name, fields)| (Some(name), fields));
@@ -100,11 +117,21 @@ impl Profile {
             };
             fields.iter().map(line)
         });
+        let schemas = self.wire.schemas_in_order();
+        let of_values = schemas.iter().filter(|schema| schema.part == Part::Value && !schema.declaration.is_table);
+        let columns = of_values.flat_map(|schema| &schema.declaration.columns);
+        let schema_line = |schema: &&SchemaSighting| {
+            serde_json::json!((schema.part, schema.encoding, &*schema.declaration, schema.seen.tally.count)).to_string()
+        };
         ProfileReport {
             profile_version: PROFILE_VERSION,
             messages: self.messages,
             tombstones: self.tombstones,
             undecodable: self.undecodable,
+            deletes: self.rowless,
+            formats: self.wire.formats[0].iter().map(|(format, seen)| (format.to_string(), seen.tally.count)).collect(),
+            signatures: columns.map(|(path, column)| (path.clone(), column.signature.to_string())).collect(),
+            schemas: schemas.iter().map(schema_line).collect(),
             segment_by: self.layout.segment_by.clone(),
             fields: part(Part::Value),
             key: part(Part::Key),
@@ -127,11 +154,12 @@ impl Profile {
                 "write the file again with `topicdrift profile -o json`",
             )
         };
-        let ProfileReport { messages, tombstones, undecodable, segment_by, .. } = report;
+        let ProfileReport { messages, tombstones, undecodable, deletes, segment_by, .. } = report;
         let mut profile = Self {
             messages,
             tombstones,
             undecodable,
+            rowless: deletes,
             layout: Layout { segment_by, ..Layout::default() },
             ..Self::default()
         };
@@ -144,6 +172,15 @@ impl Profile {
             let fields: &mut Fields =
                 segment.map_or(&mut profile.fields, |name| profile.segments.entry(name).or_default());
             fields.insert(id, stats);
+        }
+        for (line, offset) in report.schemas.iter().zip(0..) {
+            let (part, encoding, declaration, count): SchemaLine =
+                serde_json::from_str(line).map_err(|why| damaged(&why))?;
+            // Only their order was kept.
+            let at = Position { offset, ..Position::default() };
+            let seen = Sighting { tally: Tally::one(at).with_count(count), last: Some(at) };
+            let schema = SchemaSighting { part, encoding, declaration: declaration.into(), seen, latest_change: None };
+            profile.wire.schemas.insert((part, schema.declaration.fingerprint), schema);
         }
         match report.fields.keys().find(|path| !profile.fields.contains_key(&FieldId::value((*path).clone()))) {
             Some(path) => Err(damaged(&format_args!("none describes {path}"))),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fields, Layout, Profiler, hash_of_number, hash_of_text, profiler::lot};
+use super::{Fields, Layout, Outcome, Profiler, hash_of_number, hash_of_text, profiler::lot};
 use crate::{
-    decode::{Decoded, Token},
+    decode::{Catalog, Decoded, Token},
     model::{FieldId, Message, OwnedMessage, Position},
 };
 
@@ -14,6 +14,7 @@ const MAX_BYTES: usize = 2 << 20;
 /// The records with the smallest lots, so that their order of arrival does not matter.
 #[derive(Debug, Default)]
 pub struct Sample {
+    catalog: Catalog,
     records: BTreeMap<u64, OwnedMessage>,
     bytes: usize,
     lowest_dropped: Option<u64>,
@@ -28,6 +29,14 @@ pub struct Specimen {
 }
 
 impl Sample {
+    pub fn new(catalog: Catalog) -> Self {
+        Self { catalog, ..Self::default() }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
     pub fn offer(&mut self, message: &Message<'_>) {
         let lot = lot(message.position);
         if message.value.is_none()
@@ -55,18 +64,18 @@ impl Sample {
     pub fn specimens(&self, layout: &Layout) -> Vec<Specimen> {
         let layout = Layout { segment_by: None, ..layout.clone() };
         let profiled = |record: &OwnedMessage| {
-            let mut profiler = Profiler::new(layout.clone());
-            profiler.add(&record.view());
-            Specimen { position: record.position, fields: profiler.finish_unprotected() }
+            let mut profiler = Profiler::new(layout.clone(), self.catalog.clone());
+            let has_fields = profiler.add(&record.view()) != Outcome::Rowless;
+            has_fields.then(|| Specimen { position: record.position, fields: profiler.finish_unprotected() })
         };
-        self.records().map(profiled).collect()
+        self.records().filter_map(profiled).collect()
     }
 
     /// Spells out the value of `field` that has this hash, if a record here has it. The caller decides whether it may be shown.
     pub fn spell(&self, field: &FieldId, hash: u64) -> Option<String> {
-        let (mut decoded, steps) = (Decoded::default(), field.path.steps());
+        let (mut decoded, steps) = (Decoded::new(self.catalog.clone()), field.path.steps());
         self.records().find_map(|record| {
-            decoded.read(record.value.as_deref()?, &record.view()).then_some(())?;
+            decoded.read(record.value.as_deref()?, &record.view()).ok()?;
             let value = decoded.part(field.part).root().find(&steps)?;
             let found = match value.token() {
                 Token::Text(text) => hash_of_text(value.text(text)),

@@ -20,10 +20,10 @@ const MIN_GROUP: usize = 5;
 type Outline = BTreeMap<Path, Option<u64>>;
 
 pub fn find_discriminator(sample: &Sample, rules: &TopicRules) -> Option<Path> {
-    let mut decoded = Decoded::default();
+    let mut decoded = Decoded::new(sample.catalog().clone());
     let mut outlines: Vec<Outline> = Vec::new();
     for record in sample.records().take(MAX_RECORDS) {
-        if record.value.as_deref().is_some_and(|value| decoded.read(value, &record.view())) {
+        if record.value.as_deref().is_some_and(|value| decoded.read(value, &record.view()).is_ok()) {
             outline(decoded.part(Part::Value).root(), &Path::root(), MAX_DEPTH, outlines.push_mut(Outline::new()));
         }
     }
@@ -65,7 +65,7 @@ pub fn find_discriminator(sample: &Sample, rules: &TopicRules) -> Option<Path> {
 }
 
 fn outline(value: Value<'_>, path: &Path, depth: usize, into: &mut Outline) {
-    if depth == 0 || !matches!(value.token(), Token::Object(..=1000)) {
+    if depth == 0 || !matches!(value.token(), Token::Object(..=1000)) || value.is_map() {
         return;
     }
     for child in value.children().filter(|child| !matches!(child.token(), Token::Null)) {

@@ -66,6 +66,10 @@ impl Node {
     }
 
     fn add_object(&mut self, object: Value<'_>, visit: &mut Visit) {
+        if object.is_map() && self.entries.is_none() {
+            self.fold();
+            visit.paths += 1;
+        }
         visit.objects += 1;
         let (this_object, mut expected, mut found) = (visit.objects, 0, 0);
         for child in object.children() {

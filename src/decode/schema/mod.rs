@@ -1,0 +1,94 @@
+//! A writer schema, compiled once into what reading and declaring need.
+
+mod declare;
+mod json_schema;
+pub mod shape;
+pub mod source_type;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use declare::Root;
+use shape::{Form, Shapes};
+
+use super::{SchemaRef, avro, protobuf};
+
+const MAX_SCHEMA_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SchemaKind {
+    Avro,
+    Protobuf,
+    Json,
+}
+
+/// A schema as a registry or a file gave it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SchemaSource {
+    pub kind: SchemaKind,
+    /// For Protobuf, `.proto` text, or a `FileDescriptorProto` or `FileDescriptorSet` in base64.
+    pub text: String,
+    /// The name and text of all that it refers to, dependencies first.
+    pub references: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub struct Schema {
+    pub(super) shapes: Shapes,
+    pub(super) roots: Roots,
+}
+
+/// The types that a record of this schema can have.
+#[derive(Debug)]
+pub(super) enum Roots {
+    Avro { root: Root, branches: Vec<Root>, fingerprint: u64 },
+    Protobuf(protobuf::Messages),
+    Json(Root),
+}
+
+impl Schema {
+    pub fn compile(source: &SchemaSource, id: Option<&SchemaRef>) -> Result<Arc<Self>, String> {
+        if source.text.len() + source.references.iter().map(|(_, text)| text.len()).sum::<usize>() > MAX_SCHEMA_BYTES {
+            return Err(format!("it is larger than {} MiB", MAX_SCHEMA_BYTES >> 20));
+        }
+        let id = id.and_then(SchemaRef::registry_id);
+        let (shapes, roots) = match source.kind {
+            SchemaKind::Avro => {
+                let (shapes, root, fingerprint) = avro::compile(source)?;
+                // A union of records is how one schema carries several event types.
+                let members = if let Form::Union(members) = &shapes[root].form { members.as_slice() } else { &[] };
+                let is_of_records = members.iter().any(|member| shapes.record(*member).is_some());
+                let branches = members.iter().filter(|_| is_of_records).take(1000);
+                let branches = branches.map(|member| Root::new(&shapes, *member, id.as_deref())).collect();
+                let root = Root::new(&shapes, root, id.as_deref());
+                (shapes, Roots::Avro { root, branches, fingerprint })
+            }
+            SchemaKind::Protobuf => {
+                let (shapes, messages) = protobuf::compile(source, id)?;
+                (shapes, Roots::Protobuf(messages))
+            }
+            SchemaKind::Json => {
+                let (shapes, root) = json_schema::compile(source)?;
+                let root = Root::new(&shapes, root, id.as_deref());
+                (shapes, Roots::Json(root))
+            }
+        };
+        Ok(Arc::new(Self { shapes, roots }))
+    }
+
+    /// The fingerprint by which Avro's single-object framing names it.
+    pub fn fingerprint(&self) -> Option<u64> {
+        if let Roots::Avro { fingerprint, .. } = self.roots { Some(fingerprint) } else { None }
+    }
+
+    /// The full names of its Protobuf messages.
+    pub fn messages(&self) -> Vec<String> {
+        if let Roots::Protobuf(messages) = &self.roots { messages.names() } else { Vec::new() }
+    }
+}
+
+pub(super) fn parse_json(text: &str) -> Result<serde_json::Value, String> {
+    serde_json::from_str(text).map_err(|why| format!("it is not JSON: {why}"))
+}

@@ -1,0 +1,108 @@
+//! How a batch's records were written: their formats, their schemas, and the stages of change capture.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    decode::{Decoded, Encoding, Operation, Refusal, WireFormat},
+    model::{Declaration, Part, Position, Timestamp},
+    sketch::Tally,
+};
+
+/// A snapshot on a schema-change topic brings one for each table.
+const MAX_SCHEMAS: usize = 10_000;
+
+/// Some records, with the first and the last of them.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Sighting {
+    pub tally: Tally,
+    pub last: Option<Position>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SchemaSighting {
+    pub part: Part,
+    pub encoding: Encoding,
+    pub declaration: Arc<Declaration>,
+    pub seen: Sighting,
+    /// For change capture, its latest record by the database's clock.
+    pub latest_change: Option<(Timestamp, Position)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Wire {
+    /// Of values, and of keys.
+    pub formats: [BTreeMap<WireFormat, Sighting>; 2],
+    /// By part and fingerprint.
+    pub schemas: BTreeMap<(Part, u64), SchemaSighting>,
+    /// Undecodable records that were past a limit, and which limit the first was past.
+    pub over_limit: Tally,
+    pub limit: Option<Refusal>,
+    pub snapshot: Sighting,
+    pub snapshot_starts: Sighting,
+    pub streamed: Sighting,
+}
+
+impl Sighting {
+    #[inline]
+    fn add(&mut self, at: Position) {
+        self.tally.add(at);
+        self.last = self.last.max(Some(at));
+    }
+}
+
+impl Wire {
+    #[inline]
+    pub(super) fn add(&mut self, decoded: &Decoded, at: Position) {
+        self.add_formats(decoded, at);
+        for (part, declaration) in decoded.declarations() {
+            let key = (part, declaration.fingerprint);
+            if self.schemas.len() >= MAX_SCHEMAS && !self.schemas.contains_key(&key) {
+                continue;
+            }
+            let schema = self.schemas.entry(key).or_insert_with(|| SchemaSighting {
+                part,
+                encoding: decoded.formats()[part as usize].unwrap_or_default().encoding,
+                declaration: declaration.clone(),
+                seen: Sighting::default(),
+                latest_change: None,
+            });
+            schema.seen.add(at);
+            schema.latest_change = schema.latest_change.max(decoded.source_time().map(|time| (time, at)));
+        }
+        match decoded.operation() {
+            Some(Operation::Read) => self.snapshot.add(at),
+            Some(_) => self.streamed.add(at),
+            None => {}
+        }
+        if decoded.starts_snapshot() {
+            self.snapshot_starts.add(at);
+        }
+    }
+
+    pub(super) fn refuse(&mut self, decoded: &Decoded, refusal: &Refusal, at: Position) {
+        match refusal {
+            Refusal::Limit(_) => {
+                self.over_limit.add(at);
+                if self.over_limit.first() == Some(at) {
+                    self.limit = Some(refusal.clone());
+                }
+            }
+            Refusal::NoSchema(_) | Refusal::Glue => self.add_formats(decoded, at),
+            Refusal::Malformed(_) | Refusal::Unknown => {}
+        }
+    }
+
+    #[inline]
+    fn add_formats(&mut self, decoded: &Decoded, at: Position) {
+        for (formats, format) in self.formats.iter_mut().zip(decoded.formats()) {
+            format.into_iter().for_each(|format| formats.entry(format).or_default().add(at));
+        }
+    }
+
+    /// In the order in which they were first seen.
+    pub fn schemas_in_order(&self) -> Vec<&SchemaSighting> {
+        let mut schemas: Vec<&SchemaSighting> = self.schemas.values().collect();
+        schemas.sort_by_key(|schema| schema.seen.tally.first());
+        schemas
+    }
+}
