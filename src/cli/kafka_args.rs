@@ -1,11 +1,15 @@
 //! The flags that say how to reach a cluster. They mean what they do in kcat.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
 use crate::{
     config::read_text,
     error::{Error, Result},
     kafka::Connection,
+    registry::is_registry_property,
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -17,13 +21,24 @@ pub struct KafkaArgs {
     #[arg(short = 'b', long = "bootstrap-server", visible_alias = "brokers", value_name = "HOST:PORT")]
     brokers: Option<String>,
 
-    /// A librdkafka client property, such as security.protocol=SASL_SSL; may be repeated
+    #[command(flatten)]
+    pub properties: PropertyArgs,
+}
+
+/// The settings of the Kafka client and of the registry's.
+#[derive(Clone, Default, clap::Args)]
+pub struct PropertyArgs {
+    /// A client property, such as security.protocol=SASL_SSL or basic.auth.user.info=USER:PASSWORD; may be repeated
     #[arg(short = 'X', value_name = "KEY=VALUE")]
     properties: Vec<String>,
 
-    /// A file of client properties, which -X and -b outrank
+    /// A file of client properties, which -X and other flags outrank
     #[arg(short = 'F', long = "command-config", value_name = "FILE")]
     file: Option<PathBuf>,
+
+    /// The file may be a pipe, which can be read only once.
+    #[arg(skip)]
+    read: OnceLock<Result<Vec<(String, String)>>>,
 }
 
 /// Leaves out the properties, which hold passwords.
@@ -35,10 +50,27 @@ impl std::fmt::Debug for KafkaArgs {
 
 impl KafkaArgs {
     pub fn is_given(&self) -> bool {
-        self.brokers.is_some() || self.file.is_some() || !self.properties.is_empty()
+        self.names_brokers() || self.properties.file.is_some() || !self.properties.properties.is_empty()
+    }
+
+    /// Whether `-b` is given, as properties alone may be meant for a registry.
+    pub fn names_brokers(&self) -> bool {
+        self.brokers.is_some()
     }
 
     pub fn connection(&self) -> Result<Connection> {
+        let properties = self.properties.read()?.iter().filter(|(key, _)| !is_registry_property(key)).cloned();
+        Connection::new(properties.chain(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers))))
+    }
+}
+
+impl PropertyArgs {
+    /// Weakest first.
+    pub fn read(&self) -> Result<&[(String, String)]> {
+        self.read.get_or_init(|| self.collect()).as_deref().map_err(Error::clone)
+    }
+
+    fn collect(&self) -> Result<Vec<(String, String)>> {
         let mut properties = self.file.as_deref().map(read_properties).transpose()?.unwrap_or_default();
         for property in &self.properties {
             // The argument is not echoed: it may be a password that lost its key.
@@ -47,8 +79,7 @@ impl KafkaArgs {
             })?;
             properties.push((key.trim().to_owned(), value.to_owned()));
         }
-        properties.extend(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers)));
-        Connection::new(properties)
+        Ok(properties)
     }
 
     /// `-b` and `-F` as they were typed.
@@ -93,9 +124,10 @@ mod tests {
     }
 
     #[test]
-    fn the_broker_flag_outranks_properties() {
-        let properties = vec!["metadata.broker.list=127.0.0.1:1".into()];
-        let args = KafkaArgs { brokers: Some("127.0.0.1:2".into()), properties, file: None };
+    fn the_broker_flag_outranks_properties_and_kafka_gets_none_of_the_registry_s() {
+        let properties = vec!["metadata.broker.list=127.0.0.1:1".into(), "basic.auth.user.info=a:b".into()];
+        let properties = PropertyArgs { properties, ..PropertyArgs::default() };
+        let args = KafkaArgs { brokers: Some("127.0.0.1:2".into()), properties };
         assert_eq!(args.connection().unwrap().brokers(), "127.0.0.1:2");
     }
 }

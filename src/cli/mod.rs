@@ -9,6 +9,7 @@ mod kafka_args;
 mod output;
 mod profile;
 mod profile_text;
+mod registry_args;
 mod replay;
 mod replay_store;
 mod run;
