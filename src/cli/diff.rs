@@ -5,8 +5,10 @@ use std::{path::PathBuf, process::ExitCode, slice};
 use super::{
     event_text::{Source, Tally},
     file_args::RuleArgs,
+    kafka_args::PropertyArgs,
     output::{self, Format, notify},
     profile::{Content, survey_files},
+    schema_args::{SchemaArgs, Schemas},
     text::counted,
 };
 use crate::{
@@ -35,6 +37,10 @@ pub struct DiffArgs {
     new: PathBuf,
     #[command(flatten)]
     rules: RuleArgs,
+    #[command(flatten)]
+    schemas: SchemaArgs,
+    #[command(flatten)]
+    properties: PropertyArgs,
 }
 
 pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
@@ -44,8 +50,10 @@ pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
     let old_inputs = Inputs::find(slice::from_ref(&args.old), notify)?;
     let new_inputs = Inputs::find(slice::from_ref(&args.new), notify)?;
     let (name, rules) = args.rules.resolve(old_inputs.stem(), None)?;
-    let old = read_side(&old_inputs, Survey::new(rules.clone()))?.profile;
-    let new = read_side(&new_inputs, Survey::like(&old, rules.clone()))?;
+    let registry = args.schemas.registry(&args.properties)?;
+    let schemas = || args.schemas.schemas(&registry, &rules);
+    let old = read_side(&old_inputs, &schemas()?, Survey::new(rules.clone()))?.profile;
+    let new = read_side(&new_inputs, &schemas()?, Survey::like(&old, rules.clone()))?;
     let comparison = engine::diff(&name, &rules, &old, &new);
 
     let mut tally = Tally::default();
@@ -63,8 +71,8 @@ pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
     Ok(tally.exit_code())
 }
 
-fn read_side(inputs: &Inputs, survey: Survey) -> Result<Surveyed> {
-    Ok(match survey_files(inputs, survey)? {
+fn read_side(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Result<Surveyed> {
+    Ok(match survey_files(inputs, schemas, survey)? {
         Content::Messages(surveyed) => surveyed,
         Content::SavedProfile(profile) => profile.into(),
     })

@@ -62,6 +62,15 @@ impl KafkaArgs {
         let properties = self.properties.read()?.iter().filter(|(key, _)| !is_registry_property(key)).cloned();
         Connection::new(properties.chain(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers))))
     }
+
+    /// `-b` and `-F` as they were typed.
+    pub fn spelled(&self) -> Vec<String> {
+        let brokers = self.brokers.iter().map(|brokers| ["-b".to_owned(), brokers.clone()]);
+        brokers
+            .chain(self.properties.file.iter().map(|file| ["-F".to_owned(), file.display().to_string()]))
+            .flatten()
+            .collect()
+    }
 }
 
 impl PropertyArgs {
@@ -80,12 +89,6 @@ impl PropertyArgs {
             properties.push((key.trim().to_owned(), value.to_owned()));
         }
         Ok(properties)
-    }
-
-    /// `-b` and `-F` as they were typed.
-    pub fn spelled(&self) -> Vec<String> {
-        let brokers = self.brokers.iter().map(|brokers| ["-b".to_owned(), brokers.clone()]);
-        brokers.chain(self.file.iter().map(|file| ["-F".to_owned(), file.display().to_string()])).flatten().collect()
     }
 }
 

@@ -9,10 +9,11 @@ mod kafka_args;
 mod output;
 mod profile;
 mod profile_text;
+mod progress;
 mod registry_args;
 mod replay;
-mod replay_store;
 mod run;
+mod schema_args;
 mod text;
 
 use std::{io::IsTerminal, process::ExitCode};
@@ -54,7 +55,7 @@ enum Command {
     Demo(demo::DemoArgs),
     /// Watch a cluster's topics, and publish drift events
     Run(run::RunArgs),
-    /// Run the engine over files, and print the drift that it finds
+    /// Run the engine over files or a topic's past, and print the drift that it finds
     Replay(replay::ReplayArgs),
     /// Describe every field of some files, or of a topic
     Profile(profile::ProfileArgs),

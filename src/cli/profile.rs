@@ -5,8 +5,10 @@ use std::{path::PathBuf, process::ExitCode};
 use super::{
     file_args::RuleArgs,
     kafka_args::KafkaArgs,
-    output::{self, Format, notify},
+    output::{self, Format},
     profile_text,
+    progress::{self, Progress, notify},
+    schema_args::{Counts, SchemaArgs, Schemas},
 };
 use crate::{
     engine::{Survey, Surveyed},
@@ -22,12 +24,13 @@ const EXAMPLES: &str = "\
 Examples:
   topicdrift profile orders.jsonl
   topicdrift profile orders.jsonl -o json > orders.profile.json
-  topicdrift profile -b localhost:9092 -t orders";
+  topicdrift profile -b localhost:9092 -t orders -r http://localhost:8081
+  topicdrift profile messages/ --schema order.proto --message shop.Order";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct ProfileArgs {
-    /// JSON files, `kcat -J` dumps, folders of them, or - for standard input
+    /// JSON or Avro files, `kcat -J` dumps, folders of them, or - for standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -37,24 +40,28 @@ pub struct ProfileArgs {
     all: bool,
     #[command(flatten)]
     kafka: KafkaArgs,
+    #[command(flatten)]
+    schemas: SchemaArgs,
 }
 
 pub fn run(args: ProfileArgs, format: Format) -> Result<ExitCode> {
-    const USAGE: &str = "use `topicdrift profile FILE...` or `topicdrift profile -b HOST:PORT -t TOPIC`";
-    let (topic, surveyed) = match (args.files.is_empty(), args.kafka.is_given(), &args.rules.topic) {
-        (false, false, _) => {
+    let registry = args.schemas.registry(&args.kafka.properties)?;
+    let (topic, surveyed) = match args.rules.topic_to_read("profile", &args.files, &args.kafka)? {
+        Some(topic) => {
+            let rules = args.rules.resolve(topic, None)?.1;
+            let schemas = args.schemas.schemas(&registry, &rules)?;
+            (topic.to_owned(), survey_topic(&args, topic, &schemas, Survey::new(rules))?)
+        }
+        None => {
             let inputs = Inputs::find(&args.files, notify)?;
             let (name, rules) = args.rules.resolve(inputs.stem(), None)?;
-            let Content::Messages(surveyed) = survey_files(&inputs, Survey::new(rules))? else {
+            let schemas = args.schemas.schemas(&registry, &rules)?;
+            let Content::Messages(surveyed) = survey_files(&inputs, &schemas, Survey::new(rules))? else {
                 let cause = format!("{} is a saved profile already", inputs.name());
                 return Err(Error::new(cause, "compare data with it by `topicdrift diff`"));
             };
             (name.topic, surveyed)
         }
-        (true, true, Some(topic)) => (topic.clone(), survey_topic(&args, topic)?),
-        (true, true, None) => return Err(Error::new("no topic is given", USAGE)),
-        (true, false, _) => return Err(Error::new("neither a file nor a broker is given", USAGE)),
-        (false, true, _) => return Err(Error::new("both files and a broker are given", USAGE)),
     };
     let report = surveyed.profile.report();
     match format {
@@ -64,22 +71,25 @@ pub fn run(args: ProfileArgs, format: Format) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn survey_topic(args: &ProfileArgs, topic: &str) -> Result<Surveyed> {
-    let mut survey = Survey::new(args.rules.resolve(topic, None)?.1);
+fn survey_topic(args: &ProfileArgs, topic: &str, schemas: &Schemas, survey: Survey) -> Result<Surveyed> {
+    let mut survey = survey.with_catalog(schemas.catalog.clone());
+    let _progress = Progress::of_messages(None);
     kafka::read_topic(&args.kafka.connection()?, topic, (!args.all).then_some(NEWEST_MESSAGES), &mut |message| {
+        schemas.supply(message)?;
         survey.add(message);
+        progress::advance(1);
+        Ok(())
     })?;
     let surveyed = survey.finish();
-    let profile = &surveyed.profile;
-    if profile.messages == 0 {
-        return Err(Error::new(format!("there are no messages in the topic {topic:?}"), "try again once it has some"));
-    }
-    if profile.profiled() == 0 {
-        let counts = format!("{} undecodable, {} tombstones", profile.undecodable, profile.tombstones);
-        let help = "topicdrift reads JSON payloads; `kcat -C -c 1` shows what one holds";
-        return Err(Error::new(format!("nothing decodes in the topic {topic:?}: {counts}"), help));
-    }
+    let counts = counts(&surveyed.profile, None);
+    counts.require_decoded_in_topic(topic, "try again once it has some")?;
+    counts.warn_of_undecodable();
     Ok(surveyed)
+}
+
+fn counts<'a>(profile: &'a Profile, reason: Option<&'a str>) -> Counts<'a> {
+    let Profile { messages, tombstones, undecodable, .. } = *profile;
+    Counts { messages, tombstones, undecodable, reason: reason.or(profile.refusal.as_deref()) }
 }
 
 pub enum Content {
@@ -88,11 +98,12 @@ pub enum Content {
 }
 
 /// Profiles the messages of `inputs`, or opens the saved profile that they are.
-pub fn survey_files(inputs: &Inputs, mut survey: Survey) -> Result<Content> {
-    let mut bad_lines = BadLines::new(notify);
+pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Result<Content> {
+    let mut survey = survey.with_catalog(schemas.catalog.clone());
+    let mut bad_lines = BadLines::new(&schemas.catalog, notify);
     let mut saved = None;
     let mut is_first = true;
-    inputs.read(&mut |record| {
+    schemas.read(inputs, &mut |record| {
         if saved.is_none() {
             saved = saved_profile(record)?;
         }
@@ -107,15 +118,15 @@ pub fn survey_files(inputs: &Inputs, mut survey: Survey) -> Result<Content> {
         if saved.is_none() && survey.add(&record.message) == Outcome::Undecodable {
             bad_lines.check(record);
         }
-        Ok(())
+        Ok(false)
     })?;
     if let Some(profile) = saved {
-        inputs.require_decoded(profile.messages, profile.tombstones, profile.undecodable)?;
+        counts(&profile, None).require_decoded_in_files(inputs)?;
         return Ok(Content::SavedProfile(profile));
     }
     let surveyed = survey.finish();
     let profile = &surveyed.profile;
     bad_lines.report(profile.undecodable);
-    inputs.require_decoded(profile.messages, profile.tombstones, profile.undecodable)?;
+    counts(profile, bad_lines.first_reason.as_deref()).require_decoded_in_files(inputs)?;
     Ok(Content::Messages(surveyed))
 }

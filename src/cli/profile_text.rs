@@ -24,13 +24,19 @@ pub fn render(topic: &str, report: &ProfileReport) -> String {
     let mut facts = vec![counted(report.messages, "message"), counted(report.fields.len() as u64, "field")];
     facts.extend((report.tombstones > 0).then(|| counted(report.tombstones, "tombstone")));
     facts.extend((report.undecodable > 0).then(|| format!("{} undecodable", thousands(report.undecodable))));
+    facts.extend((report.deletes > 0).then(|| counted(report.deletes, "delete")));
+    facts.extend(match Vec::from_iter(&report.formats).as_slice() {
+        [(only, _)] => Vec::from_iter((*only != "JSON").then(|| (*only).clone())),
+        several => several.iter().map(|(format, count)| format!("{} as {format}", thousands(**count))).collect(),
+    });
     facts.extend(report.segment_by.as_ref().map(|path| format!("event types by {path}")));
     let width = text::width();
     let mut out = text::wrap(&printable(&format!("{topic}: {}", facts.join(", "))), width).join("\n") + "\n";
 
     let parts = [("FIELD", &report.fields), ("KEY", &report.key), ("HEADER", &report.headers)];
     let tables = parts.map(|(title, fields)| {
-        (title, fields.iter().map(|(path, field)| row(path.as_str(), field)).collect::<Vec<Row>>())
+        let declared = |path| report.signatures.get(path).filter(|_| title == "FIELD").map(String::as_str);
+        (title, fields.iter().map(|(path, field)| row(path.as_str(), field, declared(path))).collect::<Vec<Row>>())
     });
     let layout = Layout::fit(tables.iter().flat_map(|(_, rows)| rows), width);
     for (title, rows) in tables.iter().filter(|(_, rows)| !rows.is_empty()) {
@@ -45,7 +51,7 @@ pub fn render(topic: &str, report: &ProfileReport) -> String {
     out
 }
 
-fn row(path: &str, field: &FieldReport) -> Row {
+fn row(path: &str, field: &FieldReport, declared: Option<&str>) -> Row {
     let types = by_share(&field.types);
     let is_container = types.iter().all(|(name, _)| matches!(*name, "object" | "array"));
     let mut details = Vec::new();
@@ -60,12 +66,12 @@ fn row(path: &str, field: &FieldReport) -> Row {
         percent(field.presence),
         if field.null_rate > 0.0 { percent(field.null_rate) } else { String::new() },
         if is_container { String::new() } else { thousands(field.distinct) },
-        match types.as_slice() {
-            [] => "null",
-            [(only, _)] => only,
+        printable(match (types.as_slice(), declared) {
+            ([] | [_], Some(declared)) => declared,
+            ([], _) => "null",
+            ([(only, _)], _) => only,
             _ => "mixed",
-        }
-        .to_owned(),
+        }),
         printable(&details.join("; ")),
     ]
 }

@@ -1,19 +1,21 @@
-//! Names the first few messages that are not JSON, by file and line.
+//! Names the first few messages that do not decode, by file and line or record.
 
-use jiter::Jiter;
-
-use super::{Notice, Notify, Record, frames, kcat};
+use super::{Notice, Notify, Record, stand_in};
+use crate::decode::{Catalog, Decoded};
 
 const MAX_NAMED: u64 = 5;
 
 pub struct BadLines {
+    decoded: Decoded,
     named: u64,
+    /// Why the first of them does not decode.
+    pub first_reason: Option<String>,
     notify: Notify,
 }
 
 impl BadLines {
-    pub fn new(notify: Notify) -> Self {
-        Self { named: 0, notify }
+    pub fn new(catalog: &Catalog, notify: Notify) -> Self {
+        Self { decoded: Decoded::new(catalog.clone()), named: 0, first_reason: None, notify }
     }
 
     /// Whether all of `undecodable` messages that will be named have been.
@@ -21,13 +23,16 @@ impl BadLines {
         self.named >= undecodable.min(MAX_NAMED)
     }
 
-    /// Parses the record in full, and names it if that fails. Its content is not shown, as it may be sensitive.
+    /// Decodes the record, and names it if that fails. Its content is not shown, as it may be sensitive.
     pub fn check(&mut self, record: &Record<'_>) {
         if self.named < MAX_NAMED
-            && let Some(why) = record.message.value.and_then(fault)
+            && let Some(value) = record.message.value
+            && let Err(refusal) = self.decoded.read(value, &record.message)
         {
+            let why = stand_in::explain(value, &refusal);
             self.named += 1;
             (self.notify)(Notice::Warning(format!("{} is undecodable: {why}", record.origin)));
+            self.first_reason.get_or_insert(why);
         }
     }
 
@@ -35,18 +40,6 @@ impl BadLines {
     pub fn report(&self, undecodable: u64) {
         if undecodable > self.named {
             (self.notify)(Notice::Warning(format!("undecodable messages in all: {undecodable}")));
-        }
-    }
-}
-
-fn fault(value: &[u8]) -> Option<String> {
-    match value {
-        frames::OVERSIZED => Some(format!("it is longer than {} MiB", frames::MAX_MESSAGE_BYTES >> 20)),
-        kcat::UNREADABLE => Some("the dump holds no readable payload there".to_owned()),
-        _ => {
-            let mut parser = Jiter::new(value);
-            let error = parser.next_skip().and_then(|()| parser.finish()).err()?;
-            Some(format!("{} at byte {} of the message", error.error_type, (error.index + 1).min(value.len())))
         }
     }
 }

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use jiter::{Jiter, Peek};
 
-use super::{Notice, Notify, Record};
+use super::{Notice, Notify, Record, stand_in};
 use crate::{
+    decode::{Catalog, Decoded, Token, Value},
     error::{Error, Result},
-    model::{Path, Step, Timestamp},
+    model::{Message, Part, Path, Step, Timestamp},
 };
 
 pub const MESSAGES_PER_WINDOW: i64 = 500;
 
+const SOURCE_TIME: &str = "source.ts_ms";
 const SPELLINGS: &str = "write times as RFC 3339, such as 2026-03-04T10:00:00Z, or as seconds to nanoseconds since \
                          1970; or name another field with --time-field";
 /// A number is taken for a time only in a field whose name ends like this, and only in this century.
@@ -22,13 +24,19 @@ const THIS_CENTURY: std::ops::Range<i64> = 946_684_800_000..4_102_444_800_000;
 
 enum Basis {
     Undecided,
-    Field { path: Path, keys: Vec<String> },
+    Field {
+        path: Path,
+        keys: Vec<String>,
+    },
+    /// When the database changed, as change capture states it.
+    Source,
     Dump,
     Count,
 }
 
 pub struct Clock {
     basis: Basis,
+    decoded: Decoded,
     window_millis: i64,
     notify: Notify,
     messages: i64,
@@ -40,12 +48,16 @@ pub struct Clock {
     misspelled: Option<String>,
     /// A field of the first message that would serve, for an error's remedy.
     candidate: Option<Path>,
+    /// Why the first undecodable message was, and whether any has decoded, until one gives a time.
+    refusal: Option<String>,
+    has_decoded: bool,
 }
 
 impl Clock {
-    pub fn new(field: Option<Path>, window: Duration, notify: Notify) -> Result<Self> {
+    pub fn new(field: Option<Path>, window: Duration, catalog: &Catalog, notify: Notify) -> Result<Self> {
         Ok(Self {
             basis: field.map_or(Ok(Basis::Undecided), Basis::field)?,
+            decoded: Decoded::new(catalog.clone()),
             window_millis: window.as_millis() as i64,
             notify,
             messages: 0,
@@ -54,6 +66,8 @@ impl Clock {
             first_untimed: String::new(),
             misspelled: None,
             candidate: None,
+            refusal: None,
+            has_decoded: false,
         })
     }
 
@@ -66,6 +80,9 @@ impl Clock {
     pub(super) fn read(&mut self, record: &Record<'_>) -> Option<Timestamp> {
         let index = self.messages;
         self.messages += 1;
+        if !self.has_ticked && !self.has_decoded {
+            self.has_decoded = self.decodes(&record.message);
+        }
         if matches!(self.basis, Basis::Undecided) {
             self.decide(record);
         }
@@ -73,12 +90,25 @@ impl Clock {
             Basis::Undecided => return None,
             Basis::Count => Some(Timestamp(index.saturating_mul(self.window_millis) / MESSAGES_PER_WINDOW)),
             Basis::Dump => record.is_timed.then_some(record.message.position.timestamp),
+            Basis::Source => {
+                let is_decoded = self.decoded.read(record.message.value?, &record.message).is_ok();
+                self.decoded.source_time().filter(|_| is_decoded)
+            }
             Basis::Field { path, keys } => {
                 let value = record.message.value?;
-                if !self.has_ticked && self.candidate.is_none() {
-                    self.candidate = first_time_field(value);
+                // Plain JSON gives its time with no decoding.
+                let mut text = find(value, keys);
+                if text.is_none() && self.decoded.read(value, &record.message).is_ok() {
+                    if !self.has_ticked && self.candidate.is_none() {
+                        self.candidate = first_time_field(self.decoded.part(Part::Value).root());
+                    }
+                    text = match self.decoded.source_time() {
+                        Some(time) if path.as_str().ends_with(SOURCE_TIME) => Some(time.0.to_string()),
+                        _ if !self.decoded.has_row() => return None,
+                        _ => self.decoded.part(Part::Value).root().find(&path.steps()).and_then(decoded_text),
+                    };
                 }
-                match find(value, keys).map(|text| (parse_time(&text, self.has_ticked), text)) {
+                match text.map(|text| (parse_time(&text, self.has_ticked), text)) {
                     Some((Ok(time), _)) => Some(time),
                     Some((Err(why), text)) => {
                         let sentence = || format!("{}: {path} is {}, which {why}", record.origin, quoted(&text));
@@ -102,9 +132,11 @@ impl Clock {
     fn decide(&mut self, record: &Record<'_>) {
         if record.is_timed {
             self.basis = Basis::Dump;
-        } else if let Some(value) = record.message.value.filter(|value| Jiter::new(value).next_skip().is_ok()) {
-            self.basis = first_time_field(value).and_then(|path| Basis::field(path).ok()).unwrap_or(Basis::Count);
+        } else if self.has_decoded {
+            let field = first_time_field(self.decoded.part(Part::Value).root()).and_then(|it| Basis::field(it).ok());
+            self.basis = self.decoded.source_time().map(|_| Basis::Source).or(field).unwrap_or(Basis::Count);
             (self.notify)(Notice::Note(match &self.basis {
+                Basis::Source => format!("taking times from {SOURCE_TIME}; --time-field names a field of the row"),
                 Basis::Field { path, .. } => format!("taking times from the field {path}; --time-field names another"),
                 _ => format!(
                     "the first message has no top-level timestamp, so a window is {MESSAGES_PER_WINDOW} messages; \
@@ -114,12 +146,19 @@ impl Clock {
         }
     }
 
+    fn decodes(&mut self, message: &Message<'_>) -> bool {
+        let Some(value) = message.value else { return false };
+        let Err(refusal) = self.decoded.read(value, message) else { return true };
+        self.refusal.get_or_insert_with(|| stand_in::explain(value, &refusal));
+        false
+    }
+
     /// Why none of the messages so far gave a time.
     pub(super) fn failure(&self, is_at_end: bool) -> Error {
         let scope = if is_at_end { "" } else { "first " };
         match (&self.basis, &self.misspelled, &self.candidate) {
             (_, Some(sentence), _) => Error::new(sentence, SPELLINGS),
-            (Basis::Field { path, .. }, _, candidate) if self.untimed > 0 => Error::new(
+            (Basis::Field { path, .. }, _, candidate) if self.has_decoded => Error::new(
                 format!("the time field {path} is in none of the {scope}{} messages", self.messages),
                 match candidate {
                     Some(other) => format!("try --time-field {other}; `topicdrift profile` lists every path"),
@@ -127,7 +166,9 @@ impl Clock {
                 },
             ),
             _ => {
-                Error::new(format!("nothing decodes in the {scope}{} messages", self.messages), super::source::FORMATS)
+                let why =
+                    self.refusal.as_ref().map(|why| format!("; the first failed because {why}")).unwrap_or_default();
+                Error::new(format!("nothing decodes in the {scope}{} messages{why}", self.messages), super::FORMATS)
             }
         }
     }
@@ -136,6 +177,7 @@ impl Clock {
     pub(super) fn report(&self) {
         let what = match &self.basis {
             Basis::Field { path, .. } => path.as_str(),
+            Basis::Source => SOURCE_TIME,
             _ => "timestamp",
         };
         if self.untimed > 0 {
@@ -174,6 +216,13 @@ fn find(message: &[u8], keys: &[String]) -> Option<String> {
     value_text(&mut parser)
 }
 
+fn decoded_text(value: Value<'_>) -> Option<String> {
+    match value.token() {
+        Token::Null | Token::Filler => None,
+        _ => Some(value.spelled().map_or_else(|| "{...}".to_owned(), Into::into)),
+    }
+}
+
 fn value_text(parser: &mut Jiter<'_>) -> Option<String> {
     let peek = parser.peek().ok()?;
     if peek == Peek::String {
@@ -210,18 +259,14 @@ fn parse_time(text: &str, is_settled: bool) -> std::result::Result<Timestamp, &'
 }
 
 /// A bare date does not count: it is more often a birthday or a due date than the time of the event.
-fn first_time_field(message: &[u8]) -> Option<Path> {
-    let mut parser = Jiter::new(message);
-    let mut key = parser.next_object().ok()??.to_owned();
-    loop {
-        let text = value_text(&mut parser).unwrap_or_default();
-        let is_named_so = TIME_NAMES.contains(&key.as_str()) || TIME_NAME_ENDINGS.iter().any(|end| key.ends_with(end));
-        let is_time = |time: Timestamp| text.contains(':') || (is_named_so && is_count(&text, time));
-        if parse_time(&text, false).is_ok_and(is_time) {
-            return Some(Path::root().child(&Step::Key(key)));
-        }
-        key = parser.next_key().ok()??.to_owned();
-    }
+fn first_time_field(message: Value<'_>) -> Option<Path> {
+    let holds_time = |field: &Value<'_>| {
+        let (key, text) = (field.name(), field.spelled().unwrap_or_default());
+        let is_named_so = TIME_NAMES.contains(&key) || TIME_NAME_ENDINGS.iter().any(|end| key.ends_with(end));
+        parse_time(&text, false).is_ok_and(|time| text.contains(':') || (is_named_so && is_count(&text, time)))
+    };
+    let field = message.children().filter(|_| matches!(message.token(), Token::Object(_))).find(holds_time)?;
+    Some(Path::root().child(&Step::Key(field.name().to_owned())))
 }
 
 fn is_count(text: &str, time: Timestamp) -> bool {
@@ -273,7 +318,10 @@ mod tests {
             (r#"{"order":{"at":"2026-03-04T10:00:00Z"},"opens":"10:00"}"#, None),
         ];
         for (message, expected) in cases {
-            assert_eq!(first_time_field(message.as_bytes()).as_ref().map(Path::as_str), expected, "{message}");
+            let (mut decoded, position) = (Decoded::default(), Default::default());
+            decoded.read(message.as_bytes(), &Message { position, key: None, value: None, headers: &[] }).unwrap();
+            let found = first_time_field(decoded.part(Part::Value).root());
+            assert_eq!(found.as_ref().map(Path::as_str), expected, "{message}");
         }
     }
 }

@@ -7,14 +7,14 @@ use std::io::{self, Read};
 use jiter::Jiter;
 use memchr::{memchr, memchr_iter, memmem};
 
+use super::stand_in::OVERSIZED;
+
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 64 << 10;
 /// A verdict this close to the buffer's end may be due to a token that the end cut in two, such as `-Infinity`.
 const LONGEST_TOKEN: usize = 12;
 /// Left in the middle of a file by `cat`.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// Stands in for a line over the limit. It is not JSON, so it counts as undecodable.
-pub const OVERSIZED: &[u8] = b"<oversized>";
 
 pub struct Frame<'a> {
     pub bytes: &'a [u8],
@@ -328,10 +328,11 @@ mod tests {
 
     #[test]
     fn a_line_over_the_limit_is_skipped_and_a_document_is_refused() {
+        let oversized = format!("2:{}", String::from_utf8_lossy(OVERSIZED)).replace(' ', "");
         let long = format!("\"{}\"", "x".repeat(300));
         for step in [5, 4096] {
             let lines = format!("{{}}\n{{\"a\":{long}}}\n{{}}\n");
-            assert_eq!(cut(lines.as_bytes(), step, 100).unwrap(), ["1:{}", "2:<oversized>", "3:{}"]);
+            assert_eq!(cut(lines.as_bytes(), step, 100).unwrap(), ["1:{}", &oversized, "3:{}"]);
             let pretty = cut(format!("{{\n\"a\":{long}\n}}").as_bytes(), step, 100);
             assert_eq!(pretty.unwrap_err().kind(), io::ErrorKind::FileTooLarge);
             let array = format!("[{}{{}}]", "{},".repeat(200));

@@ -3,14 +3,14 @@
 use jiter::{Jiter, Peek};
 use serde::Deserializer;
 
-use super::Origin;
+use super::{
+    Origin,
+    stand_in::{REWRITTEN, UNREADABLE},
+};
 use crate::{
     error::{Error, Result},
     model::{Header, OwnedMessage, Position, Timestamp},
 };
-
-/// Stands in for a payload that the dump does not hold. It is not JSON, so it counts as undecodable.
-pub const UNREADABLE: &[u8] = b"<unreadable>";
 
 const KEYS: [&str; 12] = [
     "topic",
@@ -90,10 +90,18 @@ impl Line {
         parser.finish().ok()?;
         let time = millis.filter(|millis| (1..=Timestamp::LATEST.0).contains(millis)).map(Timestamp);
         let position = Position { timestamp: time.unwrap_or_default(), partition: partition?, offset: offset? };
-        let value = if has_failed { Some(UNREADABLE.to_vec()) } else { payload? };
+        let mut value = if has_failed { Some(UNREADABLE.to_vec()) } else { payload? };
+        if value.as_deref().is_some_and(is_rewritten) {
+            value = Some(REWRITTEN.to_vec());
+        }
         let message = OwnedMessage { position, key, value, headers };
         Some(Self { topic: topic?, message, is_timed: time.is_some() })
     }
+}
+
+/// Text tools put U+FFFD in place of bytes that are not UTF-8, and Avro would read that as part of a number.
+fn is_rewritten(payload: &[u8]) -> bool {
+    payload.starts_with(b"\0") && str::from_utf8(payload).is_ok_and(|text| text.contains('\u{fffd}'))
 }
 
 /// Takes `7.0` and `"7"` too, as a dump has them after a trip through pandas or a database.
@@ -179,7 +187,8 @@ mod tests {
 
     #[test]
     fn payloads_keep_their_bytes() {
-        let cases: [(&[u8], Option<&[u8]>); 5] = [
+        let cases: [(&[u8], Option<&[u8]>); 6] = [
+            (br#""payload":"\u0000\ufffd""#, Some(REWRITTEN)),
             (br#""payload":"{\"a\":\"\\n\"}""#, Some(br#"{"a":"\n"}"#)),
             (b"\"payload\":\"\\u0000\xff\"", Some(b"\0\xff")),
             (br#""payload": {"a": 1},"value_schema_id":3"#, Some(br#"{"a": 1}"#)),

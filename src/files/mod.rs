@@ -2,25 +2,26 @@
 
 mod bad_lines;
 mod clock;
+mod container;
 mod frames;
 mod kcat;
+mod reading;
 mod saved;
 mod source;
 mod spool;
+mod stand_in;
 mod timeline;
 
 use std::path::PathBuf;
 
 pub use bad_lines::BadLines;
 pub use clock::{Clock, MESSAGES_PER_WINDOW};
+pub use reading::Reading;
 pub use saved::saved_profile;
+pub use source::FORMATS;
 pub use timeline::{Entry, Timeline};
 
-use crate::{
-    error::{Error, Result},
-    model::{Message, Position, Timestamp},
-};
-use frames::Frames;
+use crate::{error::Result, model::Message};
 use source::Source;
 
 /// The partition of a dump's lines that are too damaged to name their own.
@@ -38,12 +39,23 @@ pub type Notify = fn(Notice);
 #[derive(Debug, Clone, Copy)]
 pub struct Origin<'a> {
     pub file: &'a str,
-    pub line: u64,
+    pub place: Place,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Place {
+    Line(u64),
+    Record(u64),
+    Whole,
 }
 
 impl std::fmt::Display for Origin<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{} line {}", self.file, self.line)
+        match self.place {
+            Place::Line(number) => write!(out, "{} line {number}", self.file),
+            Place::Record(number) => write!(out, "{} record {number}", self.file),
+            Place::Whole => out.write_str(self.file),
+        }
     }
 }
 
@@ -91,65 +103,25 @@ impl Inputs {
         self.sources.iter().all(Source::is_regular_file)
     }
 
-    /// Streams every message to `each`, in file order.
-    pub fn read(&self, each: &mut dyn FnMut(&Record<'_>) -> Result<()>) -> Result<()> {
-        self.read_until(&mut |record| each(record).map(|()| false))
+    /// Their bytes in all, unless one is a pipe.
+    pub fn size(&self) -> Option<u64> {
+        self.sources.iter().map(Source::size).sum()
     }
 
-    /// The same, but only until `is_done` says so.
-    pub fn read_until(&self, is_done: &mut dyn FnMut(&Record<'_>) -> Result<bool>) -> Result<()> {
-        let (mut plain_offset, mut damaged_offset) = (0, 0);
+    /// Streams messages in file order, until `is_done` says so.
+    pub fn read_until(
+        &self,
+        reading: &Reading<'_>,
+        is_done: &mut dyn FnMut(&Record<'_>) -> Result<bool>,
+    ) -> Result<()> {
+        let mut pass = reading::Pass::new(reading, is_done);
         for source in &self.sources {
-            let mut frames = Frames::new(source.open()?, frames::MAX_MESSAGE_BYTES);
-            let mut dump: Option<kcat::Dump> = None;
-            let (mut has_json, mut has_lines) = (false, false);
-            while let Some(frame) = frames.next().map_err(|why| source.unreadable(&why))? {
-                if kcat::is_status_line(frame.bytes) {
-                    continue;
-                }
-                let is_leading = !has_json;
-                if is_leading {
-                    has_json = !frame.is_broken;
-                    dump = kcat::Dump::recognise(frame.bytes);
-                }
-                let origin = Origin { file: &source.name, line: frame.line };
-                let dumped = dump.as_mut().map(|dump| dump.read(frame.bytes, origin)).transpose()?;
-                let (message, is_timed) = match &dumped {
-                    Some(Some((message, is_timed))) => (message.view(), *is_timed),
-                    Some(None) => (bare_message(kcat::UNREADABLE, NO_PARTITION, &mut damaged_offset), false),
-                    None => (bare_message(frame.bytes, 0, &mut plain_offset), false),
-                };
-                let (is_from_dump, is_broken) = (dump.is_some(), frame.is_broken);
-                if is_done(&Record { message, origin, is_leading, is_from_dump, is_timed, is_broken })? {
-                    return Ok(());
-                }
-                has_lines = true;
-            }
-            if has_lines && !has_json {
-                return Err(source.refused("no line of it is JSON"));
+            if pass.read(source)? {
+                break;
             }
         }
         Ok(())
     }
-
-    /// A check must not pass because it saw nothing.
-    pub fn require_decoded(&self, messages: u64, tombstones: u64, undecodable: u64) -> Result<()> {
-        let name = self.name();
-        match messages.saturating_sub(tombstones + undecodable) {
-            0 if messages == 0 => Err(Error::new(format!("there are no messages in {name}"), source::FORMATS)),
-            0 => Err(Error::new(
-                format!("nothing decodes in {name}: {undecodable} undecodable, {tombstones} tombstones"),
-                source::FORMATS,
-            )),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn bare_message<'a>(bytes: &'a [u8], partition: i32, next_offset: &mut i64) -> Message<'a> {
-    let position = Position { timestamp: Timestamp(0), partition, offset: *next_offset };
-    *next_offset += 1;
-    Message { position, key: None, value: (bytes != b"null").then_some(bytes), headers: &[] }
 }
 
 /// An object's own keys, as far as they can be read.

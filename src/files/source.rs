@@ -1,4 +1,4 @@
-//! Finds the files behind the arguments, and opens each as UTF-8 bytes.
+//! Finds the files behind the arguments, and tells what each holds.
 
 use std::{
     fmt::Display,
@@ -7,27 +7,39 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Notice, Notify};
+use super::{Notice, Notify, Reading, container};
 use crate::error::{Error, Result};
 
 pub const FORMATS: &str = "topicdrift reads JSON Lines, one JSON array, concatenated or pretty-printed JSON and \
-                           `kcat -J` dumps, plain or in gzip or zstd, as UTF-8 or as UTF-16 with a byte-order mark";
+                           `kcat -J` dumps, as UTF-8 or as UTF-16 with a byte-order mark; Avro containers; and one \
+                           Avro or Protobuf message to a .bin file, with --schema or -r. Any may be in gzip or zstd";
 
 const MAX_FILES: usize = 1_000_000;
 const COMPRESSED: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
 const DATA: [&str; 7] = ["json", "jsonl", "ndjson", "jsonlines", "kcat", "log", "txt"];
+const BINARY: [&str; 4] = ["avro", "bin", "binpb", "pb"];
+const AVRO_SINGLE_OBJECT: &[u8] = b"\xc3\x01";
+/// JSON's brackets, and byte-order marks.
+const TEXT_STARTS: [&[u8]; 5] = [b"{", b"[", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 /// `pzstd` opens its files with a skippable frame.
 const PARALLEL_ZSTD: &[u8] = b"\x50\x2a\x4d\x18";
-const UNSUPPORTED: [(&[u8], &str); 6] = [
-    (b"Obj\x01", "an Avro container"),
+const UNSUPPORTED: [(&[u8], &str); 5] = [
     (b"PAR1", "a Parquet file"),
     (b"PK\x03\x04", "a zip archive or a spreadsheet"),
     (b"BZh", "compressed with bzip2"),
     (b"\xfd7zX", "compressed with xz"),
     (b"\x04\x22\x4d\x18", "compressed with lz4"),
 ];
+
+pub enum Content {
+    /// As UTF-8.
+    Text,
+    Container,
+    /// The whole file is one binary message.
+    Message,
+}
 
 pub struct Source {
     pub name: String,
@@ -52,25 +64,42 @@ impl Source {
         self.path.as_ref().is_some_and(|path| path.is_file() && !path.starts_with("/dev"))
     }
 
-    pub fn open(&self) -> Result<Box<dyn Read>> {
-        let bytes = self.decompressed().map_err(|why| self.unreadable(&why))?;
+    pub fn size(&self) -> Option<u64> {
+        Some(self.path.as_ref().filter(|_| self.is_regular_file())?.metadata().ok()?.len())
+    }
+
+    pub fn open(&self, reading: &Reading<'_>) -> Result<(Content, Box<dyn Read>)> {
+        let bytes = self.decompressed(reading.on_bytes).map_err(|why| self.unreadable(&why))?;
         let (magic, bytes) = peek_magic(bytes).map_err(|why| self.unreadable(&why))?;
         if let Some((_, what)) = UNSUPPORTED.iter().find(|(known, _)| magic.starts_with(known)) {
             return Err(self.refused(format_args!("it is {what}")));
         }
+        let is_named = |known| self.path.as_deref().is_some_and(|path| has_extension(uncompressed_name(path), known));
         // A table of one column can pass for JSON Lines, so only its name gives it away.
-        if self.path.as_deref().is_some_and(|path| has_extension(uncompressed_name(path), &["csv", "tsv"]))
-            && !magic.contains(&b'{')
-        {
+        if is_named(&["csv", "tsv"]) && !magic.contains(&b'{') {
             return Err(self.refused("it is a CSV table"));
         }
-        Ok(Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+        if magic == container::MAGIC {
+            return Ok((Content::Container, bytes));
+        }
+        // A bare message has no mark, so it is known by its name, or by the schema that was given for it.
+        let is_like_text = magic.is_empty() || TEXT_STARTS.iter().any(|start| magic.starts_with(start));
+        let is_message = match (is_named(&BINARY), reading.has_schema) {
+            (true, true) => !magic.starts_with(b"{\""),
+            (true, false) => !is_like_text,
+            (false, has_schema) => has_schema && !is_like_text && !is_named(&DATA),
+        };
+        if is_message || magic.starts_with(AVRO_SINGLE_OBJECT) {
+            return Ok((Content::Message, bytes));
+        }
+        let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        Ok((Content::Text, Box::new(text)))
     }
 
-    fn decompressed(&self) -> io::Result<Box<dyn Read>> {
+    fn decompressed(&self, on_bytes: fn(u64)) -> io::Result<Box<dyn Read>> {
         let (magic, raw) = peek_magic(match &self.path {
-            Some(path) => Box::new(File::open(path)?),
-            None => Box::new(io::stdin()),
+            Some(path) => Box::new(Metered(File::open(path)?, on_bytes)),
+            None => Box::new(Metered(io::stdin(), on_bytes)),
         })?;
         Ok(match magic.as_slice() {
             magic if magic.starts_with(GZIP) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
@@ -84,6 +113,7 @@ impl Source {
             io::ErrorKind::NotFound => "check the path; a file, a folder or - for standard input will do",
             io::ErrorKind::PermissionDenied => "give this user the right to read it",
             io::ErrorKind::FileTooLarge => "split it into one JSON document per message, as `jq -c '.records[]'` does",
+            io::ErrorKind::Unsupported => "write it with null, deflate, snappy, zstandard, bzip2 or xz",
             _ => "the file may be damaged or cut short; export or copy it again",
         };
         Error::new(format!("cannot read {}: {why}", self.name), help)
@@ -91,6 +121,14 @@ impl Source {
 
     pub fn refused(&self, why: impl Display) -> Error {
         Error::new(format!("cannot read {}: {why}", self.name), FORMATS)
+    }
+}
+
+struct Metered<R>(R, fn(u64));
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.0.read(into).inspect(|count| (self.1)(*count as u64))
     }
 }
 
@@ -139,9 +177,10 @@ fn list_folder(folder: &Path, notify: Notify) -> Result<Vec<Source>> {
             Error::new(format!("cannot list {}: {why}", folder.display()), "check its links and permissions")
         })?;
         let name = uncompressed_name(entry.path());
+        let is_data = name.extension().is_none() || has_extension(name, &DATA) || has_extension(name, &BINARY);
         if entry.file_type().is_dir() {
             continue;
-        } else if entry.file_type().is_file() && (name.extension().is_none() || has_extension(name, &DATA)) {
+        } else if entry.file_type().is_file() && is_data {
             sources.push(Source::at(entry.path()));
         } else {
             skipped += 1;
@@ -155,11 +194,11 @@ fn list_folder(folder: &Path, notify: Notify) -> Result<Vec<Source>> {
     if let Some(first) = first_skipped {
         let others = if skipped > 1 { format!(" and {} more", skipped - 1) } else { String::new() };
         notify(Notice::Warning(format!(
-            "skipped {first}{others}: not named like JSON; give a file by name to read it"
+            "skipped {first}{others}: not named like JSON or Avro; give a file by name to read it"
         )));
     }
     if sources.is_empty() {
-        return Err(Source::at(folder).refused("the folder holds no JSON file"));
+        return Err(Source::at(folder).refused("the folder holds no JSON or Avro file"));
     }
     Ok(sources)
 }

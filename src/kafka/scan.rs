@@ -16,12 +16,7 @@ use crate::{
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Visits the `newest` records of a topic, or all of them, one partition after another so that the order repeats.
-pub fn read_topic(
-    connection: &Connection,
-    topic: &str,
-    newest: Option<u64>,
-    each: &mut dyn FnMut(&Message<'_>),
-) -> Result<()> {
+pub fn read_topic(connection: &Connection, topic: &str, newest: Option<u64>, each: Visitor<'_>) -> Result<()> {
     let cluster = Cluster::connect(connection)?;
     let retained = cluster.retained(topic, &cluster.partitions(topic)?)?;
     let scan = Scan { scanner: Scanner::new(connection)?, topic };
@@ -32,9 +27,7 @@ pub fn read_topic(
     for (partition, offsets) in scan.find_newest(retained, count as usize)? {
         let (Some(first), Some(last)) = (offsets.first(), offsets.last()) else { continue };
         scan.read(partition, *first..last + 1, &mut |message| {
-            if offsets.contains(&message.position.offset) {
-                each(message);
-            }
+            if offsets.contains(&message.position.offset) { each(message) } else { Ok(()) }
         })?;
     }
     Ok(())
@@ -61,6 +54,7 @@ impl Scan<'_> {
                     if newest.len() > count {
                         newest.pop();
                     }
+                    Ok(())
                 })?;
                 range.end = from;
             }
@@ -77,11 +71,8 @@ impl Scan<'_> {
         Ok(offsets)
     }
 
-    fn read(&self, partition: i32, range: Range<i64>, each: &mut dyn FnMut(&Message<'_>)) -> Result<()> {
-        self.scanner.read(self.topic, partition, range, &mut |message| {
-            each(message);
-            Ok(())
-        })
+    fn read(&self, partition: i32, range: Range<i64>, each: Visitor<'_>) -> Result<()> {
+        self.scanner.read(self.topic, partition, range, each)
     }
 }
 
@@ -91,7 +82,7 @@ pub struct Scanner {
     patience: Duration,
 }
 
-type Visitor<'a> = &'a mut dyn FnMut(&Message<'_>) -> Result<()>;
+type Visitor<'a, T = ()> = &'a mut dyn FnMut(&Message<'_>) -> Result<T>;
 
 impl Scanner {
     pub fn new(connection: &Connection) -> Result<Self> {
@@ -104,6 +95,11 @@ impl Scanner {
     }
 
     pub fn read(&self, topic: &str, partition: i32, range: Range<i64>, each: Visitor<'_>) -> Result<()> {
+        self.read_while(topic, partition, range, &mut |message| each(message).map(|()| true))
+    }
+
+    /// Stops early once `each` gives false.
+    pub fn read_while(&self, topic: &str, partition: i32, range: Range<i64>, each: Visitor<'_, bool>) -> Result<()> {
         if range.is_empty() {
             return Ok(());
         }
@@ -112,17 +108,15 @@ impl Scanner {
         outcome.and(self.reader.stop(topic, partition))
     }
 
-    fn read_until(&self, topic: &str, partition: i32, end: i64, each: Visitor<'_>) -> Result<()> {
+    fn read_until(&self, topic: &str, partition: i32, end: i64, each: Visitor<'_, bool>) -> Result<()> {
         let (mut clock, now) = (PartitionClock::default(), wall_clock());
         let mut waiting_since = None;
         loop {
             match self.reader.poll(Duration::from_millis(100))? {
                 Polled::Record(record) => {
                     waiting_since = None;
-                    if record.offset() < end {
-                        record.visit(&mut clock, now, &mut *each)?;
-                    }
-                    if record.offset() + 1 >= end {
+                    let wants_more = record.offset() < end && record.visit(&mut clock, now, &mut *each)?;
+                    if !wants_more || record.offset() + 1 >= end {
                         return Ok(());
                     }
                 }

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
@@ -20,7 +21,7 @@ use crate::{
 };
 
 const MAX_REFERENCES: usize = 1_000;
-const MAX_REFERENCE_BYTES: usize = 64 << 20;
+const MAX_REFERENCE_BYTES: usize = 16 << 20;
 const MAX_REFERENCE_TIME: Duration = Duration::from_secs(120);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -110,14 +111,15 @@ impl Api {
     }
 
     fn fetch_from(&self, endpoints: &[Endpoint], wanted: &SchemaRef) -> Result<SchemaSource, Failure> {
-        let absent = |base: &str| Failure::Absent(format!("the schema registry at {base} does not have it"));
+        let absent = |base: &str| Failure::Absent(format!("the schema registry at {base} does not have that"));
         // Java's ids are signed, and a registry may answer a larger one with an error of any kind.
-        match wanted {
-            SchemaRef::Id(id) if i32::try_from(*id).is_err() => return Err(absent(&endpoints[0].base)),
-            SchemaRef::GlobalId(id) | SchemaRef::ContentId(id) if i64::try_from(*id).is_err() => {
-                return Err(absent(&endpoints[0].base));
-            }
-            _ => {}
+        let is_possible = match wanted {
+            SchemaRef::Id(id) => i32::try_from(*id).is_ok(),
+            SchemaRef::GlobalId(id) | SchemaRef::ContentId(id) => i64::try_from(*id).is_ok(),
+            _ => true,
+        };
+        if !is_possible {
+            return Err(absent(&endpoints[0].base));
         }
         let mut guess_failed = None;
         for (index, endpoint) in endpoints.iter().enumerate() {
@@ -172,10 +174,9 @@ impl Api {
             Reply::Nothing => Ok(None),
             reply if endpoint.dialect == Dialect::Confluent => Ok(reply.json()),
             Reply::Found { body, artifact_type } => {
-                let is_schema = |text: &String| !text.trim().is_empty() && !text.trim_start().starts_with('<');
-                let Some(schema) = String::from_utf8(body).ok().filter(is_schema) else { return Ok(None) };
+                let Ok(schema) = String::from_utf8(body) else { return Ok(None) };
+                let Some(kind) = artifact_type.or_else(|| kind_of(&schema).map(str::to_owned)) else { return Ok(None) };
                 let references = self.client.get(&endpoint.base, &format!("{path}/references"))?.json();
-                let kind = artifact_type.unwrap_or_else(|| kind_of(&schema).to_owned());
                 Ok(Some(Document { schema, kind: Some(kind), references }))
             }
         }
@@ -187,7 +188,7 @@ impl Api {
             None | Some("AVRO") => SchemaKind::Avro,
             Some("PROTOBUF") => SchemaKind::Protobuf,
             Some("JSON" | "KCONNECT") => SchemaKind::Json,
-            Some(_) => return Err(Failure::Absent("its schema is not Avro, Protobuf or JSON Schema".to_owned())),
+            Some(_) => return Err(Failure::Absent("that is not Avro, Protobuf or JSON Schema".to_owned())),
         };
         let unvisited = |references: Option<Vec<Reference>>| references.unwrap_or_default().into_iter();
         let mut source = SchemaSource { kind, text: document.schema, references: Vec::new() };
@@ -200,7 +201,7 @@ impl Api {
             };
             if seen.len() > MAX_REFERENCES || bytes > MAX_REFERENCE_BYTES {
                 let limits = format!("{MAX_REFERENCES} other schemas or {} MiB", MAX_REFERENCE_BYTES >> 20);
-                return Err(Failure::Absent(format!("its schema refers to more than {limits}")));
+                return Err(Failure::Absent(format!("that refers to more than {limits}")));
             }
             let referred = self.referred(endpoint, &reference, started)?;
             bytes += referred.schema.len();
@@ -228,7 +229,7 @@ impl Api {
         if started.elapsed() > MAX_REFERENCE_TIME {
             return Err(failed("was too slow with references, before", "check that it is not overloaded"));
         }
-        let lacking = || Failure::Absent(format!("its schema refers to version {version} of {subject:?}, which is gone"));
+        let lacking = || Failure::Absent(format!("that refers to version {version} of {subject:?}, which is gone"));
         let content = if endpoint.dialect == Dialect::Apicurio3 { "/content" } else { "" };
         match self.document(endpoint, &path, content) {
             Ok(Some(document)) => Ok(document),
@@ -279,15 +280,19 @@ fn endpoints(url: &str) -> Vec<Endpoint> {
     [at(url.to_owned(), Dialect::Confluent)].into_iter().chain(beside).collect()
 }
 
-/// Apicurio does not always say what it sends.
-fn kind_of(schema: &str) -> &'static str {
-    let is_json_schema = |document: &Value| {
-        ["$schema", "$ref", "oneOf", "anyOf", "allOf"].iter().any(|key| document.get(key).is_some())
-            || ["object", "struct"].iter().any(|name| document["type"] == *name)
+/// Apicurio does not always say what it sends, and a server that is no registry may answer any path.
+fn kind_of(schema: &str) -> Option<&'static str> {
+    let Ok(document) = serde_json::from_str::<Value>(schema) else {
+        let is_descriptor = schema.len() > 20 && BASE64_STANDARD.decode(schema.trim()).is_ok();
+        let is_source = !schema.trim_start().starts_with('<')
+            && ["message", "enum", "syntax"].iter().any(|word| schema.contains(word));
+        return (is_descriptor || is_source).then_some("PROTOBUF");
     };
-    match serde_json::from_str::<Value>(schema) {
-        Ok(document) if is_json_schema(&document) => "JSON",
-        Ok(_) => "AVRO",
-        Err(_) => "PROTOBUF",
+    let has_any = |keys: &[&str]| keys.iter().any(|key| document.get(key).is_some());
+    if has_any(&["$schema", "$ref", "properties", "oneOf", "anyOf", "allOf"]) && !has_any(&["fields"])
+        || document["type"] == "object"
+    {
+        return Some("JSON");
     }
+    (has_any(&["type"]) || document.is_array() || document.is_string()).then_some("AVRO")
 }

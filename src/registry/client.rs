@@ -25,7 +25,10 @@ pub struct Client {
 }
 
 pub enum Reply {
-    Found { body: Vec<u8>, artifact_type: Option<String> },
+    Found {
+        body: Vec<u8>,
+        artifact_type: Option<String>,
+    },
     /// The registry says that it has no such schema, subject or version.
     Absent,
     /// Nothing is at this path, which any web server might say.

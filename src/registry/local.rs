@@ -19,14 +19,17 @@ use crate::{
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_IMPORTS: usize = 1_000;
 const DESCRIPTORS: [&str; 7] = ["desc", "dsc", "pb", "binpb", "bin", "protoset", "fds"];
-const KINDS: &str = "give an Avro schema (.avsc), a .proto file, or what `protoc --include_imports -o FILE.desc` writes";
+const KINDS: &str =
+    "give an Avro schema (.avsc), a .proto file, or what `protoc --include_imports -o FILE.desc` writes";
 
 /// Makes `local` the schema of a `part` with no framing, and of Avro single objects that have its fingerprint.
 pub fn add_local_schema(catalog: &Catalog, part: Part, local: &LocalSchema) -> Result<()> {
     let file = local.file.display();
     let source = read_source(local)?;
     let help = match source.kind {
-        SchemaKind::Avro => "correct it; if it uses types from other .avsc files, list those under `include` or with -I",
+        SchemaKind::Avro => {
+            "correct it; if it uses types from other .avsc files, list those under `include` or with -I"
+        }
         _ => "correct it; `protoc -o /dev/null FILE` checks a .proto file",
     };
     let schema =
@@ -34,10 +37,7 @@ pub fn add_local_schema(catalog: &Catalog, part: Part, local: &LocalSchema) -> R
     if let Some(fingerprint) = schema.fingerprint() {
         catalog.answer(SchemaRef::Fingerprint(fingerprint), Ok(schema.clone()));
     }
-    let help = match schema.messages().as_slice() {
-        [] => "name a message type only for a Protobuf schema that declares one".to_owned(),
-        names => format!("name one of its message types: {}", names[..names.len().min(20)].join(", ")),
-    };
+    let help = "--message, or `message` in the config, takes the name of a Protobuf message type";
     catalog
         .set_unframed(part, schema, local.message.as_deref())
         .map_err(|why| Error::new(format!("cannot use the schema {file}: {why}"), help))

@@ -4,6 +4,10 @@ mod api;
 mod client;
 mod local;
 mod settings;
+#[cfg(test)]
+mod stand_in;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -158,13 +162,13 @@ impl Registry {
             let Some(wanted) = catalog.needs(message) else { break };
             let answer = match (&wanted, &self.0) {
                 (SchemaRef::Fingerprint(_) | SchemaRef::Container(_), _) => {
-                    Err("no Avro schema that was given has its fingerprint; name the writer's .avsc with --schema, or \
-                         with `schema` in the config"
+                    Err("no schema file has that; give the writer's .avsc with --schema, or as `schema` in the config"
                         .to_owned())
                 }
-                (_, None) => Err("no schema registry was given; add -r URL".to_owned()),
+                (_, None) => Err("no registry was given with -r".to_owned()),
                 (_, Some(remote)) => ask(remote, &wanted)?,
             };
+            let answer = answer.map_err(|why| format!("it names {wanted}, and {why}"));
             catalog.answer(wanted, answer);
         }
         Ok(())
@@ -233,7 +237,7 @@ impl Remote {
                 }
                 Outcome::Found(schema)
             }
-            Ok((Err(why), _)) => refused(format!("the registry's schema cannot be used: {why}")),
+            Ok((Err(why), _)) => refused(format!("that cannot be used: {why}")),
             Err(Failure::Absent(why)) => refused(why),
             Err(Failure::Request(error)) => Outcome::Failed(Setback::after(state.setback(wanted), error)),
             Err(Failure::Outage(error)) => {

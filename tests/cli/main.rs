@@ -1,10 +1,14 @@
 //! Runs the real binary on files in a scratch folder. One test program, since each takes long to link.
 
+mod binary;
 mod data_dir;
 mod diff;
 mod formats;
 mod manual;
 mod profile;
+mod registry;
 mod replay;
+#[path = "../../src/registry/stand_in.rs"]
+mod stand_in;
 mod support;
 mod usage;

@@ -158,6 +158,7 @@ impl<'a> Audience<'a> {
                 self.next_event = message.position.offset + 1;
                 events.push(parse(message.value));
             }
+            Ok(())
         })?;
         events.into_iter().collect()
     }

@@ -1,30 +1,33 @@
 //! What `replay --data-dir` remembers from one run to the next, so that later files continue earlier ones.
 
-use std::path::Path;
-
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    engine::TopicState,
+    config::TopicRules,
+    engine::{TopicEngine, TopicState},
     error::Result,
-    model::Message,
+    kafka::wall_clock,
+    model::{DriftEvent, Message},
     record::{Key, ReplayedInput},
-    store::{Role, Store},
+    store::Store,
 };
 
 const MAX_INPUTS: usize = 10_000;
 
-pub struct ReplayStore {
-    store: Store,
+pub struct ReplayStore<'a> {
+    /// Held to the end, so that a replay which fails leaves the store as it was.
+    pub events: Vec<DriftEvent>,
+    store: &'a Store,
     topic: String,
+    rules: TopicRules,
     /// Oldest first. From its first message on, the present input is the last.
     inputs: Vec<ReplayedInput>,
 }
 
-impl ReplayStore {
-    pub fn open(directory: &Path, topic: &str) -> Result<Self> {
-        let store = Store::open(directory, &Role::Primary { cluster_id: None })?;
-        Ok(Self { inputs: store.get(Key::Replayed(topic))?.unwrap_or_default(), store, topic: topic.to_owned() })
+impl<'a> ReplayStore<'a> {
+    pub fn new(store: &'a Store, topic: &str, rules: TopicRules) -> Result<Self> {
+        let inputs = store.get(Key::Replayed(topic))?.unwrap_or_default();
+        Ok(Self { events: Vec::new(), store, topic: topic.to_owned(), rules, inputs })
     }
 
     pub fn load(&self) -> Result<Option<TopicState>> {
@@ -49,9 +52,11 @@ impl ReplayStore {
         is_repeat
     }
 
-    pub fn save(&self, state: &TopicState) -> Result<()> {
-        let mut changes = self.store.changes(Key::State(&self.topic), state)?;
-        changes.extend(self.store.changes(Key::Replayed(&self.topic), &self.inputs)?);
-        self.store.write(changes)
+    pub fn save(&self, engine: &mut TopicEngine) -> Result<()> {
+        let now = wall_clock();
+        let trail = engine.take_trail(now, true);
+        let mut extra = self.store.changes(Key::Replayed(&self.topic), &self.inputs)?;
+        extra.extend(self.store.changes(Key::Rules(&self.topic), &self.rules)?);
+        self.store.commit(&self.topic, engine.state(), &engine.status(now), &self.events, trail, extra)
     }
 }

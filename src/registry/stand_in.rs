@@ -1,0 +1,48 @@
+//! A web server on loopback, for tests to play a registry with.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    thread,
+};
+
+pub struct Request {
+    pub path: String,
+    /// The request line and headers, as they were sent.
+    pub head: String,
+}
+
+/// Serves until the tests end.
+pub struct StandIn {
+    pub url: String,
+}
+
+impl StandIn {
+    /// `answer` gives a status and a body. With a status of 0, the connection is dropped.
+    pub fn new(answer: impl Fn(&Request) -> (u16, String) + Send + 'static) -> Self {
+        Self::wrapping(Some, answer)
+    }
+
+    /// `wrap` may put TLS around each connection.
+    pub fn wrapping<S: Read + Write>(
+        wrap: impl Fn(TcpStream) -> Option<S> + Send + 'static,
+        answer: impl Fn(&Request) -> (u16, String) + Send + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        thread::spawn(move || {
+            for mut stream in listener.incoming().filter_map(|stream| wrap(stream.ok()?)) {
+                let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
+                let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+                let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
+                let (status, body) = answer(&Request { path: path.to_owned(), head: head.join("\n") });
+                if status != 0 {
+                    let length = body.len();
+                    let head = format!("HTTP/1.1 {status} -\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n");
+                    let _ = stream.write_all((head + &body).as_bytes());
+                }
+            }
+        });
+        Self { url }
+    }
+}
