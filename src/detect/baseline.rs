@@ -1,9 +1,12 @@
 //! Everything learned about one topic.
 
 mod decisions;
+mod portable;
 
 use std::collections::BTreeMap;
 
+pub use decisions::Change;
+pub use portable::PortableBaseline;
 use serde::{Deserialize, Serialize};
 
 use super::{

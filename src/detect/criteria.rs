@@ -40,6 +40,8 @@ pub struct Criteria {
     pub logs: bool,
     /// A move that recurs by the clock is worth only a log line.
     pub may_recur: bool,
+    /// It is one of the figures that `show` draws, so more of its past is kept.
+    pub is_traced: bool,
 }
 
 impl Criteria {
@@ -51,6 +53,9 @@ impl Criteria {
             size_from_zero: size,
             size_from_one: size,
             may_recur: true,
+            is_traced: !statistic.is_rate()
+                || matches!(statistic, Statistic::Missing | Statistic::Null | Statistic::Empty | Statistic::Type(_))
+                || (landmarks.is_set && matches!(statistic, Statistic::Value(_))),
             ..Self::default()
         };
         let rising = |size: f64| Self { only_rising: Some(true), ..sized(size) };

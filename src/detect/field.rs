@@ -1,5 +1,12 @@
 //! The baseline of one field: which statistics it has, and each one's series.
 
+mod digest;
+mod portable;
+mod regime;
+
+pub use digest::{Promises, Trace};
+pub use portable::PortableField;
+use regime::Regime;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -48,6 +55,15 @@ pub struct FieldBaseline {
     trend: Trend,
     /// The latest upstart value, and for how many blocks it has led.
     upstart: (u64, u32),
+    /// Only while its values drift, and just after that was accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    regime: Option<Box<Regime>>,
+    /// Its values have raised a ticket at some time.
+    #[serde(default)]
+    has_drifted: bool,
+    /// Its values were withheld at some time.
+    #[serde(default)]
+    is_sensitive: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -69,6 +85,11 @@ impl FieldBaseline {
         let is_identifier =
             naming::ends_with_one_of(&id.path, &["id", "ids", "key", "no", "number", "offset", "seq", "sequence"]);
         Self { parent: id.parent(), is_late, is_identifier, notes: Some(Box::default()), ..Self::default() }
+    }
+
+    /// A known field that is to be learned again.
+    pub fn afresh(id: &FieldId) -> Self {
+        Self { values: ValueSet::relearning(), ..Self::new(id, false) }
     }
 
     /// A field of other event types, which this one has lacked in all of `objects`.
@@ -127,6 +148,7 @@ impl FieldBaseline {
             });
         }
         if stats.sensitive {
+            self.is_sensitive = true;
             self.values.forget_labels();
             seen.new_values.iter_mut().for_each(|value| value.label = None);
         }
@@ -150,6 +172,7 @@ impl FieldBaseline {
             }
         }
         seen.shifts.retain(|(statistic, shift)| self.is_telling(*statistic, shift, tick));
+        self.follow_regime(stats, &seen, context);
         seen
     }
 
@@ -236,6 +259,10 @@ impl FieldBaseline {
 }
 
 impl History {
+    fn series(&self) -> Option<&Series> {
+        if let Self::Series(series) = self { Some(series) } else { None }
+    }
+
     fn new(statistic: Statistic, first: Figure) -> Self {
         match first.value {
             value @ (0.0 | 1.0) if statistic.is_rate() => Self::Perfect { value, weight: 0.0, points: 0 },

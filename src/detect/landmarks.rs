@@ -4,10 +4,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Salt;
+use super::{Salt, series::Figure, statistic::Statistic};
 use crate::{
     profile::{
-        FieldStats,
+        FieldStats, NumberStats,
         text::{TextStats, spell_shape},
     },
     sketch::{Histogram, SMALL_SET},
@@ -39,6 +39,15 @@ pub struct Landmarks {
     pub follows_clock: bool,
     /// The field is a whole number that counts up through a range.
     pub is_sequence: bool,
+}
+
+impl Landmarks {
+    /// Rounds the fences outwards, since they follow from the least and greatest values.
+    pub fn coarsen(&mut self) {
+        let quarters = |size: f64| size.log2() * 4.0;
+        let size = |quarters: f64| (quarters / 4.0).exp2().min(f64::MAX);
+        self.fences = self.fences.map(|(low, high)| (size(quarters(low).floor()), size(quarters(high).ceil())));
+    }
 }
 
 /// Gathers a field's values until there are enough to fix its landmarks.
@@ -74,6 +83,31 @@ impl Notes {
         self.numbers.merge(&stats.numbers.histogram);
         self.fractional += stats.numbers.decimals.select(|decimals| decimals > 0).count;
         self.near_clock += stats.lags.select(|lag| lag.abs() < 86_400.0).count;
+    }
+
+    pub fn coarsen(&mut self) {
+        self.numbers.coarsen();
+    }
+
+    /// What a statistic that is measured against landmarks comes to, for these values and `landmarks`.
+    pub fn figure(&self, statistic: Statistic, landmarks: &Landmarks) -> Option<Figure> {
+        let count = |wanted: &dyn Fn(&u64) -> bool| {
+            self.counts.iter().find(|(fingerprint, _)| wanted(fingerprint)).map_or(0, |(_, count)| *count)
+        };
+        let hits = match statistic {
+            Statistic::Value(fingerprint) => count(&|known| *known == fingerprint),
+            Statistic::Upstart => count(&|known| !landmarks.habitual.contains(known)).saturating_sub(2),
+            Statistic::Respelled if landmarks.is_set => 0,
+            Statistic::Respelled => return None,
+            Statistic::OddShape if landmarks.shapes.is_empty() => return None,
+            _ => {
+                let numbers = NumberStats { histogram: self.numbers.clone(), ..NumberStats::default() };
+                let stats =
+                    FieldStats { records: self.records, text: self.text.clone(), numbers, ..FieldStats::default() };
+                return Some(statistic.read(&stats, landmarks, Salt(0))?.figure);
+            }
+        };
+        Some(Figure::rate(hits as f32 / self.values.max(1) as f32, self.records as f32))
     }
 
     pub fn conclude(&self, is_comparison: bool) -> Option<Landmarks> {

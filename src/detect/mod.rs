@@ -21,10 +21,11 @@ mod wire;
 mod wording;
 mod wording_of_levels;
 
-pub use baseline::Baseline;
+pub use baseline::{Baseline, Change, PortableBaseline};
+pub use field::{Promises, Trace};
 pub use finding::{Finding, Probe, Source};
 pub use pace::{LEARNING_MESSAGES, LEARNING_WINDOWS, Odometer, Pace, Tick};
-pub use spelling::{duration, percent};
+pub use spelling::{amount, duration, percent, rounded};
 
 use crate::{config::TopicRules, profile::Sample};
 

@@ -91,6 +91,16 @@ impl Pace {
         tick
     }
 
+    /// Blocks go on being numbered, since open incidents refer to them.
+    pub fn start_learning(&mut self) {
+        *self = Self { blocks: self.blocks, ..Self::default() };
+    }
+
+    /// For a baseline that was learned elsewhere.
+    pub fn end_learning(&mut self) {
+        self.learned_in.get_or_insert(LEARNING_WINDOWS);
+    }
+
     /// Windows and messages so far, while they are too few to judge by.
     pub fn still_learning(&self) -> Option<(u64, u64)> {
         self.learned_in.is_none().then_some((self.elapsed, self.seen.messages))

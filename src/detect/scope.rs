@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Context, Finding, additions, field::FieldBaseline, wording};
 use crate::{
-    model::{FieldId, Part, Path},
+    model::{FieldId, Path},
     profile::{FieldStats, Fields, Profile, ValueType},
 };
 
@@ -63,12 +63,13 @@ impl Scope {
             skipped.extend(is_late.then_some(id));
             self.fields.insert(id.clone(), FieldBaseline::new(id, is_late && !context.tick.learning));
         }
+        let discriminator = profile.layout.discriminator();
         for (id, baseline) in &mut self.fields {
             let Some(stats) = stats_of(fields, id, baseline.parent.as_ref()) else { continue };
             let was_refused = profile.refused.count > 0 && matches!(stats, Cow::Owned(_));
             if !was_refused && skipped.binary_search(&id).is_err() {
                 let rules = context.rules.field(segment, id);
-                let is_discriminator = id.part == Part::Value && profile.layout.segment_by.as_ref() == Some(&id.path);
+                let is_discriminator = discriminator.as_ref() == Some(id);
                 let seen = baseline.observe(&stats, &rules, is_discriminator, context, evidence);
                 let subject = wording::Subject { id, segment, stats: &stats, baseline, context };
                 findings.extend(seen.shifts.iter().map(|(statistic, shift)| subject.shift(*statistic, shift)));

@@ -88,6 +88,62 @@ impl Statistic {
         )
     }
 
+    /// Whether it is about the values themselves, and not about how often there is one.
+    pub fn is_of_content(self) -> bool {
+        !matches!(self, Self::Missing | Self::Null | Self::Empty | Self::ArrayLength)
+    }
+
+    /// Whether it is measured against the field's landmarks.
+    pub fn has_landmark(self) -> bool {
+        use Statistic::*;
+        matches!(self, Value(_) | Upstart | Respelled | OddShape | FarAbove | FarBelow | Longer(_))
+    }
+
+    /// Its name in a baseline file. A value's share goes under the value.
+    pub fn name(self) -> Option<String> {
+        let name = match self {
+            Self::Missing => "missing",
+            Self::Null => "null",
+            Self::Empty => "empty",
+            Self::Type(kind) => kind.name(),
+            Self::Garbled => "garbled",
+            Self::Look(look) => {
+                ["numeric", "date", "uuid", "upper_case", "lower_case", "padded", "zoned", "non_ascii"][look as usize]
+            }
+            Self::OddShape => "new_pattern",
+            Self::Upstart => "unusual_value",
+            Self::Respelled => "respelled",
+            Self::Repeats => "duplicate",
+            Self::Variety => "log_variety",
+            Self::Magnitude => "log_size",
+            Self::Negative => "negative",
+            Self::Zero => "zero",
+            Self::FarAbove => "far_above",
+            Self::FarBelow => "far_below",
+            Self::Decimals(places) => return Some(format!("over_{places}_decimals")),
+            Self::TextLength => "log_text_length",
+            Self::Pile => "at_longest",
+            Self::Longer(_) => "past_cut",
+            Self::ArrayLength => "log_array_length",
+            Self::Lag => "lag_hours",
+            Self::Value(_) | Self::Undecodable | Self::Volume => return None,
+        };
+        Some(name.to_owned())
+    }
+
+    pub fn named(name: &str, length_cap: Option<u32>) -> Option<Self> {
+        use Statistic::*;
+        let rates = [
+            Missing, Null, Empty, Garbled, OddShape, Upstart, Respelled, Repeats, Negative, Zero, FarAbove, FarBelow,
+            Pile,
+        ];
+        let levels = [Variety, Magnitude, TextLength, ArrayLength, Lag];
+        let families =
+            ValueType::ALL.map(Type).into_iter().chain(self::Look::ALL.map(Look)).chain((0..=6).map(Decimals));
+        let mut all = rates.into_iter().chain(levels).chain(families).chain(length_cap.map(Longer));
+        all.find(|statistic| statistic.name().is_some_and(|own| own == name))
+    }
+
     /// `None` when the batch holds nothing that the statistic is about.
     pub fn read(self, stats: &FieldStats, landmarks: &Landmarks, salt: Salt) -> Option<Reading> {
         let split = |hits: Tally, others: Tally| Reading::rate(hits, others, stats.records);

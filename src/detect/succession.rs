@@ -21,6 +21,16 @@ impl Succession {
         self.turnovers >= HABITUAL_TURNOVERS
     }
 
+    pub fn set_habitual(&mut self, is_habitual: bool) {
+        self.turnovers = if is_habitual { HABITUAL_TURNOVERS } else { 0 };
+    }
+
+    /// A turnover that a person has accepted was a release, so the next is news again.
+    pub fn pardon(&mut self) {
+        self.set_habitual(self.is_habitual());
+        self.generation = None;
+    }
+
     /// `oldest` is the block in which the oldest of this block's values first came.
     pub fn follow(&mut self, oldest: u64, is_learning: bool) {
         match self.generation.replace(oldest) {

@@ -1,5 +1,8 @@
 //! The values of a field that has few, and whether a new one is news.
 
+mod portable;
+
+pub use portable::Spelling;
 use serde::{Deserialize, Serialize};
 
 use super::{Salt, pace::Tick, succession::Succession};
@@ -12,6 +15,8 @@ use crate::{
 const MAX_CLOSED: usize = 32;
 /// A newcomer to a set that may still be open is watched for this many values.
 const PROBATION: u64 = 20_000;
+/// A set that is learned again on a topic that is being watched stays open for this many values.
+const RELEARNING: u64 = 2000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Member {
@@ -48,10 +53,16 @@ pub struct ValueSet {
     last_growth: u64,
     /// There were too many values, and none is kept.
     overflowed: bool,
+    #[serde(default)]
+    is_relearning: bool,
     pub succession: Succession,
 }
 
 impl ValueSet {
+    pub fn relearning() -> Self {
+        Self { is_relearning: true, ..Self::default() }
+    }
+
     pub fn has_overflowed(&self) -> bool {
         self.overflowed
     }
@@ -66,6 +77,20 @@ impl ValueSet {
 
     pub fn label(&self, fingerprint: u64) -> Option<&str> {
         self.member(fingerprint)?.label.as_deref()
+    }
+
+    pub fn forget(&mut self, fingerprint: u64) {
+        self.members.retain(|member| member.fingerprint != fingerprint);
+    }
+
+    /// Whether a newcomer went unreported lately.
+    pub fn is_growing(&self) -> bool {
+        self.last_growth * 4 > self.total
+    }
+
+    /// Whether all of its values seem to have been seen.
+    pub fn is_closed(&self) -> bool {
+        !self.has_tail() && !self.is_growing() && !self.succession.is_habitual()
     }
 
     pub fn forget_labels(&mut self) {
@@ -103,8 +128,8 @@ impl ValueSet {
         }
         let enough = if tick.is_comparison { 10 * self.members.len() as u64 } else { 300 };
         let may_close = !tick.learning && self.total >= enough.max(1) && self.members.len() <= MAX_CLOSED;
-        let is_closed =
-            (always_closed && !tick.learning) || (may_close && !self.has_tail() && self.last_growth * 4 <= self.total);
+        let always_closed = always_closed && !tick.learning && !(self.is_relearning && self.total < RELEARNING);
+        let is_closed = always_closed || (may_close && !self.has_tail() && !self.is_growing());
         let may_close = may_close && self.rarities() * 4 <= self.members.len() + 4;
         let mut news = Vec::new();
         for value in census.common.iter().take(SMALL_SET + 1) {

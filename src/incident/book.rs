@@ -1,7 +1,10 @@
 //! A topic's open incidents: groups findings into new ones, and resolves those that are over.
 
+mod decisions;
+
 use std::collections::BTreeMap;
 
+use decisions::Decided;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -16,7 +19,7 @@ use crate::{
     model::{DriftEvent, EVENT_SCHEMA_VERSION, EventState, FieldId, Kind, Severity, Span, TopicName},
 };
 
-/// Past this many, the oldest of the least severe is forgotten, so that the status still fits in one record.
+/// Past this many, the oldest of the least severe is closed, so that the status still fits in one record.
 const MAX_OPEN: usize = 300;
 const MAX_COUNTERS: usize = 50_000;
 
@@ -33,6 +36,8 @@ pub struct Book {
     open: Vec<Incident>,
     /// How many incidents each name has had, by its hash.
     counters: BTreeMap<u64, u32>,
+    #[serde(default)]
+    pub decided: Decided,
 }
 
 impl Book {
@@ -54,6 +59,9 @@ impl Book {
         let mut groups: Vec<Vec<(Finding, Member)>> = Vec::new();
         for finding in findings {
             let member = Member::from(&finding);
+            if self.decided.absorbs(&finding, &member, evidence, setting.block) {
+                continue;
+            }
             // A side effect of a better finding must not escalate an old log line beside it.
             let is_side_effect = groups
                 .iter()
@@ -77,7 +85,20 @@ impl Book {
             groups.push(kin);
         }
         events.extend(groups.into_iter().map(|group| self.open(group, evidence, setting)));
+        events.extend(std::iter::from_fn(|| self.make_room(setting)));
         events
+    }
+
+    /// Consumers know only `resolved` as an end that nobody decided, so the summary says what really happened.
+    fn make_room(&mut self, setting: &Setting<'_>) -> Option<DriftEvent> {
+        let candidates = self.open.iter().enumerate().filter(|_| self.open.len() > MAX_OPEN);
+        let (least, _) = candidates.min_by_key(|(_, incident)| incident.latest.severity)?;
+        let mut incident = self.open.remove(least);
+        incident.latest.summary = format!(
+            "no longer followed, though it may go on, as the topic has over {MAX_OPEN} open incidents. The drift was: {}",
+            incident.latest.summary
+        );
+        Some(incident.publish(EventState::Resolved, setting))
     }
 
     fn open(
@@ -152,16 +173,11 @@ impl Book {
             opened_in: setting.block,
         };
         rest.into_iter().for_each(|(finding, member)| incident.add(finding, member));
-        let event = incident.publish(EventState::Opened, setting);
-        if self.open.len() >= MAX_OPEN {
-            let least = self
-                .open
-                .iter()
-                .enumerate()
-                .min_by_key(|(_, incident)| incident.latest.severity)
-                .map_or(0, |(index, _)| index);
-            self.open.remove(least);
+        if let Some(mute) = self.decided.mute_for(&incident.latest) {
+            (incident.latest.state, incident.latest.decision) = (EventState::Muted, Some(mute));
         }
+        let event = incident.publish(EventState::Opened, setting);
+        self.decided.note_opening(&incident);
         // A logged addition asks for no decision, so nothing would ever close it.
         if incident.latest.severity > Severity::Log || incident.members[0].source != Source::Addition {
             self.open.push(incident);

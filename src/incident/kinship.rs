@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Evidence;
 use crate::{
-    detect::{Finding, Probe, Source},
+    detect::{Change, Finding, Probe, Source},
     model::{FieldId, Kind, Position},
 };
 
@@ -74,6 +74,10 @@ pub fn is_distribution(kind: Kind) -> bool {
 }
 
 impl Member {
+    pub fn change(&self, opened_in: u64) -> Change {
+        Change { kind: self.kind, field: self.field.clone(), source: self.source.clone(), opened_in }
+    }
+
     /// Whether it can take several windows longer than its cause to show.
     pub fn is_gradual(&self) -> bool {
         is_distribution(self.kind) && !self.is_sharp()
@@ -87,6 +91,9 @@ impl Member {
 }
 
 pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> bool {
+    if let Some(verdict) = super::declared::share_a_cause(one, other) {
+        return verdict;
+    }
     if one.field == other.field {
         return aspect(one.kind) == aspect(other.kind);
     }

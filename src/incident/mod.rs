@@ -1,5 +1,6 @@
-//! Groups findings by cause into incidents, and follows each from `opened` to `resolved`.
+//! Groups findings by cause into incidents, and follows each from `opened` until it resolves or a person decides.
 
+mod accepted;
 mod book;
 mod cause;
 mod declared;

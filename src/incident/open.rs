@@ -1,6 +1,6 @@
 //! One open incident: which findings belong to it, and the events that it publishes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
@@ -10,8 +10,8 @@ use super::{
     kinship::{self, Aspect, Member},
 };
 use crate::{
-    detect::{Baseline, Finding, Source, percent},
-    model::{Cause, DriftEvent, EventState, FieldId, Kind, Related, Severity},
+    detect::{Baseline, Change, Finding, Source, percent},
+    model::{Cause, DecisionNote, DriftEvent, EventState, FieldId, Kind, Purge, Related, Severity},
 };
 
 /// The findings of one incident that are followed and listed.
@@ -62,12 +62,15 @@ impl Incident {
     }
 
     /// Whether `member` concerns the field that the lead probes, which for a rename is the new name.
-    fn is_on_probed_field(&self, member: &Member) -> bool {
+    pub fn is_on_probed_field(&self, member: &Member) -> bool {
         self.members[0].probe.as_ref().map(|probe| &probe.field) == member.field.as_ref()
     }
 
     pub fn covers(&self, finding: &Finding, member: &Member, evidence: &Evidence<'_>) -> bool {
         let began_together = finding.since <= self.opened_in + 1 && finding.since + 6 >= self.since;
+        if let Some(verdict) = super::declared::covers(&self.members, member, began_together) {
+            return verdict;
+        }
         let may_follow =
             (member.is_gradual() || member.kind == Kind::TimeShifted) && finding.since <= self.opened_in + 12;
         let lead = &self.members[0];
@@ -166,17 +169,64 @@ impl Incident {
     }
 
     pub fn publish(&mut self, state: EventState, setting: &Setting<'_>) -> DriftEvent {
-        let ordinal = self.published.entry(state.to_string()).or_default();
+        let mute = self.latest.decision.take().filter(|_| self.is_muted() && state != EventState::Resolved);
+        let state = if mute.is_some() { EventState::Muted } else { state };
         let event = &mut self.latest;
-        event.id = format!("{:032x}", xxh3_128(format!("{} {state} {ordinal}", self.identity).as_bytes()));
-        *ordinal += 1;
-        (event.state, event.window) = (state, setting.window);
+        event.window = setting.window;
         if event.owners.is_empty() {
             event.owners = setting.rules.owners();
         }
         event.owners.sort();
         event.owners.dedup();
         (event.labels, event.runbook) = setting.rules.annotations(event.segment.as_deref(), &event.owners);
+        self.issue(state, mute)
+    }
+
+    /// Keeps the window, owners and labels, since no judgement raised it and whoever decides may have no config.
+    pub fn publish_decision(&mut self, state: EventState, note: DecisionNote) -> DriftEvent {
+        self.issue(state, Some(note))
+    }
+
+    fn issue(&mut self, state: EventState, decision: Option<DecisionNote>) -> DriftEvent {
+        let ordinal = self.published.entry(state.to_string()).or_default();
+        let event = &mut self.latest;
+        event.id = format!("{:032x}", xxh3_128(format!("{} {state} {ordinal}", self.identity).as_bytes()));
+        *ordinal += 1;
+        (event.state, event.decision) = (state, decision);
         event.clone()
+    }
+
+    pub fn is_muted(&self) -> bool {
+        self.latest.state == EventState::Muted
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Change> {
+        self.members.iter().map(|member| member.change(self.opened_in))
+    }
+
+    /// The rules of the config that it breaks. One may have held again since, but only a current baseline can tell.
+    pub fn broken_rules(&self, baseline: &Baseline, is_current: bool) -> Vec<String> {
+        let rule = |member: &Member| match &member.source {
+            Source::Assertion(key) if !is_current || baseline.is_rule_broken(key) => Some(key.clone()),
+            Source::Silence if self.latest.severity == Severity::Page => Some("`max_silence`".to_owned()),
+            _ => None,
+        };
+        self.members.iter().filter_map(rule).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Returns whether its event held any of the values.
+    pub fn redact(&mut self, purge: &Purge, renames: &[(String, String)]) -> bool {
+        let before = self.latest.clone();
+        purge.redact(&mut self.latest);
+        for member in &mut self.members {
+            member.source.rename_segment(renames);
+            member.probe.iter_mut().for_each(|probe| probe.rename_segment(renames));
+            member.centred_on.take_if(|_| purge.names_segments);
+        }
+        if purge.names_segments {
+            // It spells the event type.
+            self.identity = format!("{:x}", xxh3_128(self.identity.as_bytes()));
+        }
+        self.latest != before
     }
 }

@@ -5,18 +5,15 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::point::Figure;
-use crate::{
-    detect::pace::{Odometer, Tick},
-    model::Span,
-};
+use crate::{detect::pace::Tick, model::Span};
 
 const DAY: i64 = 86_400_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Alarm {
     pub rising: bool,
-    /// The clock when the latest change was reported. Points from then on show the new regime.
-    pub since: Odometer,
+    /// The messages before the latest change was reported. Points from then on show the new regime.
+    pub since: u64,
     pub raised_in: Span,
     /// The mean while it lasts.
     pub level: Figure,
@@ -42,7 +39,7 @@ impl Alarm {
         let calm = Figure::default();
         Self {
             rising,
-            since: tick.before,
+            since: tick.before.messages,
             raised_in: tick.span,
             level,
             range: (level.value, level.value),
@@ -83,6 +80,10 @@ impl Alarm {
         }
         self.calm_points >= *patience.start()
             && (calm.surprise(self.level, is_rate) >= 4.5 || self.calm_points >= *patience.end())
+    }
+
+    pub fn forget_shown(&mut self) {
+        (self.level.shown, self.calm.shown) = (0.0, 0.0);
     }
 
     pub fn into_episode(self) -> Episode {

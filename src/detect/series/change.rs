@@ -165,8 +165,7 @@ impl Series {
     fn jump(&self, size: f64, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
         let points = self.run(0, tick)?;
         let earlier = &self.recent[..self.recent.len() - points.len()];
-        let in_regime =
-            |point: &Point| self.alarm.as_ref().is_none_or(|alarm| point.start.messages >= alarm.since.messages);
+        let in_regime = |point: &Point| self.alarm.as_ref().is_none_or(|alarm| point.start >= alarm.since);
         let earlier = &earlier[earlier.iter().position(in_regime)?..];
         let (before, run) = (mean(earlier), mean(points));
         let is_jump = (run.get() - before.get()).abs() >= size

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::point::Figure;
+use super::{Norm, point::Figure, points_for};
 
 /// The centre stops gaining weight here, so that single precision still registers a new point.
 const MAX_WEIGHT: f32 = 1e9;
@@ -31,6 +31,11 @@ impl Spread {
         (self.low, self.high) = (self.low.min(run.value), self.high.max(run.value));
     }
 
+    /// The standard deviation among runs, and the part of it that sampling explains.
+    pub fn deviations(&self) -> (f64, f64) {
+        (f64::from(self.variance).max(0.0).sqrt(), f64::from(self.noise).max(0.0).sqrt())
+    }
+
     /// The variance between runs that sampling does not explain.
     pub fn natural_variance(&self) -> f64 {
         f64::from(self.variance - self.noise).max(0.0)
@@ -51,6 +56,44 @@ impl Habit {
         let (mean, low, high) = (centre.steadied(true) as f32, centre.value, centre.value);
         let spread = Spread { runs: points as f32, mean, low, high, ..Spread::default() };
         Self { centre, points, spreads: [spread; 2] }
+    }
+
+    pub fn from_norm(centre: Figure, norm: &Norm) -> Self {
+        let points = points_for(norm.seen).max(1);
+        let spread = Spread {
+            runs: points as f32,
+            mean: centre.steadied(norm.scatter.is_none()) as f32,
+            variance: norm.variation.powi(2) as f32,
+            noise: norm.noise.powi(2) as f32,
+            low: norm.low as f32,
+            high: norm.high as f32,
+        };
+        Self { centre, points, spreads: [spread; 2] }
+    }
+
+    /// Takes its variation along to another centre.
+    pub fn move_to(&mut self, centre: Figure, is_rate: bool) {
+        let step = centre.value - self.centre.value;
+        let is_far = f64::from(step.abs()) > self.reach(0, step > 0.0);
+        if is_rate && is_far && (centre.value == 0.0 || centre.value == 1.0) {
+            *self = Self::constant(centre, self.points);
+            return;
+        }
+        for spread in &mut self.spreads {
+            (spread.low, spread.high) = (spread.low + step, spread.high + step);
+            spread.mean += (centre.steadied(is_rate) - self.centre.steadied(is_rate)) as f32;
+        }
+        self.centre = centre;
+    }
+
+    /// Counts `level` among those that have lasted before.
+    pub fn stretch_to(&mut self, level: Figure) {
+        // A heavier centre would not register it in single precision, and a perfect record has to end.
+        self.centre.weight = self.centre.weight.min(1e5);
+        self.centre = self.centre.plus(level);
+        for spread in &mut self.spreads {
+            (spread.low, spread.high) = (spread.low.min(level.value), spread.high.max(level.value));
+        }
     }
 
     pub fn learn(&mut self, point: Figure, runs: [Option<Figure>; 2], is_rate: bool) {

@@ -6,7 +6,9 @@
 mod alarm;
 mod change;
 mod habit;
+mod norm;
 mod point;
+mod regime;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +16,10 @@ use super::{criteria::Criteria, pace::Tick};
 use crate::model::{Position, Severity};
 use alarm::{Alarm, Episode};
 use habit::Habit;
+pub use norm::{Norm, digits, points_for, rough_share, roughly};
 pub use point::{Figure, Reading};
 use point::{Point, mean};
+use regime::Settling;
 
 /// The least points and messages in a short run and in a long one.
 const RUNS: [(usize, u64); 2] = [(3, 340), (6, 850)];
@@ -23,6 +27,8 @@ const RUNS: [(usize, u64); 2] = [(3, 340), (6, 850)];
 const MIN_COVERAGE: f32 = 0.3;
 const MAX_POINTS: usize = 32;
 const MAX_EPISODES: usize = 8;
+/// The windows of a sparkline.
+const TRACE_POINTS: usize = 24;
 
 /// A move worth reporting.
 #[derive(Debug, Clone, Copy)]
@@ -103,6 +109,11 @@ pub struct Series {
     absence: Streak,
     /// Points for which the short run has been a ticket's size from the centre.
     displacement: Streak,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settling: Option<Settling>,
+    /// What people are shown of the points before the recent ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    past: Vec<f32>,
 }
 
 impl Series {
@@ -119,8 +130,25 @@ impl Series {
         self.alarm.is_some() || self.excursion.as_ref().is_some_and(|excursion| excursion.logged)
     }
 
+    /// The figure that people are shown, for the latest points.
+    pub fn trace(&self) -> impl Iterator<Item = f32> {
+        let all = self.past.iter().copied().chain(self.recent.iter().map(|point| point.figure.shown));
+        all.skip((self.past.len() + self.recent.len()).saturating_sub(TRACE_POINTS))
+    }
+
+    /// Keeps only the latest `keep` points for judging.
+    fn retire(&mut self, keep: usize, is_traced: bool) {
+        let retired = self.recent.drain(..self.recent.len().saturating_sub(keep));
+        self.past.extend(retired.map(|point| point.figure.shown));
+        let room = if is_traced { TRACE_POINTS.saturating_sub(self.recent.len()) } else { 0 };
+        self.past.drain(..self.past.len().saturating_sub(room));
+    }
+
     /// `evidence` is the number of standard errors that the topic's budget of false alerts demands.
     pub fn observe(&mut self, reading: Reading, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        if self.settle(reading.figure, criteria, tick) {
+            return None;
+        }
         let watching = !tick.learning && self.habit.points >= tick.min_points;
         self.note_onset(&reading, criteria, tick);
         let is_absent = criteria.vanishes_at == Some(reading.figure.get());
@@ -138,7 +166,7 @@ impl Series {
         let may_alert = !tick.learning || (criteria.is_asserted && !tick.is_silent);
         let at_once = if may_alert { self.sudden_change(reading.figure, criteria, tick, evidence) } else { None };
 
-        let fresh = Point { figure: reading.figure, start: tick.before };
+        let fresh = Point { figure: reading.figure, start: tick.before.messages };
         let point =
             self.carried.take().map_or(fresh, |carried| Point { figure: carried.figure.plus(fresh.figure), ..carried });
         let is_complete = point.figure.weight >= tick.min_point_weight || at_once.is_some();
@@ -148,7 +176,7 @@ impl Series {
         }
         self.recent.push(point);
         let keep = self.run(1, tick).map_or(MAX_POINTS, |run| run.len().clamp(RUNS[1].0, MAX_POINTS));
-        self.recent.drain(..self.recent.len().saturating_sub(keep));
+        self.retire(keep, criteria.is_traced || self.is_departing());
 
         let shift = match (at_once, &self.alarm) {
             (Some(shift), _) => Some(shift),
@@ -172,7 +200,7 @@ impl Series {
         let mut weight = 0.0;
         let long_enough = |(count, point): (usize, &Point)| {
             weight += point.figure.weight;
-            let spanned = tick.after.messages.saturating_sub(point.start.messages);
+            let spanned = tick.after.messages.saturating_sub(point.start);
             let holds_enough = tick.is_comparison || (spanned >= messages && weight >= messages as f32 * MIN_COVERAGE);
             (count >= points && (holds_enough || count >= MAX_POINTS)).then_some(count)
         };
@@ -250,13 +278,13 @@ impl Series {
         let alarm = self.alarm.as_mut()?;
         // A value that has vanished may have moved by less than the slack.
         let slack = slack.min((alarm.level.get() - centre.get()).abs() / 2.0);
-        if let Some(Point { figure, .. }) = before_run.filter(|point| point.start.messages >= alarm.since.messages) {
+        if let Some(Point { figure, .. }) = before_run.filter(|point| point.start >= alarm.since) {
             alarm.range = (alarm.range.0.min(figure.value), alarm.range.1.max(figure.value));
         }
         if alarm.has_ended(point, centre, slack, patience, criteria.is_rate) {
             self.episodes.extend(self.alarm.take().map(|alarm| alarm.into_episode()));
             self.episodes.drain(..self.episodes.len().saturating_sub(MAX_EPISODES));
-            self.recent.drain(..self.recent.len().saturating_sub(RUNS[0].0));
+            self.retire(RUNS[0].0, criteria.is_traced);
             self.onset = None;
             return None;
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{detect::pace::Odometer, model::Position, sketch::Tally};
+use crate::{model::Position, sketch::Tally};
 
 /// A weighted figure. Figures add up to their weighted mean.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +50,11 @@ impl Figure {
 
     pub fn get(self) -> f64 {
         f64::from(self.value)
+    }
+
+    /// A level's standard deviation among single observations.
+    pub fn scatter(self) -> f64 {
+        f64::from(self.variance).max(0.0).sqrt()
     }
 
     /// The value on a scale where noise is the same everywhere: the arcsine square root for a rate.
@@ -109,23 +114,23 @@ impl Reading {
     }
 }
 
-/// A figure in a series, with the clock at its start.
+/// A figure in a series, with the number of messages before it.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-#[serde(from = "(Figure, u64, u64)", into = "(Figure, u64, u64)")]
+#[serde(from = "(Figure, u64)", into = "(Figure, u64)")]
 pub struct Point {
     pub figure: Figure,
-    pub start: Odometer,
+    pub start: u64,
 }
 
-impl From<(Figure, u64, u64)> for Point {
-    fn from((figure, windows, messages): (Figure, u64, u64)) -> Self {
-        Self { figure, start: Odometer { windows, messages } }
+impl From<(Figure, u64)> for Point {
+    fn from((figure, start): (Figure, u64)) -> Self {
+        Self { figure, start }
     }
 }
 
-impl From<Point> for (Figure, u64, u64) {
+impl From<Point> for (Figure, u64) {
     fn from(point: Point) -> Self {
-        (point.figure, point.start.windows, point.start.messages)
+        (point.figure, point.start)
     }
 }
 

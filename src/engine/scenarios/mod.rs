@@ -1,10 +1,12 @@
 //! Whole-engine tests: a made-up topic goes in, and its events are checked.
 
 mod causes;
+mod decisions;
 mod kinds;
 mod privacy;
 mod rules;
 mod time;
+mod upkeep;
 mod user_reports;
 
 use fastrand::Rng;

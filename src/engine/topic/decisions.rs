@@ -1,28 +1,188 @@
-//! Carries out what an operator decided.
+//! Carries out what an operator decided, and reads out of a topic's state what they decide by.
 
-use super::TopicEngine;
-use crate::model::{Decision, DecisionOutcome, Mute, Purge, Timestamp};
+use std::collections::BTreeMap;
+
+use super::{TopicEngine, TopicState};
+use crate::{
+    detect::{PortableBaseline, Promises, Trace},
+    model::{
+        Action, Decision, DecisionNote, DecisionOutcome, DriftEvent, FieldId, Mute, Path, Purge, Selector, Timestamp,
+    },
+};
+
+/// The incidents that a decision touched, or why it was refused.
+type Verdict = Result<Vec<String>, String>;
 
 impl TopicEngine {
-    /// Its events come by `take_events`. Repeating an id changes nothing.
-    pub fn decide(&mut self, decision: &Decision, _now: Timestamp) -> DecisionOutcome {
-        DecisionOutcome::refused(decision, "this build carries out no decisions")
+    /// Its events come by `take_events`. Repeating an id changes nothing, and gives the first outcome again.
+    pub fn decide(&mut self, decision: &Decision, now: Timestamp) -> DecisionOutcome {
+        if let Some(outcome) = self.state.book.decided.outcome_of(decision) {
+            return outcome;
+        }
+        let note = decision.note();
+        let verdict = match &decision.action {
+            Action::Accept { incident } => self.accept(incident, &note),
+            Action::Mute { until, .. } if *until <= now => Err(format!("the mute ended at {until}, before it arrived")),
+            Action::Mute { selector, .. } => self.state.book.mute(selector, &note).map(|events| self.announce(events)),
+            Action::Unmute { selector } => self.state.book.unmute(selector, &note).map(|events| self.announce(events)),
+            Action::Reset { path } => self.reset(path.as_ref(), &note),
+            Action::Import { baseline } => self.import(baseline, &note),
+            Action::Purge { path } => self.purge(path, now),
+        };
+        let outcome = match verdict {
+            Ok(incidents) => DecisionOutcome::done(decision, incidents),
+            Err(why) => DecisionOutcome::refused(decision, why),
+        };
+        self.state.book.decided.remember(&outcome);
+        outcome
     }
 
     /// Reopens the incidents whose mute has run out.
-    pub fn end_mutes(&mut self, _now: Timestamp) {}
+    pub fn end_mutes(&mut self, now: Timestamp) {
+        self.events.extend(self.state.book.end_mutes(now));
+    }
 
-    pub(super) fn resume_decisions(&mut self) {}
+    fn announce(&mut self, events: Vec<DriftEvent>) -> Vec<String> {
+        let incidents = events.iter().map(|event| event.incident.clone()).collect();
+        self.events.extend(events);
+        incidents
+    }
 
-    pub(super) fn apply_acceptances(&mut self) {}
+    /// Whether records were judged before a restart, and have yet to be read again.
+    fn has_unread(&self) -> bool {
+        let mut counted = self.state.resume_from.clone();
+        counted.extend(self.windows.offsets());
+        self.state
+            .judged_through
+            .iter()
+            .any(|(partition, judged)| counted.get(partition).is_some_and(|next| next < judged))
+    }
 
-    pub(super) fn reach_cut(&mut self) {}
+    /// Learns the open block, so that a decision falls between two blocks.
+    fn end_block(&mut self) {
+        if self.block.profiler.messages() > 0 && !self.has_unread() {
+            self.close_open_window();
+        }
+    }
+
+    fn accept(&mut self, incident: &str, note: &DecisionNote) -> Verdict {
+        self.end_block();
+        let (has_unread, state) = (self.has_unread(), &mut self.state);
+        if let Some(objection) = state.book.objection(incident, &state.baseline, !has_unread) {
+            return Err(objection);
+        }
+        let events = Vec::from_iter(state.book.accept(incident, note));
+        if has_unread && state.backlog_ends.is_none() {
+            state.book.decided.cut = Some(state.judged_through.clone());
+            self.resume_decisions();
+        }
+        self.apply_acceptances();
+        Ok(self.announce(events))
+    }
+
+    fn reset(&mut self, path: Option<&Path>, note: &DecisionNote) -> Verdict {
+        self.end_block();
+        let state = &mut self.state;
+        let path = path.filter(|path| !path.is_root());
+        if let Some(path) = path.filter(|path| !state.baseline.reset_fields(path)) {
+            return Err(format!("it has no field {path}"));
+        }
+        if path.is_none() {
+            state.baseline.reset();
+            state.pace.start_learning();
+        }
+        let selector = Selector { path: path.cloned(), ..Selector::default() };
+        let events = state.book.close_for(&selector, note, &state.baseline);
+        Ok(self.announce(events))
+    }
+
+    fn import(&mut self, json: &str, note: &DecisionNote) -> Verdict {
+        let damaged = |why: &dyn std::fmt::Display| format!("the baseline is damaged: {why}");
+        let portable: PortableBaseline = serde_json::from_str(json).map_err(|why| damaged(&why))?;
+        portable.check().map_err(|why| damaged(&why))?;
+        if self.block.profiler.messages() > 0 {
+            // The block was profiled under the old layout.
+            self.close_open_window();
+        }
+        let state = &mut self.state;
+        state.baseline.import(&portable, state.salt)?;
+        state.baseline.segment_by(self.rules.segment_by.clone());
+        state.baseline.forget_sensitive(&self.rules);
+        for path in &self.rules.withheld {
+            state.baseline.purge(path, &self.rules);
+        }
+        state.pace.end_learning();
+        let events = state.book.close_for(&Selector::default(), note, &state.baseline);
+        self.block = super::Block::new(self.state.baseline.layout.clone(), &self.catalog);
+        Ok(self.announce(events))
+    }
+
+    fn purge(&mut self, path: &Path, now: Timestamp) -> Verdict {
+        let state = &mut self.state;
+        let windows = state.book.open_events().into_iter().map(|event| event.window).chain(self.windows.open());
+        let through = windows.map(|window| window.start).fold(now, Timestamp::max);
+        let purge = Purge { path: path.clone(), through, names_segments: state.baseline.is_segmented_within(path) };
+        state.book.add_purge(purge.clone())?;
+        self.rules.withheld.push(path.clone());
+        let renames = state.baseline.purge(path, &self.rules);
+        self.events.iter_mut().for_each(|event| purge.redact(event));
+        Ok(state.book.redact(&purge, &renames))
+    }
+
+    /// Puts back into force what earlier decisions asked of the rules and the windows.
+    pub(super) fn resume_decisions(&mut self) {
+        self.rules.withheld = self.purges().iter().map(|purge| purge.path.clone()).collect();
+        if let Some(cut) = &self.state.book.decided.cut {
+            self.windows.hold_back_from(cut.clone());
+        }
+    }
+
+    /// To be called after each block.
+    pub(super) fn apply_acceptances(&mut self) {
+        let state = &mut self.state;
+        state.book.apply_acceptances(&mut state.baseline, state.pace.blocks());
+    }
+
+    /// Everything that was judged before the latest `accept` has now been learned.
+    pub(super) fn reach_cut(&mut self) {
+        self.state.book.decided.cut = None;
+        self.apply_acceptances();
+    }
 
     pub(super) fn mutes(&self) -> Vec<Mute> {
-        Vec::new()
+        self.state.book.decided.mutes.clone()
     }
 
     pub fn purges(&self) -> &[Purge] {
-        &[]
+        &self.state.book.decided.purges
+    }
+}
+
+impl TopicState {
+    /// Why `accept` would refuse an incident, as far as is known without the open window.
+    pub fn objection(&self, incident: &str) -> Option<String> {
+        self.book.objection(incident, &self.baseline, self.resume_from == self.judged_through)
+    }
+
+    /// `None` while the topic is learning.
+    pub fn export(&self) -> Option<PortableBaseline> {
+        self.pace.still_learning().is_none().then(|| self.baseline.export(self.salt))
+    }
+
+    /// `None` while the topic is learning.
+    pub fn promises(&self) -> Option<BTreeMap<Path, Promises>> {
+        self.pace.still_learning().is_none().then(|| self.baseline.promises(self.salt))
+    }
+
+    pub fn fields(&self) -> Vec<FieldId> {
+        self.baseline.fields()
+    }
+
+    pub fn segments(&self) -> Vec<&str> {
+        self.baseline.segment_names().collect()
+    }
+
+    pub fn traces(&self, field: &FieldId) -> Vec<Trace> {
+        self.baseline.traces(field)
     }
 }

@@ -1,0 +1,146 @@
+//! A topic's baseline as people keep it in git, and what else they may read out of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Baseline;
+use crate::{
+    detect::{
+        Salt,
+        field::{FieldBaseline, PortableField, Promises, Trace},
+        scope::{Scope, is_keyed},
+        series::{Norm, Series},
+    },
+    model::{FieldId, Part, Path},
+    profile::{MAX_PATHS, Split, ValueType},
+};
+
+type Fields = BTreeMap<Path, PortableField>;
+
+/// A topic. An event type has the same shape, with only its fields.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PortableBaseline {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    segment_by: Option<Path>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    split: Option<Split>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    schema_names: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    maps: BTreeSet<FieldId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undecodable: Option<Norm>,
+    fields: Fields,
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    key: Fields,
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    headers: Fields,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    segments: BTreeMap<String, PortableBaseline>,
+}
+
+impl PortableBaseline {
+    fn of(scope: &Scope, salt: Salt) -> Self {
+        let [fields, key, headers] = Part::ALL.map(|part| {
+            let in_part = scope.fields.iter().filter(|(id, _)| id.part == part);
+            in_part.map(|(id, field)| (id.path.clone(), field.export(salt))).collect()
+        });
+        Self { fields, key, headers, ..Self::default() }
+    }
+
+    fn scope(&self, salt: Salt) -> Result<Scope, String> {
+        let mut scope = Scope::default();
+        for (part, fields) in Part::ALL.into_iter().zip([&self.fields, &self.key, &self.headers]) {
+            for (path, field) in fields {
+                let id = FieldId { part, path: path.clone() };
+                if path.parent().is_some_and(|parent| !fields.contains_key(&parent)) {
+                    return Err(format!("{id} is there without the field around it"));
+                }
+                let field = FieldBaseline::import(&id, field, salt).map_err(|why| format!("{id} {why}"))?;
+                scope.fields.insert(id, field);
+            }
+        }
+        if scope.fields.is_empty() { Err("it has no fields".to_owned()) } else { Ok(scope) }
+    }
+
+    /// Says what is wrong with it, if anything.
+    pub fn check(&self) -> Result<(), String> {
+        Baseline::default().import(self, Salt(0))
+    }
+}
+
+impl Baseline {
+    /// The volume is left out, since it belongs to one cluster.
+    pub fn export(&self, salt: Salt) -> PortableBaseline {
+        PortableBaseline {
+            segment_by: self.layout.segment_by.clone(),
+            split: self.layout.split,
+            schema_names: self.layout.schema_names.clone(),
+            maps: self.layout.maps.clone(),
+            undecodable: self.topic.undecodable.norm(true),
+            segments: self
+                .segments
+                .iter()
+                .map(|(name, scope)| (name.clone(), PortableBaseline::of(scope, salt)))
+                .collect(),
+            ..PortableBaseline::of(&self.whole, salt)
+        }
+    }
+
+    /// On an error nothing has changed.
+    pub fn import(&mut self, portable: &PortableBaseline, salt: Salt) -> Result<(), String> {
+        let whole = portable.scope(salt)?;
+        let segment = |(name, segment): (&String, &PortableBaseline)| {
+            Ok((name.clone(), segment.scope(salt).map_err(|why| format!("in {name:?} events, {why}"))?))
+        };
+        let segments: BTreeMap<String, Scope> = portable.segments.iter().map(segment).collect::<Result<_, String>>()?;
+        if segments.values().chain([&whole]).map(|scope| scope.fields.len()).sum::<usize>() > MAX_PATHS {
+            return Err(format!("it has over {MAX_PATHS} paths"));
+        }
+        portable
+            .undecodable
+            .iter()
+            .try_for_each(|norm| norm.check(true).map_err(|why| format!("`undecodable` {why}")))?;
+        (self.whole, self.segments) = (whole, segments);
+        self.topic.undecodable = portable.undecodable.as_ref().map(Series::from_norm).unwrap_or_default();
+        (self.layout.segment_by, self.layout.maps) = (portable.segment_by.clone(), portable.maps.clone());
+        (self.layout.split, self.layout.schema_names) = (portable.split, portable.schema_names.clone());
+        Ok(())
+    }
+
+    pub fn fields(&self) -> Vec<FieldId> {
+        self.whole.fields.keys().cloned().collect()
+    }
+
+    pub fn segment_names(&self) -> impl Iterator<Item = &str> {
+        self.segments.keys().map(String::as_str)
+    }
+
+    pub fn traces(&self, id: &FieldId) -> Vec<Trace> {
+        self.whole.fields.get(id).map(FieldBaseline::traces).unwrap_or_default()
+    }
+
+    /// The assertions that each field of the value has always met.
+    pub fn promises(&self, salt: Salt) -> BTreeMap<Path, Promises> {
+        // Undecodable messages count against `required`.
+        let undecodable = &self.topic.undecodable;
+        let always_decodes = undecodable.usual().is_some_and(|usual| usual.value == 0.0)
+            && !undecodable.has_ever_alarmed()
+            && !undecodable.is_departing();
+        let fields = self.whole.fields.iter().filter(|(id, _)| id.part == Part::Value);
+        let promised = fields
+            .map(|(id, field)| (id.path.clone(), field.promises(always_decodes && self.is_always_there(id), salt)));
+        promised.filter(|(_, promises)| *promises != Promises::default()).collect()
+    }
+
+    fn is_always_there(&self, id: &FieldId) -> bool {
+        let Some(parent_id) = id.parent() else { return true };
+        let Some((field, parent)) = self.whole.fields.get(id).zip(self.whole.fields.get(&parent_id)) else {
+            return false;
+        };
+        let container = if id.path.as_str().ends_with("[]") { ValueType::Array } else { ValueType::Object };
+        parent.is_always(container) && (!is_keyed(id) || field.is_in_every(parent)) && self.is_always_there(&parent_id)
+    }
+}
