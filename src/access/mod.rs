@@ -121,8 +121,8 @@ impl Access {
     ///
     /// Kafka's copy of an event cannot be rewritten, so values that were purged are taken out as it is read.
     pub fn events(&self, follow: bool, each: Each<'_, DriftEvent>) -> Result<()> {
-        let mut purges: BTreeMap<String, Vec<Purge>> = BTreeMap::new();
-        // PURGED
+        let mut purges: BTreeMap<String, Vec<Purge>> =
+            self.statuses()?.into_iter().map(|status| (status.topic, status.purged)).collect();
         for decision in self.0.pending()? {
             purges.entry(decision.topic.clone()).or_default().extend(Purge::pending(&decision));
         }

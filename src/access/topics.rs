@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    kafka::{self, Cluster, Connection, GroupProgress, Listing, OwnTopics, Retained, Scanner, shard_of},
+    kafka::{self, Cluster, Connection, GroupProgress, Listing, Operation, OwnTopics, Retained, Scanner, shard_of},
     model::{Decision, DriftEvent, Message, Offsets, OwnedMessage, TopicStatus},
     record::{Command, Records},
     trail::HistoryRecord,
@@ -137,7 +137,7 @@ impl Source for Topics {
         // Someone who may only look at incidents is not shown what others have queued.
         let needed = [commands, self.own.history.as_str()];
         if needed.iter().any(|topic| !self.listing.contains_key(*topic))
-            || self.cluster.rights(&needed)?.values().any(|rights| !rights.read)
+            || self.cluster.rights(&needed)?.values().any(|allowed| !allowed.contains(&Operation::Read))
         {
             return Ok(pending);
         }

@@ -3,8 +3,10 @@
 mod access_args;
 mod demo;
 mod diff;
+mod doctor;
 mod event_text;
 mod file_args;
+mod gate;
 mod kafka_args;
 mod output;
 mod profile;
@@ -61,6 +63,10 @@ enum Command {
     Profile(profile::ProfileArgs),
     /// Compare two saved profiles or sets of data
     Diff(diff::DiffArgs),
+    /// For a load job: exit 1 while a page is open on a topic
+    Gate(gate::GateArgs),
+    /// Check access to a cluster and its registry, and estimate the traffic to be read
+    Doctor(doctor::DoctorArgs),
 }
 
 /// Runs the `topicdrift` command on the process's arguments.
@@ -86,6 +92,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Replay(args) => replay::run(args, format),
         Command::Profile(args) => profile::run(args, format),
         Command::Diff(args) => diff::run(args, format),
+        Command::Gate(args) => gate::run(args, format),
+        Command::Doctor(args) => doctor::run(args, format),
     }
 }
 

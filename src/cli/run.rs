@@ -14,6 +14,7 @@ use tracing::{info, warn};
 use super::{
     kafka_args::KafkaArgs,
     output::{self, Format},
+    registry_args::RegistryArgs,
 };
 use crate::{
     config::{Config, parse_duration},
@@ -31,6 +32,7 @@ const MAX_PREFIX_CHARS: usize = 200;
 const EXAMPLES: &str = "\
 Examples:
   topicdrift run -b localhost:9092
+  topicdrift run -b localhost:9092 -r http://localhost:8081
   topicdrift run -F client.properties --config topicdrift.yaml --data-dir /var/lib/topicdrift --listen 0.0.0.0:8080
   topicdrift run -b localhost:9092 -t 'orders*' --local --from beginning -e
 
@@ -39,12 +41,8 @@ Events go to topicdrift.events, and logs to standard error (RUST_LOG=debug for m
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct RunArgs {
-    /// Watch only these topics; may be repeated [default: all but internal ones]
-    #[arg(short, long = "topic", value_name = "GLOB", value_delimiter = ',')]
-    topics: Vec<String>,
-    /// Skip these topics; may be repeated
-    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
-    exclude: Vec<String>,
+    #[command(flatten)]
+    topics: TopicArgs,
     /// A YAML file of rules, or a folder of them
     #[arg(long, value_name = "PATH")]
     config: Option<PathBuf>,
@@ -66,24 +64,48 @@ pub struct RunArgs {
     /// Serve /healthz, /livez and /readyz on HOST:PORT, or on a PORT of loopback
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     listen: Option<SocketAddr>,
+    #[command(flatten)]
+    kafka: KafkaArgs,
+    #[command(flatten)]
+    registry: RegistryArgs,
+}
+
+/// Which topics are watched, and which are ours.
+#[derive(clap::Args)]
+pub struct TopicArgs {
+    /// Watch only these topics; may be repeated [default: all but internal ones]
+    #[arg(short, long = "topic", value_name = "GLOB", value_delimiter = ',')]
+    topics: Vec<String>,
+    /// Skip these topics; may be repeated
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    exclude: Vec<String>,
     /// What the names of our topics, consumer group and transactional ids start with
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PREFIX, value_parser = parse_prefix)]
     prefix: String,
-    #[command(flatten)]
-    kafka: KafkaArgs,
+}
+
+impl TopicArgs {
+    pub fn selection(&self) -> Result<Selection> {
+        Selection::new(&self.topics, &self.exclude)
+    }
+
+    pub fn own_topics(&self) -> OwnTopics {
+        OwnTopics::new(&self.prefix)
+    }
 }
 
 pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
     let options = Options {
         config: args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default(),
         window: args.window,
-        selection: Selection::new(&args.topics, &args.exclude)?,
-        own_topics: OwnTopics::new(&args.prefix),
+        selection: args.topics.selection()?,
+        own_topics: args.topics.own_topics(),
         start: if args.from.is_some() { Start::Beginning } else { Start::Retained },
         exit_at_end: args.exit_at_end,
         data_dir: args.data_dir,
         local: args.local.then(|| Box::new(move |event: &_| output::print_event(event, format)) as Printer),
         pace: Pace::default(),
+        registry: args.registry.registry(Some(&args.kafka))?,
     };
     let connection = args.kafka.connection()?;
     until_interrupted(args.listen, move |control| service::run(&connection, options, control))

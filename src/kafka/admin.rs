@@ -8,7 +8,7 @@ use std::{
 
 use rdkafka::{
     TopicPartitionList,
-    bindings::{self as rd, rd_kafka_AclOperation_t as Operation, rd_kafka_admin_op_t as Request},
+    bindings::{self as rd, rd_kafka_AclOperation_t as Acl, rd_kafka_admin_op_t as Request},
     consumer::Consumer,
     types::RDKafkaRespErr,
 };
@@ -32,11 +32,11 @@ pub struct GroupProgress {
     pub committed: Offsets,
 }
 
-/// What the ACLs let this user do with a topic.
+/// What an ACL may let a user do with a topic.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Rights {
-    pub read: bool,
-    pub write: bool,
+pub enum Operation {
+    Read,
+    Write,
 }
 
 impl Cluster {
@@ -106,9 +106,9 @@ impl Cluster {
         )
     }
 
-    /// Leaves out a topic for which the broker does not say, as those before Kafka 2.3 do not.
-    pub fn rights(&self, topics: &[&str]) -> Result<BTreeMap<String, Rights>> {
-        if self.is_embedded() {
+    /// What this user may do with each topic. One is left out if the broker does not say, as those before Kafka 2.3 do not.
+    pub fn rights(&self, topics: &[&str]) -> Result<BTreeMap<String, Vec<Operation>>> {
+        if self.is_embedded() || topics.is_empty() {
             return Ok(BTreeMap::new());
         }
         let names: Vec<CString> = topics.iter().filter_map(|topic| CString::new(*topic).ok()).collect();
@@ -131,9 +131,12 @@ impl Cluster {
                     let allowed =
                         array(|count| rd::rd_kafka_TopicDescription_authorized_operations(*topic, count).cast_mut());
                     let name = CStr::from_ptr(rd::rd_kafka_TopicDescription_name(*topic)).to_string_lossy();
-                    let read = allowed.contains(&Operation::RD_KAFKA_ACL_OPERATION_READ);
-                    let write = allowed.contains(&Operation::RD_KAFKA_ACL_OPERATION_WRITE);
-                    (!allowed.is_empty()).then(|| (name.into_owned(), Rights { read, write }))
+                    let known = allowed.iter().filter_map(|operation| match operation {
+                        Acl::RD_KAFKA_ACL_OPERATION_READ => Some(Operation::Read),
+                        Acl::RD_KAFKA_ACL_OPERATION_WRITE => Some(Operation::Write),
+                        _ => None,
+                    });
+                    (!allowed.is_empty()).then(|| (name.into_owned(), known.collect()))
                 });
                 rights.collect()
             },

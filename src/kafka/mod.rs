@@ -13,7 +13,7 @@ mod writer;
 
 use std::time::SystemTime;
 
-pub use admin::{GroupProgress, Rights};
+pub use admin::{GroupProgress, Operation};
 pub use cluster::{Cluster, Edge, Listing, Partition, Retained};
 pub use connection::Connection;
 pub use embedded::EmbeddedCluster;

@@ -9,7 +9,7 @@ mod key;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, fmt, io::Read};
+use std::{collections::BTreeMap, fmt, io::Read, ops::Range};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -142,6 +142,11 @@ impl Records {
             .and_then(|decoder| decoder.take(MAX_DECODED_BYTES).read_to_end(&mut packed))
             .map_err(|why| damaged(key, &why))?;
         rmp_serde::from_slice(&packed).map_err(|why| damaged(key, &why))
+    }
+
+    /// Moves the chunks under these keys out.
+    pub fn extract(&mut self, keys: Range<String>) -> Self {
+        self.0.extract_if(keys, |_, _| true).collect()
     }
 
     pub fn into_changes(self) -> Vec<Change> {

@@ -20,12 +20,17 @@ use std::{
 use tracing::{info, warn};
 
 pub use selection::Selection;
+pub use watch::MAX_BACKLOG;
 
 use crate::{
-    config::Config,
+    access::Server,
+    config::{Config, TopicRules},
+    decode::Catalog,
     error::{Error, Result},
-    kafka::{Cluster, Connection, Fault, Group, Handover, Listing, OwnTopics, SESSION_TIMEOUT},
+    kafka::{Cluster, Connection, Fault, Group, Handover, Listing, OwnTopics, Partition, SESSION_TIMEOUT},
     model::DriftEvent,
+    record::{Family, Key},
+    registry::{Registry, add_local_schema},
     store::{Role, Store},
 };
 use workers::Workers;
@@ -52,6 +57,13 @@ pub struct Options {
     /// Write nothing to the cluster, and give events to this.
     pub local: Option<Printer>,
     pub pace: Pace,
+    pub registry: Registry,
+}
+
+impl Options {
+    fn rules_for(&self, topic: &str) -> TopicRules {
+        self.config.rules_for(topic, self.window)
+    }
 }
 
 /// How a topic with no checkpoint is begun.
@@ -111,11 +123,35 @@ struct Context {
     /// The watched topics, as last listed.
     listing: Mutex<Arc<Listing>>,
     is_reachable: AtomicBool,
+    /// Why topics could not be read to their end.
+    obstacles: Mutex<Vec<Error>>,
 }
 
 impl Context {
     fn listing(&self) -> Arc<Listing> {
         lock(&self.listing).clone()
+    }
+
+    /// A watched topic's partitions. One that was created a moment ago is worth a new listing.
+    fn find(&self, topic: &str) -> Option<Vec<Partition>> {
+        let may_be_new = !self.options.exit_at_end && self.options.selection.watches(topic, &self.options.own_topics);
+        if may_be_new
+            && !self.listing().contains_key(topic)
+            && let Ok(listing) = list(&self.cluster, &self.options)
+        {
+            *lock(&self.listing) = Arc::new(listing);
+        }
+        self.listing().get(topic).cloned()
+    }
+
+    /// They only stand in for a registry that is down, so failing to keep them stops nothing.
+    fn save_schemas(&self) {
+        for schema in self.options.registry.take_fetched() {
+            let save = |store: &Store| store.write(store.changes(Key::Schema(&schema.key()), &schema)?);
+            if let Some(Err(why)) = self.store.as_ref().map(save) {
+                warn!("cannot keep a schema: {why}");
+            }
+        }
     }
 
     fn cluster_name(&self) -> &str {
@@ -142,19 +178,31 @@ impl Context {
 
 /// Runs until `control` is stopped, or with `exit_at_end` until this replica's topics are read.
 pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) -> Result<()> {
+    // A broken schema file must fail now, and not on the day that its topic appears.
+    options.config.local_schemas().try_for_each(|(part, file)| add_local_schema(&Catalog::default(), part, file))?;
     let cluster = Cluster::connect(connection)?;
     let listing = list(&cluster, &options)?;
     check_selection(&options, &listing)?;
     let scratch = (options.local.is_some() && options.data_dir.is_none()).then(scratch_directory).transpose()?;
     let directory = options.data_dir.as_deref().or(scratch.as_ref().map(tempfile::TempDir::path));
     let store = directory.map(|directory| open_store(directory, &options, &cluster)).transpose()?;
+    match store.as_ref().map(|store| store.all(Family::Schemas)) {
+        Some(Ok(cached)) => options.registry.preload(cached),
+        Some(Err(why)) => warn!("starting without the schemas that were kept: {why}"),
+        None => {}
+    }
+    let server = options.data_dir.as_deref().filter(|_| options.local.is_some()).and_then(|directory| {
+        let unserved = |why: &_| warn!("commands cannot use {} while the service runs: {why}", directory.display());
+        Server::bind(directory).inspect_err(unserved).ok()
+    });
     let shards = match options.local {
         Some(_) => thread::available_parallelism().map_or(1, usize::from).min(MAX_LOCAL_WORKERS) as i32,
         None => options.own_topics.ensure(&cluster)?,
     };
     info!("found {} topics to watch on {}", listing.len(), connection.brokers());
     let listing = Mutex::new(Arc::new(listing));
-    let context = Arc::new(Context { options, cluster, store, shards, listing, is_reachable: AtomicBool::new(true) });
+    let (is_reachable, obstacles) = (AtomicBool::new(true), Mutex::default());
+    let context = Arc::new(Context { options, cluster, store, shards, listing, is_reachable, obstacles });
 
     let workers = Arc::new(Mutex::new(Workers::new(context.clone())));
     let group = if context.options.local.is_some() {
@@ -172,12 +220,17 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
         if !context.options.exit_at_end {
             scope.spawn(|| context.discover(control));
         }
+        if let Some((server, store)) = server.zip(context.store.as_ref()) {
+            scope.spawn(|| server.serve(store, &context.cluster, || control.is_stopping()));
+        }
         let outcome = supervise(&context, &workers, group.as_ref(), control);
         control.stop();
         lock(&workers).release_all();
         // Leaving the group comes last, or the next owner would fence our final checkpoints.
         drop(group);
-        outcome.and(lock(&workers).check())
+        context.save_schemas();
+        outcome.and(lock(&workers).check())?;
+        lock(&context.obstacles).iter().min_by_key(|why| &why.cause).cloned().map_or(Ok(()), Err)
     })
 }
 
@@ -188,6 +241,7 @@ fn supervise(context: &Context, workers: &Mutex<Workers>, group: Option<&Group>,
             Some(group) => group.poll(SUPERVISION)?,
             None => thread::sleep(SUPERVISION),
         }
+        context.save_schemas();
         let mut workers = lock(workers);
         workers.check()?;
         if context.options.exit_at_end && workers.are_done(SESSION_TIMEOUT) {

@@ -8,7 +8,7 @@ use super::{Context, Step};
 use crate::{
     error::Error,
     kafka::{Destination, Fault, Outgoing, Polled, Reader, Writer, denied},
-    record::{Claim, Key, Layout, Records},
+    record::{Change, Claim, Family, Key, Layout, Records},
 };
 
 /// Longer than any transaction that could hold back the end of the shard.
@@ -55,7 +55,7 @@ pub fn claim_and_read(
             return Err(passing("another replica has claimed it".into()));
         }
         let is_layout = key == Key::Layout.chunk(0);
-        records.apply((key, record.value().map(<[u8]>::to_vec)));
+        records.apply(as_held((key, record.value().map(<[u8]>::to_vec))));
         // The layout, at the head of the log, shows whether the cache is a copy of this log.
         if let Some((copy, next)) = cached.take_if(|_| is_layout) {
             let layout = records.get::<Layout>(Key::Layout).map_err(Fault::Lasting)?;
@@ -68,6 +68,12 @@ pub fn claim_and_read(
         }
     }
     Err(Fault::Cancelled)
+}
+
+/// Daily profiles are most of a shard, and its owner needs only their keys.
+pub fn as_held((key, bytes): Change) -> Change {
+    let is_profile = Family::Profiles.range().contains(&key);
+    (key, bytes.map(|bytes| if is_profile { Vec::new() } else { bytes }))
 }
 
 fn load_cache(context: &Context, shard: i32) -> Option<(Records, i64)> {

@@ -182,7 +182,7 @@ fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
     while !is_cancelled() {
         let started = Instant::now();
         let ledger = match (&context.options.local, &context.store) {
-            (Some(printer), Some(store)) => Ok(Ledger::Local(store, printer)),
+            (Some(print), Some(store)) => Ok(Ledger::Local { store, print, shard, shards: context.shards }),
             _ => ShardLog::acquire(context, shard, &is_cancelled).map(|log| Ledger::Kafka(Box::new(log))),
         };
         let why = match ledger.and_then(|ledger| Shard::new(context, shard, signals, ledger).run()) {

@@ -88,3 +88,25 @@ fn shards_are_updated_and_replaced_apart() {
     assert_eq!(store.load_shard(0).unwrap(), Some((records(&["b", "c"]), 5)));
     assert_eq!(store.load_shard(1).unwrap(), Some((records(&["b", "d"]), 1)));
 }
+
+#[test]
+fn a_smaller_value_leaves_no_chunk_of_the_one_before() {
+    let directory = tempfile::tempdir().unwrap();
+    let (store, key) = (Store::open(directory.path(), &REPLAY).unwrap(), crate::record::Key::State("orders"));
+    let mut random = fastrand::Rng::with_seed(1);
+    let large: String = (0..1_400_000).map(|_| random.alphanumeric()).collect();
+    for (value, chunks) in [(large.as_str(), 2), ("small", 1)] {
+        store.write(store.changes(key, &value).unwrap()).unwrap();
+        assert!(store.get::<String>(key).unwrap().unwrap() == value);
+        assert_eq!(store.database.len(), chunks);
+    }
+}
+
+#[test]
+fn a_directory_of_imported_baselines_goes_to_its_first_user() {
+    let directory = tempfile::tempdir().unwrap();
+    drop(Store::open(directory.path(), &Role::Imported).unwrap());
+    assert!(refusal(directory.path(), &Role::Cache).contains("holds imported baselines"));
+    drop(Store::open(directory.path(), &local("one")).unwrap());
+    assert!(refusal(directory.path(), &REPLAY).contains("on cluster \"one\""));
+}

@@ -8,7 +8,7 @@ use rdkafka::{
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
     error::KafkaError,
-    producer::{BaseProducer, Producer},
+    producer::{BaseProducer, BaseRecord, Producer},
 };
 use serde_json::Value;
 
@@ -30,12 +30,24 @@ impl Broker {
         Self { address, prefix: format!("test{:08x}", fastrand::u32(..)), folder: tempfile::tempdir().unwrap() }
     }
 
+    /// With two shards rather than sixteen, which start sooner.
+    pub fn small() -> Self {
+        let broker = Self::new();
+        broker.create(&format!("{}.state", broker.prefix), 2, "compact");
+        broker
+    }
+
     pub fn write(&self, file: &str, text: &str) {
         fs::write(self.folder.path().join(file), text).unwrap();
     }
 
     pub fn command(&self, arguments: &str) -> Process {
         Process::start(self.folder.path(), &format!("{arguments} -b {}", self.address))
+    }
+
+    /// Starts a command that works on what the service wrote.
+    pub fn admin(&self, arguments: &str) -> Process {
+        self.command(&format!("{arguments} --prefix {}", self.prefix))
     }
 
     /// Starts the service on this test's topics.
@@ -60,6 +72,15 @@ impl Broker {
         config.create().unwrap()
     }
 
+    /// Adds records to the first partition, dated now.
+    pub fn append(&self, topic: &str, values: impl IntoIterator<Item = Vec<u8>>) {
+        let producer = self.producer(&[]);
+        for value in values {
+            producer.send(BaseRecord::<(), [u8]>::to(topic).partition(0).payload(&value)).unwrap();
+        }
+        producer.flush(TIMEOUT).unwrap();
+    }
+
     /// Creates a source topic, and gives its full name.
     pub fn topic(&self, name: &str, partitions: i32) -> String {
         let topic = format!("{}-{name}", self.prefix);
@@ -69,22 +90,22 @@ impl Broker {
 
     pub fn create(&self, topic: &str, partitions: i32, cleanup: &str) {
         let new = NewTopic::new(topic, partitions, TopicReplication::Fixed(1)).set("cleanup.policy", cleanup);
-        block_on(self.admin().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(self.admin_client().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
         self.await_partitions(topic, partitions as usize);
     }
 
     pub fn grow(&self, topic: &str, partitions: usize) {
         let more = NewPartitions::new(topic, partitions);
-        block_on(self.admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(self.admin_client().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
         self.await_partitions(topic, partitions);
     }
 
     pub fn delete(&self, topic: &str) {
-        block_on(self.admin().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(self.admin_client().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         self.await_partitions(topic, 0);
     }
 
-    fn admin(&self) -> AdminClient<DefaultClientContext> {
+    fn admin_client(&self) -> AdminClient<DefaultClientContext> {
         self.config().create().unwrap()
     }
 

@@ -6,12 +6,20 @@
 //! ```
 
 mod broker;
+#[path = "../../examples/consumer.rs"]
+#[expect(dead_code, reason = "the example's own `main`")]
+mod consumer;
+mod doctor;
 mod drift;
+mod gate;
 mod no_broker;
 mod orders;
 mod process;
 mod profile;
+mod registry;
 mod restart;
 mod service;
 #[path = "../../src/cli/demo/shop.rs"]
 mod shop;
+#[path = "../../src/registry/stand_in.rs"]
+mod stand_in;

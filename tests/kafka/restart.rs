@@ -178,7 +178,7 @@ fn local_writes_nothing_to_the_cluster_and_resumes_from_its_directory() {
     assert_eq!(alerts(&second.printed_events()), ["opened ticket type_changed price_cents"]);
 
     broker.run("--data-dir state").fails("holds the state of `run --local`", "another folder");
-    for own in ["events", "status", "state"] {
+    for own in ["events", "status", "state", "history", "commands"] {
         assert_eq!(broker.partitions(&format!("{}.{own}", broker.prefix)), 0);
     }
 }

@@ -215,8 +215,13 @@ fn a_set_up_that_cannot_work_is_refused_with_its_remedy() {
     broker.create(&prefix("b.state"), 1, "delete");
     broker.run_as(&prefix("b"), "").fails("has cleanup.policy=delete", "cleanup.policy=compact");
 
+    broker.create(&prefix("d.history"), 1, "compact");
+    broker.run_as(&prefix("d"), "").fails("the paper trail would expire", "cleanup.policy=delete");
+
     broker.create(&prefix("c.state"), 2, "compact");
     broker.run_as(&prefix("c"), "-e").exits(0);
     broker.grow(&prefix("c.state"), 3);
+    broker.run_as(&prefix("c"), "").fails("c.history has 2", "the same number");
+    ["c.history", "c.commands"].iter().for_each(|topic| broker.grow(&prefix(topic), 3));
     broker.run_as(&prefix("c"), "").fails("has 3 partitions, but its state was spread over 2", "--prefix");
 }

@@ -19,6 +19,7 @@ use crate::{
     error::{Error, Result},
     kafka::{Cluster, DEFAULT_PREFIX, EmbeddedCluster, OwnTopics, Polled, Reader, read_topic, wall_clock},
     model::{DriftEvent, Offsets, Timestamp, TopicStatus},
+    registry::Registry,
     service::{self, Control, Options, Pace, Selection, Start},
 };
 use narrator::Narrator;
@@ -65,6 +66,7 @@ fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
         data_dir: None,
         local: None,
         pace: PACE,
+        registry: Registry::default(),
     };
     let connection = embedded.connection();
     thread::scope(|scope| {

@@ -1,4 +1,9 @@
-//! One watched topic: its engine, how far each partition has been read, and what is due to be saved.
+//! One watched topic: its engine, and how far each partition has been read.
+
+mod cursor;
+mod report;
+mod schemas;
+mod skim;
 
 use std::{
     collections::BTreeMap,
@@ -8,44 +13,47 @@ use std::{
 
 use tracing::{info, warn};
 
-use super::{Options, Start, ledger::Checkpoint};
+pub use report::Occasion;
+
+use super::{Options, Start};
 use crate::{
-    engine::{LEARNING_MESSAGES, LEARNING_WINDOWS, TopicEngine, TopicState},
+    config::TopicRules,
+    decode::Catalog,
+    engine::{TopicEngine, TopicState},
     error::Result,
-    kafka::{PartitionClock, Reader, Record, wall_clock},
+    kafka::{Reader, Record, Retained, wall_clock},
     model::{Offsets, Phase, Timestamp, TopicName, TopicStatus},
+    record::Entry,
+    registry::Supply,
 };
+use cursor::Cursor;
+use schemas::Held;
+use skim::Skim;
 
 /// How many of a topic's retained records are learned from on first sight.
-const MAX_BACKLOG: i64 = 500_000;
+pub const MAX_BACKLOG: i64 = 500_000;
 /// A topic lags when it has not reached where its end was this long ago.
 const LAG_LIMIT: Duration = Duration::from_secs(30);
-/// A partition stalls when it has records to give and gives none for this long.
-const STALL_LIMIT: Duration = Duration::from_secs(30);
-/// The most that a crash makes us read again. An event or a shutdown saves at once.
-const SAVE_INTERVAL: Duration = Duration::from_secs(3_600);
-
-/// The offsets that each partition holds.
-pub type Retained = BTreeMap<i32, Range<i64>>;
-
-/// Why a checkpoint is taken, from the least that it must hold to the most.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
-    Routine,
-    Heartbeat,
-    Parting,
-}
 
 pub struct Watch<'a> {
-    topic: String,
+    name: TopicName,
     options: &'a Options,
+    rules: TopicRules,
+    catalog: Catalog,
     engine: TopicEngine,
+    /// The engine's own, as of the last status.
+    phase: Phase,
     cursors: BTreeMap<i32, Cursor>,
-    pub has_max_silence: bool,
+    skim: Skim,
+    refusals_forgotten_at: Instant,
+    has_told_of_outage: bool,
     goals_set_at: Instant,
     /// All that the topic held at this time has been read. `None` until the first backlog is.
     caught_up_to: Option<Instant>,
     open_window_judged_at: Option<Instant>,
+    /// What decisions have done since the last checkpoint.
+    draft: Entry<'static>,
+    has_unsaved_rules: bool,
     /// Since the state was last saved.
     has_changed: bool,
     /// `None` asks for a save at the next checkpoint.
@@ -55,27 +63,11 @@ pub struct Watch<'a> {
     judged_through: Offsets,
 }
 
-struct Cursor {
-    next: i64,
-    end: i64,
-    /// An earlier end. Reaching it shows that we keep up, which a busy partition's present end never would.
-    goal: i64,
-    clock: PartitionClock,
-    is_fetching: bool,
-    /// `next` as of the last tick.
-    ticked: i64,
-    moved_at: Instant,
-    stuck_since: Option<Instant>,
-    /// As of the last tick, and false if the end could not be looked up then.
-    is_at_end: bool,
-    is_idle: bool,
-}
-
 impl<'a> Watch<'a> {
     /// Starts on a topic that has no checkpoint.
-    pub fn first_sight(name: TopicName, options: &'a Options, retained: &Retained) -> Self {
-        let rules = options.config.rules_for(&name.topic, options.window);
-        let mut engine = TopicEngine::new(name.clone(), rules, fastrand::u64(1..));
+    pub fn first_sight(name: TopicName, options: &'a Options, retained: &Retained) -> Result<Self> {
+        let mut watch = Self::new(name, options, None, Offsets::new())?;
+        let Self { engine, name, .. } = &mut watch;
         let starts = match options.start {
             Start::Beginning => retained.clone(),
             Start::Retained => newest(retained, MAX_BACKLOG),
@@ -90,9 +82,8 @@ impl<'a> Watch<'a> {
         } else {
             info!(topic = %name.topic, "new topic: reading from the beginning");
         }
-        let mut watch = Self::new(name.topic, options, engine, Offsets::new());
         watch.add_partitions(&starts);
-        watch
+        Ok(watch)
     }
 
     pub fn resume(
@@ -101,48 +92,59 @@ impl<'a> Watch<'a> {
         state: TopicState,
         judged: Offsets,
         retained: &Retained,
-    ) -> Self {
-        info!(topic = %name.topic, "resuming from its checkpoint");
-        let rules = options.config.rules_for(&name.topic, options.window);
-        let mut watch = Self::new(name.topic.clone(), options, TopicEngine::restore(name, rules, state), judged);
-        watch.add_partitions(retained);
-        (watch.has_changed, watch.saved_at) = (false, Some(Instant::now()));
-        watch
+    ) -> Result<Self> {
+        // A baseline that was imported has no offsets, and judges what comes from now on.
+        let starts_now = judged.is_empty() && options.start == Start::Retained;
+        let from = if starts_now { "its imported baseline" } else { "its checkpoint" };
+        info!(topic = %name.topic, "resuming from {from}");
+        let mut watch = Self::new(name, options, Some(state), judged)?;
+        if starts_now {
+            watch.add_partitions(&newest(retained, 0));
+        } else {
+            watch.add_partitions(retained);
+            (watch.has_changed, watch.saved_at) = (false, Some(Instant::now()));
+        }
+        Ok(watch)
     }
 
-    fn new(topic: String, options: &'a Options, engine: TopicEngine, judged_through: Offsets) -> Self {
-        Self {
-            has_max_silence: options.config.rules_for(&topic, options.window).max_silence.is_some(),
-            topic,
+    fn new(name: TopicName, options: &'a Options, state: Option<TopicState>, judged_through: Offsets) -> Result<Self> {
+        let rules = options.rules_for(&name.topic);
+        let catalog = options.registry.catalog_for(&rules)?;
+        let engine = match state {
+            Some(state) => TopicEngine::restore(name.clone(), rules.clone(), state),
+            None => TopicEngine::new(name.clone(), rules.clone(), fastrand::u64(1..)),
+        };
+        Ok(Self {
+            draft: Entry::new(&name.topic),
+            phase: engine.status(wall_clock()).state,
+            engine: engine.with_catalog(catalog.clone()),
+            name,
             options,
-            engine,
+            rules,
+            catalog,
             cursors: BTreeMap::new(),
+            skim: Skim::default(),
+            refusals_forgotten_at: Instant::now(),
+            has_told_of_outage: false,
             goals_set_at: Instant::now(),
             caught_up_to: None,
             open_window_judged_at: None,
+            has_unsaved_rules: true,
             has_changed: true,
             saved_at: None,
             published: None,
             judged_through,
-        }
+        })
+    }
+
+    pub fn has_max_silence(&self) -> bool {
+        self.rules.max_silence.is_some()
     }
 
     pub fn add_partitions(&mut self, retained: &Retained) {
         for (partition, range) in retained {
             let next = self.engine.add_partition(*partition, range.start);
-            let cursor = Cursor {
-                next,
-                end: range.end,
-                goal: range.end,
-                clock: PartitionClock::default(),
-                is_fetching: false,
-                ticked: next,
-                moved_at: Instant::now(),
-                stuck_since: None,
-                is_at_end: false,
-                is_idle: false,
-            };
-            self.cursors.insert(*partition, cursor);
+            self.cursors.insert(*partition, Cursor::new(next..range.end));
             self.skip_expired(*partition, range.start);
         }
         self.has_changed = true;
@@ -151,7 +153,7 @@ impl<'a> Watch<'a> {
     /// Moves up to the partition's `start`, and returns whether that skipped anything.
     pub fn skip_expired(&mut self, partition: i32, start: i64) -> bool {
         let Some(cursor) = self.cursors.get_mut(&partition).filter(|cursor| cursor.next < start) else { return false };
-        warn!(topic = %self.topic, "offsets {} to {} of partition {partition} expired unread", cursor.next, start - 1);
+        warn!(topic = %self.name.topic, "offsets {} to {} of partition {partition} expired unread", cursor.next, start - 1);
         (cursor.next, cursor.stuck_since) = (start, None);
         true
     }
@@ -170,7 +172,20 @@ impl<'a> Watch<'a> {
             cursor.next = cursor.end;
             return false;
         }
-        record.visit(&mut cursor.clock, now, |message| self.engine.push(message, Some(now)));
+        if cursor.held.is_some() {
+            return false;
+        }
+        cursor.held = record.visit(&mut cursor.clock, now, |message| {
+            let Supply::Ready = self.options.registry.supply(&self.catalog, message) else {
+                return Some(Held::new(message));
+            };
+            self.engine.push(message, Some(now));
+            None
+        });
+        if cursor.held.is_some() {
+            cursor.next = record.offset();
+            return false;
+        }
         cursor.next = cursor.next.max(record.offset() + 1);
         self.has_changed = true;
         !self.engine.wants_pause(record.partition())
@@ -193,11 +208,13 @@ impl<'a> Watch<'a> {
 
     /// Starts, pauses and resumes partitions as the engine needs them.
     pub fn steer(&mut self, reader: &Reader) -> Result<()> {
+        self.release_held();
         for (partition, cursor) in &mut self.cursors {
             let is_done = self.options.exit_at_end && cursor.next >= cursor.end;
-            match (cursor.is_fetching, !is_done && !self.engine.wants_pause(*partition)) {
-                (false, true) => reader.start(&self.topic, *partition, cursor.next)?,
-                (true, false) => reader.stop(&self.topic, *partition)?,
+            let must_wait = self.skim.is_on || cursor.held.is_some() || self.engine.wants_pause(*partition);
+            match (cursor.is_fetching, !is_done && !must_wait) {
+                (false, true) => reader.start(&self.name.topic, *partition, cursor.next)?,
+                (true, false) => reader.stop(&self.name.topic, *partition)?,
                 _ => continue,
             }
             cursor.is_fetching = !cursor.is_fetching;
@@ -207,12 +224,12 @@ impl<'a> Watch<'a> {
 
     pub fn unassign(&self, reader: &Reader) -> Result<()> {
         let mut fetching = self.cursors.iter().filter(|(_, cursor)| cursor.is_fetching);
-        fetching.try_for_each(|(partition, _)| reader.stop(&self.topic, *partition))
+        fetching.try_for_each(|(partition, _)| reader.stop(&self.name.topic, *partition))
     }
 
     /// Takes the consumer's position, which passes transaction markers and aborted records that `push` never sees.
     pub fn advance(&mut self, partition: i32, position: i64) {
-        if let Some(cursor) = self.cursors.get_mut(&partition) {
+        if let Some(cursor) = self.cursors.get_mut(&partition).filter(|cursor| cursor.held.is_none()) {
             cursor.next = cursor.next.max(if self.options.exit_at_end { position.min(cursor.end) } else { position });
         }
     }
@@ -221,6 +238,15 @@ impl<'a> Watch<'a> {
     ///
     /// Unless the reader `ran_dry` since the last tick, a partition that gave nothing may only be waiting its turn.
     pub fn tick(&mut self, ends: Option<&Offsets>, ran_dry: bool, now: Instant) {
+        self.mind_schemas(now);
+        let are_ends_known = ends.is_some() || self.options.exit_at_end;
+        if self.skim.is_on {
+            for (partition, cursor) in &mut self.cursors {
+                cursor.end = ends.and_then(|ends| ends.get(partition)).copied().unwrap_or(cursor.end);
+            }
+            self.caught_up_to = Some(now).filter(|_| are_ends_known).or(self.caught_up_to);
+            return;
+        }
         let grace = if self.options.exit_at_end { Duration::ZERO } else { self.options.pace.idle_grace };
         let has_grown =
             |(partition, end): (&i32, &i64)| self.cursors.get(partition).is_some_and(|at| at.is_idle && at.next < *end);
@@ -229,23 +255,11 @@ impl<'a> Watch<'a> {
         }
         for (partition, cursor) in &mut self.cursors {
             let fresh_end = ends.and_then(|ends| ends.get(partition)).copied();
-            cursor.end = fresh_end.unwrap_or(cursor.end);
-            let is_end_known = fresh_end.is_some() || self.options.exit_at_end;
-            cursor.is_at_end = is_end_known && cursor.next >= cursor.end;
-            let has_moved = cursor.next != std::mem::replace(&mut cursor.ticked, cursor.next);
-            if has_moved {
-                cursor.moved_at = now;
-            }
-            let is_stuck = ran_dry && cursor.is_fetching && !has_moved && !cursor.is_at_end;
-            cursor.stuck_since = is_stuck.then(|| cursor.stuck_since.unwrap_or(now));
-            if cursor.is_at_end && (has_moved || !cursor.is_idle) {
-                cursor.is_idle = now.saturating_duration_since(cursor.moved_at) >= grace;
-                if cursor.is_idle {
-                    self.engine.mark_idle(*partition, cursor.end);
-                }
+            let end = fresh_end.or(self.options.exit_at_end.then_some(cursor.end));
+            if cursor.tick(end, grace, ran_dry, now) {
+                self.engine.mark_idle(*partition, cursor.end);
             }
         }
-        let are_ends_known = ends.is_some() || self.options.exit_at_end;
         if are_ends_known && self.cursors.values().all(|cursor| cursor.next >= cursor.goal) {
             self.reach_goals(now);
         }
@@ -272,7 +286,7 @@ impl<'a> Watch<'a> {
         let holds_more = |(partition, end): (&i32, &i64)| self.cursors.get(partition).is_some_and(|at| at.next < *end);
         let has_unread = self.cursors.values().any(|cursor| !cursor.is_at_end)
             || uncommitted_ends.is_some_and(|ends| ends.iter().any(holds_more));
-        let is_wanted = self.has_max_silence || !self.options.exit_at_end;
+        let is_wanted = self.has_max_silence() || !(self.options.exit_at_end || self.skim.is_on);
         if is_wanted && !self.is_lagging(now) && !has_unread {
             self.engine.check_silence(wall_clock());
         }
@@ -288,62 +302,11 @@ impl<'a> Watch<'a> {
     }
 
     pub fn stalled_partitions(&self, now: Instant) -> Vec<i32> {
-        let is_stalled = |cursor: &Cursor| cursor.stuck_since.is_some_and(|since| now - since > STALL_LIMIT);
-        self.cursors.iter().filter(|(_, cursor)| is_stalled(cursor)).map(|(partition, _)| *partition).collect()
+        self.cursors.iter().filter(|(_, cursor)| cursor.is_stalled(now)).map(|(partition, _)| *partition).collect()
     }
 
     fn is_lagging(&self, now: Instant) -> bool {
         self.caught_up_to.is_none_or(|then| now.saturating_duration_since(then) > LAG_LIMIT)
-    }
-
-    fn status(&mut self, now: Instant, was_denied: bool) -> TopicStatus {
-        let mut status = self.engine.status(wall_clock());
-        for (partition, offset) in &status.judged_through {
-            let highest = self.judged_through.entry(*partition).or_insert(*offset);
-            *highest = (*highest).max(*offset);
-        }
-        status.judged_through.clone_from(&self.judged_through);
-        if !self.stalled_partitions(now).is_empty() {
-            status.state = if was_denied { Phase::Denied } else { Phase::Stalled };
-        } else if self.is_lagging(now) {
-            status.state = Phase::Lagging;
-        }
-        status
-    }
-
-    /// Adds what is due. If the checkpoint then fails, this watch must be dropped.
-    pub fn contribute<'w>(&'w mut self, to: &mut Checkpoint<'w>, occasion: Occasion, was_denied: bool, now: Instant) {
-        let events = self.engine.take_events();
-        let status = self.status(now, was_denied);
-        let previous = self.published.as_ref();
-        if previous.map(|previous| previous.state) != Some(status.state) {
-            info!(topic = %self.topic, "{}", status.state);
-        }
-        let is_news = previous.is_none_or(|old| *old != TopicStatus { updated_at: old.updated_at, ..status.clone() });
-        if is_news || occasion != Occasion::Routine {
-            to.statuses.push(status.clone());
-            self.published = Some(status);
-        }
-        let is_overdue = self.saved_at.is_none_or(|then| now.saturating_duration_since(then) > SAVE_INTERVAL);
-        // Without the state that raised them, a replay would publish the events again.
-        if !events.is_empty() || (self.has_changed && (is_overdue || occasion == Occasion::Parting)) {
-            (self.has_changed, self.saved_at) = (false, Some(now));
-            to.states.push((&self.topic, self.engine.state()));
-        }
-        to.events.extend(events);
-    }
-
-    pub fn log_summary(&self) {
-        let progress = self.engine.progress();
-        let learning = progress.learning.map_or_else(String::new, |so_far| {
-            let (windows, messages) = (so_far.windows, so_far.messages);
-            format!("; not enough data yet: {windows} of {LEARNING_WINDOWS} windows, {messages} of {LEARNING_MESSAGES} messages")
-        });
-        info!(
-            topic = %self.topic,
-            "read {} messages ({} tombstones, {} undecodable, {} late) and closed {} windows{learning}",
-            progress.messages, progress.tombstones, progress.undecodable, progress.late, progress.windows,
-        );
     }
 }
 

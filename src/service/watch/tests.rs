@@ -16,6 +16,7 @@ fn options() -> Options {
         data_dir: None,
         local: None,
         pace: Pace::default(),
+        registry: Default::default(),
     }
 }
 
@@ -35,7 +36,7 @@ fn step(watch: &mut Watch<'_>, epoch: Instant, (seconds, position, end): (u64, i
 #[test]
 fn a_topic_lags_until_it_reaches_where_its_end_was_half_a_minute_ago() {
     let options = options();
-    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()), Instant::now());
+    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()).unwrap(), Instant::now());
     let steps = [
         ("in the backlog", (1, 50, 110), Phase::Lagging),
         ("past the backlog, though not at the end", (2, 105, 120), Phase::Learning),
@@ -53,7 +54,7 @@ fn a_topic_lags_until_it_reaches_where_its_end_was_half_a_minute_ago() {
 fn a_partition_that_gives_nothing_is_stalled_or_denied() {
     for (was_denied, expected) in [(false, Phase::Stalled), (true, Phase::Denied)] {
         let options = options();
-        let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()), Instant::now());
+        let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()).unwrap(), Instant::now());
         let states = [(1, 0, 100), (40, 0, 100), (41, 100, 100)].map(|at| step(&mut watch, epoch, at, was_denied));
         assert_eq!(states, [Phase::Lagging, expected, Phase::Learning]);
     }
@@ -62,7 +63,7 @@ fn a_partition_that_gives_nothing_is_stalled_or_denied() {
 #[test]
 fn a_partition_that_waits_behind_others_lags_and_is_not_stalled() {
     let options = options();
-    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()), Instant::now());
+    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()).unwrap(), Instant::now());
     step(&mut watch, epoch, (1, 0, 100), false);
     let later = epoch + Duration::from_secs(40);
     watch.tick(Some(&[(0, 100)].into()), false, later);
@@ -72,7 +73,7 @@ fn a_partition_that_waits_behind_others_lags_and_is_not_stalled() {
 #[test]
 fn a_partition_is_idle_only_at_its_end_and_after_the_grace_period() {
     let options = options();
-    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()), Instant::now());
+    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()).unwrap(), Instant::now());
     let idle = [(1, 50, 100), (20, 50, 100), (21, 100, 100), (24, 100, 100), (27, 100, 100)].map(|reading| {
         step(&mut watch, epoch, reading, false);
         watch.is_idle()
@@ -83,20 +84,18 @@ fn a_partition_is_idle_only_at_its_end_and_after_the_grace_period() {
 #[test]
 fn an_unchanged_topic_writes_only_its_heartbeat() {
     let options = options();
-    let mut watch = Watch::first_sight(name(), &options, &[(0, 0..0)].into());
+    let mut watch = Watch::first_sight(name(), &options, &[(0, 0..0)].into()).unwrap();
     let written = [Occasion::Routine, Occasion::Routine, Occasion::Heartbeat, Occasion::Parting].map(|occasion| {
-        let mut checkpoint = Checkpoint::default();
-        watch.contribute(&mut checkpoint, occasion, false, Instant::now());
-        (checkpoint.statuses.len(), checkpoint.states.len())
+        watch.contribute(occasion, false, Instant::now()).map(|entry| (entry.status.is_some(), entry.state.is_some()))
     });
-    assert_eq!(written, [(1, 1), (0, 0), (1, 0), (1, 0)]);
+    assert_eq!(written, [Some((true, true)), None, Some((true, false)), Some((true, false))]);
 }
 
 #[test]
 fn judged_through_does_not_go_back_when_the_checkpoint_is_older() {
     let (options, retained) = (options(), Retained::from([(0, 0..100)]));
-    let state = Watch::first_sight(name(), &options, &retained).engine.state().clone();
-    let mut watch = Watch::resume(name(), &options, state, [(0, 80)].into(), &retained);
+    let state = Watch::first_sight(name(), &options, &retained).unwrap().engine.state().clone();
+    let mut watch = Watch::resume(name(), &options, state, [(0, 80)].into(), &retained).unwrap();
     assert_eq!(watch.status(Instant::now(), false).judged_through, [(0, 80)].into());
 }
 

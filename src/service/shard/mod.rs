@@ -1,5 +1,7 @@
 //! One shard's tenure: read its topics, judge them, and checkpoint, until it is taken away or something fails.
 
+mod decisions;
+
 use std::{
     collections::BTreeMap,
     sync::Arc,
@@ -11,15 +13,16 @@ use tracing::{info, warn};
 
 use super::{
     Context, Step,
-    ledger::{Checkpoint, Ledger},
-    watch::{Occasion, Retained, Watch},
+    ledger::Ledger,
+    lock,
+    watch::{Occasion, Watch},
     workers::{Order, Signals},
 };
 use crate::{
     error::{Error, Result},
-    kafka::{Edge, Fault, Listing, Partition, Polled, Reader, denied, shard_of, wall_clock},
+    kafka::{Edge, Fault, Listing, Partition, Polled, Reader, Retained, Scanner, denied, shard_of, wall_clock},
     model::{Offsets, TopicName},
-    record::Key,
+    record::{Key, Lookup},
 };
 
 const POLL: Duration = Duration::from_millis(100);
@@ -27,6 +30,9 @@ const MAX_BATCH: usize = 500;
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// Under `-e` a tick asks the broker nothing, and windows wait for it to find that a partition has ended.
 const FINAL_TICK: Duration = Duration::from_millis(200);
+/// How long a tick may spend on opaque topics, and a look on one partition.
+const LOOK_BUDGET: Duration = Duration::from_millis(250);
+const LOOK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Shard<'a> {
     context: &'a Context,
@@ -35,7 +41,12 @@ pub struct Shard<'a> {
     ledger: Ledger<'a>,
     /// Made when the first topic appears, since every client costs threads and connections.
     reader: Option<Reader>,
+    /// Made for the first opaque topic.
+    scanner: Option<Scanner>,
     watches: BTreeMap<String, Watch<'a>>,
+    /// The numbers of the decisions that the watches have carried out since the last checkpoint.
+    applied: Vec<i64>,
+    inbox_failed_at: Option<Instant>,
     /// The listing that `watches` reflects.
     listing: Option<Arc<Listing>>,
     /// Whether a poll has come back empty since the last tick.
@@ -53,7 +64,10 @@ impl<'a> Shard<'a> {
             signals,
             ledger,
             reader: None,
+            scanner: None,
             watches,
+            applied: Vec::new(),
+            inbox_failed_at: None,
             listing: None,
             ran_dry: false,
             was_denied: false,
@@ -67,9 +81,11 @@ impl<'a> Shard<'a> {
         let (mut next_tick, mut next_heartbeat) = (Instant::now(), Instant::now() + HEARTBEAT);
         while self.signals.order() == Order::Run {
             if Instant::now() >= next_tick {
+                self.take_decisions()?;
                 self.follow_listing()?;
                 self.take_stock()?;
-                if options.exit_at_end && self.watches.values().all(Watch::is_idle) {
+                self.look_at_opaque_topics()?;
+                if options.exit_at_end && self.has_finished() {
                     break;
                 }
                 let is_heartbeat = Instant::now() >= next_heartbeat;
@@ -85,6 +101,33 @@ impl<'a> Shard<'a> {
         if self.signals.order() != Order::Abandon {
             self.checkpoint(Occasion::Parting)?;
             self.watches.values().for_each(Watch::log_summary);
+        }
+        Ok(())
+    }
+
+    /// A topic that cannot be finished fails the run, but only once every other one is.
+    fn has_finished(&self) -> bool {
+        let unfinished = self.watches.values().filter(|watch| !watch.is_idle());
+        let Some(obstacles) = unfinished.map(|watch| watch.obstacle(Instant::now())).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        lock(&self.context.obstacles).extend(obstacles);
+        true
+    }
+
+    fn look_at_opaque_topics(&mut self) -> Step {
+        let now = Instant::now();
+        let due = self.watches.values_mut().filter(|watch| watch.is_due_a_look(now));
+        for watch in due.take_while(|_| now.elapsed() < LOOK_BUDGET) {
+            let scanner = match &mut self.scanner {
+                Some(scanner) => scanner,
+                none => none.insert(
+                    Scanner::new(self.context.cluster.connection())
+                        .map_err(Fault::Lasting)?
+                        .with_patience(LOOK_PATIENCE),
+                ),
+            };
+            watch.look(scanner, now);
         }
         Ok(())
     }
@@ -135,11 +178,16 @@ impl<'a> Shard<'a> {
             if shard_of(topic, self.context.shards) != self.number || self.signals.order() != Order::Run {
                 continue;
             }
-            match self.follow_topic(topic, partitions) {
-                // It is tried again with the next listing, and holds up no other topic.
-                Err(Fault::Passing(why)) if !self.context.options.exit_at_end => warn!(%topic, "{why}"),
-                outcome => outcome?,
-            }
+            self.follow_topic_if_able(topic, partitions)?;
+        }
+        Ok(())
+    }
+
+    fn follow_topic_if_able(&mut self, topic: &str, partitions: &[Partition]) -> Step {
+        match self.follow_topic(topic, partitions) {
+            // It is tried again with the next listing, and holds up no other topic.
+            Err(Fault::Passing(why)) if !self.context.options.exit_at_end => warn!(%topic, "{why}"),
+            outcome => outcome?,
         }
         Ok(())
     }
@@ -165,26 +213,26 @@ impl<'a> Shard<'a> {
             self.reader.iter().for_each(|reader| reader.refresh(topic));
             watch.add_partitions(&retained);
         } else {
-            let watch = self.open(topic, &retained)?;
+            let watch = self.open(topic, &retained).map_err(Fault::Lasting)?;
             self.watches.insert(topic.to_owned(), watch);
         }
         Ok(())
     }
 
-    fn open(&self, topic: &str, retained: &Retained) -> Step<Watch<'a>> {
+    fn open(&self, topic: &str, retained: &Retained) -> Result<Watch<'a>> {
         let options = &self.context.options;
         let name = TopicName { cluster: Some(self.context.cluster_name().to_owned()), topic: topic.to_owned() };
         if let Some(state) = self.ledger.get(Key::State(topic))? {
             let judged: Offsets = self.ledger.get(Key::Judged(topic))?.unwrap_or_default();
             let is_judged_beyond =
                 judged.iter().any(|(id, offset)| retained.get(id).is_none_or(|held| *offset > held.end));
-            let watch = Watch::resume(name.clone(), options, state, judged, retained);
+            let watch = Watch::resume(name.clone(), options, state, judged, retained)?;
             if !is_judged_beyond && !watch.is_beyond(&retained.iter().map(|(id, held)| (*id, held.end)).collect()) {
                 return Ok(watch);
             }
             warn!(%topic, "it ends before its checkpoint, so it was recreated or truncated; learning it afresh");
         }
-        Ok(Watch::first_sight(name, options, retained))
+        Watch::first_sight(name, options, retained)
     }
 
     fn forget(&mut self, topic: &str) -> Step {
@@ -211,7 +259,7 @@ impl<'a> Shard<'a> {
             self.checkpoint(Occasion::Parting)?;
             shrunk.iter().try_for_each(|topic| self.forget(topic))?;
         }
-        let uncommitted_ends = self.look_up(Edge::UncommittedEnd, |watch| watch.has_max_silence);
+        let uncommitted_ends = self.look_up(Edge::UncommittedEnd, |watch| watch.has_max_silence());
         let (ran_dry, now) = (std::mem::take(&mut self.ran_dry), Instant::now());
         for (topic, watch) in &mut self.watches {
             watch.tick(ends.get(topic), ran_dry, now);
@@ -259,10 +307,8 @@ impl<'a> Shard<'a> {
     }
 
     fn checkpoint(&mut self, occasion: Occasion) -> Step {
-        let (mut checkpoint, now) = (Checkpoint::default(), Instant::now());
-        for watch in self.watches.values_mut() {
-            watch.contribute(&mut checkpoint, occasion, self.was_denied, now);
-        }
-        self.ledger.commit(checkpoint)
+        let now = Instant::now();
+        let entries = self.watches.values_mut().filter_map(|watch| watch.contribute(occasion, self.was_denied, now));
+        self.ledger.commit(entries.collect(), &std::mem::take(&mut self.applied))
     }
 }

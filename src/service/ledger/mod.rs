@@ -1,0 +1,63 @@
+//! Where a shard's checkpoints go and its decisions come from: Kafka, or under `--local` the store alone.
+
+mod published;
+mod shard_log;
+
+use serde::de::DeserializeOwned;
+
+pub use shard_log::ShardLog;
+
+use super::{Printer, Step};
+use crate::{
+    error::Result,
+    kafka::{Fault, shard_of},
+    model::Decision,
+    record::{Entry, Key, Lookup},
+    store::Store,
+};
+
+/// The next decisions for a shard, each with its number. A number with none is a record to pass over.
+pub type Inbox = Vec<(i64, Option<Decision>)>;
+
+pub enum Ledger<'a> {
+    Kafka(Box<ShardLog<'a>>),
+    Local { store: &'a Store, print: &'a Printer, shard: i32, shards: i32 },
+}
+
+impl Lookup for Ledger<'_> {
+    fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+        match self {
+            Self::Kafka(log) => log.get(key),
+            Self::Local { store, .. } => store.get(key),
+        }
+    }
+}
+
+impl Ledger<'_> {
+    /// It gives the same again until a checkpoint says that they were applied.
+    pub fn inbox(&self) -> Result<Inbox> {
+        match self {
+            Self::Kafka(log) => log.inbox(),
+            Self::Local { store, shard, shards, .. } => {
+                let queued = store.queued()?.into_iter();
+                let ours = queued.filter(|(_, decision)| shard_of(&decision.topic, *shards) == *shard);
+                Ok(ours.map(|(number, decision)| (number, Some(decision))).collect())
+            }
+        }
+    }
+
+    /// Makes `entries` durable together with the numbers of the decisions that went into them.
+    pub fn commit(&mut self, entries: Vec<Entry<'_>>, applied: &[i64]) -> Step {
+        match self {
+            Self::Kafka(log) => log.commit(entries, applied.last().map(|offset| offset + 1)),
+            Self::Local { .. } if entries.is_empty() && applied.is_empty() => Ok(()),
+            Self::Local { store, print, .. } => {
+                // Standard output has no transactions. Printing first means that a crash repeats an event, with its
+                // id, and loses none.
+                entries.iter().flat_map(|entry| &entry.events).try_for_each(print).map_err(Fault::Lasting)?;
+                let dequeued = applied.iter().flat_map(|number| Store::dequeue(*number));
+                store.commit_all(entries, dequeued.collect()).map_err(Fault::Lasting)
+            }
+        }
+    }
+}

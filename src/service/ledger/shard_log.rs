@@ -1,0 +1,161 @@
+//! One partition of the state, history and commands topics, fenced and read.
+
+use serde::de::DeserializeOwned;
+use tracing::{info, warn};
+
+use super::{
+    Inbox,
+    published::{event_json, json, status_json},
+};
+use crate::{
+    access::{read_commands, stored_in_shard},
+    error::{Error, Result},
+    kafka::{Destination, Edge, Fault, Outgoing, Writer},
+    model::DriftEvent,
+    record::{Change, Entry, Family, Key, Layout, Records},
+    service::{Context, Step, restore},
+    store::Store,
+};
+
+/// Commands in one checkpoint. Each may hold a baseline.
+const MAX_INBOX: i64 = 100;
+
+/// Its records never outlive its writer.
+pub struct ShardLog<'a> {
+    context: &'a Context,
+    shard: i32,
+    writer: Writer,
+    records: Records,
+    cache: Option<&'a Store>,
+    /// The first offset that `records` may lack.
+    next_offset: i64,
+    next_command: i64,
+}
+
+impl<'a> ShardLog<'a> {
+    /// Fences, then reads, and only then writes.
+    pub fn acquire(context: &'a Context, shard: i32, is_cancelled: &dyn Fn() -> bool) -> Step<Self> {
+        let topics = &context.options.own_topics;
+        let writer = Writer::fence(context.cluster.connection(), topics, shard, is_cancelled)?;
+        let (records, next_offset) = restore::claim_and_read(context, &writer, shard, is_cancelled)?;
+        let next_command = records.get(Key::NextCommand).map_err(Fault::Lasting)?.unwrap_or_default();
+        let mut log =
+            Self { context, shard, writer, records, cache: context.store.as_ref(), next_offset, next_command };
+        let layout: Option<Layout> = log.records.get(Key::Layout).map_err(Fault::Lasting)?;
+        if let Some(Layout { shards, .. }) = layout.clone().filter(|layout| layout.shards != context.shards) {
+            return Err(Fault::Lasting(Error::new(
+                format!("{} has {} partitions, but its state was spread over {shards}", topics.state, context.shards),
+                "its partitions must never change; learn afresh under another --prefix",
+            )));
+        }
+        let copy = log.records.clone();
+        log.write_cache(|cache| cache.replace_shard(shard, copy, next_offset));
+        if layout.is_none() {
+            let layout = Layout { log_id: fastrand::u64(..), shards: context.shards };
+            let changes = log.records.put(Key::Layout, &layout).map_err(Fault::Lasting)?;
+            log.transact(Vec::new(), changes)?;
+        }
+        Ok(log)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+        self.records.get(key)
+    }
+
+    pub fn inbox(&self) -> Result<Inbox> {
+        let (cluster, commands) = (&self.context.cluster, self.context.options.own_topics.commands.as_str());
+        let ends = cluster.offsets([(commands, self.shard)], Edge::End)?;
+        if ends.get(commands).and_then(|ends| ends.get(&self.shard)) == Some(&self.next_command) {
+            return Ok(Inbox::new());
+        }
+        let held = cluster.retained(commands, &[self.shard])?[&self.shard].clone();
+        if self.next_command < held.start {
+            warn!("commands {} to {} of shard {} expired unread", self.next_command, held.start - 1, self.shard);
+        }
+        // An offset past the end is one in a topic that has since been recreated.
+        let start = if self.next_command > held.end { held.start } else { self.next_command.max(held.start) };
+        let (mut inbox, end) = (Inbox::new(), held.end.min(start + MAX_INBOX));
+        read_commands(cluster, (commands, self.shard), start..end, &mut |offset, command| match command {
+            Ok(command) => inbox.push((offset, Some(command.decision))),
+            Err(why) => warn!("skipping offset {offset} of partition {} of {commands}: {why}", self.shard),
+        })?;
+        inbox.push((end - 1, None));
+        Ok(inbox)
+    }
+
+    pub fn commit(&mut self, mut entries: Vec<Entry<'_>>, next_command: Option<i64>) -> Step {
+        self.purge_profiles(&mut entries).map_err(Fault::Passing)?;
+        let changes = self.stage(&entries, next_command).map_err(Fault::Lasting)?;
+        let mut published = Vec::new();
+        for entry in &mut entries {
+            let events = entry.events.iter().map(|event| (Destination::Events, event_json(event)));
+            let status = entry.status.take().map(|status| (Destination::Status, status_json(status)));
+            let history = entry.trail.records.iter().map(|record| (Destination::History, json(record)));
+            published.extend(events.chain(status).chain(history).map(|(to, json)| (to, entry.topic.clone(), json)));
+        }
+        self.transact(published, changes)?;
+        self.next_command = next_command.unwrap_or(self.next_command);
+        for event in entries.iter().flat_map(|entry| &entry.events) {
+            let DriftEvent { topic, incident, state, severity, kind, summary, .. } = event;
+            info!(%topic, %incident, "{state} {severity} {kind}: {}", summary.replace(char::is_control, " "));
+        }
+        Ok(())
+    }
+
+    /// We hold only the keys of daily profiles, so those to be rewritten are read back.
+    fn purge_profiles(&self, entries: &mut [Entry<'_>]) -> Result<()> {
+        let purged: Vec<&mut Entry<'_>> = entries.iter_mut().filter(|entry| !entry.purges.is_empty()).collect();
+        if purged.is_empty() {
+            return Ok(());
+        }
+        let keys: Vec<_> = purged.iter().map(|entry| Family::ProfilesOf(&entry.topic).range()).collect();
+        let mut stored = stored_in_shard(&self.context.cluster, &self.context.options.own_topics, self.shard, &keys)?;
+        for (entry, keys) in purged.into_iter().zip(keys) {
+            entry.purge_profiles(stored.extract(keys).values().collect::<Result<_>>()?);
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, entries: &[Entry<'_>], next_command: Option<i64>) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        for entry in entries {
+            changes.extend(entry.stage(&mut self.records)?);
+            if let Some(status) = entry.status.as_ref().filter(|_| entry.state.is_some()) {
+                changes.extend(self.records.put(Key::Status(&entry.topic), status)?);
+            }
+        }
+        if let Some(offset) = next_command {
+            changes.extend(self.records.put(Key::NextCommand, &offset)?);
+        }
+        Ok(changes)
+    }
+
+    fn transact(&mut self, published: Vec<(Destination, String, Vec<u8>)>, changes: Vec<Change>) -> Step {
+        let private =
+            changes.iter().map(|(key, bytes)| Outgoing { to: Destination::State, key, value: bytes.as_deref() });
+        let public = published.iter().map(|(to, key, json)| Outgoing { to: *to, key, value: Some(json) });
+        let outgoing: Vec<Outgoing<'_>> = private.chain(public).collect();
+        if outgoing.is_empty() {
+            self.writer.serve_events();
+            return Ok(());
+        }
+        let last_offset = self.writer.commit(&outgoing)?;
+        // sled comes second: a cache that lags Kafka catches up, while one that ran ahead would hold what nobody else saw.
+        if !changes.is_empty() {
+            let changes: Vec<Change> = changes.into_iter().map(restore::as_held).collect();
+            changes.iter().cloned().for_each(|change| self.records.apply(change));
+            self.next_offset = last_offset.map_or(self.next_offset, |offset| offset + 1);
+            let (shard, next_offset) = (self.shard, self.next_offset);
+            self.write_cache(|cache| cache.update_shard(shard, changes, next_offset));
+        }
+        Ok(())
+    }
+
+    /// After one failure the cache is left as it is, since a later batch would hide the gap.
+    fn write_cache(&mut self, write: impl FnOnce(&Store) -> Result<()>) {
+        if let Some(Err(why)) = self.cache.map(write) {
+            warn!("shard {} goes on without its cache: {why}", self.shard);
+            self.cache = None;
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a topic adds to a checkpoint: its status, events, trail and, when it is due, its state.
+
+use std::{
+    borrow::Cow,
+    time::{Duration, Instant},
+};
+
+use tracing::info;
+
+use super::Watch;
+use crate::{
+    engine::{LEARNING_MESSAGES, LEARNING_WINDOWS},
+    kafka::{denied, wall_clock},
+    model::{Decision, Phase, TopicStatus},
+    record::Entry,
+};
+
+/// The most that a crash makes us read again. An event, a decision or a shutdown saves at once.
+const SAVE_INTERVAL: Duration = Duration::from_secs(3_600);
+
+/// Why a checkpoint is taken, from the least that it must hold to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    Routine,
+    Heartbeat,
+    Parting,
+}
+
+impl Watch<'_> {
+    /// Its effects go into the next checkpoint.
+    pub fn decide(&mut self, decision: &Decision) {
+        self.draft.decide(&mut self.engine, &self.name, decision, wall_clock());
+    }
+
+    pub(super) fn status(&mut self, now: Instant, was_denied: bool) -> TopicStatus {
+        let mut status = self.engine.status(wall_clock());
+        self.phase = status.state;
+        for (partition, offset) in &status.judged_through {
+            let highest = self.judged_through.entry(*partition).or_insert(*offset);
+            *highest = (*highest).max(*offset);
+        }
+        status.judged_through.clone_from(&self.judged_through);
+        let (state, reason) = match (self.stalled_partitions(now).first(), self.registry_outage(now)) {
+            (Some(_), _) if was_denied => (Phase::Denied, Some(denied(&self.name.topic).cause)),
+            (Some(partition), _) => {
+                (Phase::Stalled, Some(format!("partition {partition} has records, and gives none")))
+            }
+            (None, Some((why, _))) => (Phase::Stalled, Some(why.cause)),
+            (None, None) if self.is_lagging(now) => (Phase::Lagging, None),
+            (None, None) => return status,
+        };
+        TopicStatus { state, reason, ..status }
+    }
+
+    /// Gives what is due, if anything is. If the checkpoint then fails, this watch must be dropped.
+    pub fn contribute(&mut self, occasion: Occasion, was_denied: bool, now: Instant) -> Option<Entry<'_>> {
+        let mut entry = std::mem::replace(&mut self.draft, Entry::new(&self.name.topic));
+        self.engine.end_mutes(wall_clock());
+        entry.events.extend(self.engine.take_events());
+        let mut trail = self.engine.take_trail(wall_clock(), occasion == Occasion::Parting);
+        trail.records.append(&mut entry.trail.records);
+        entry.trail = trail;
+
+        let is_overdue = self.saved_at.is_none_or(|then| now.saturating_duration_since(then) > SAVE_INTERVAL);
+        // Without the state that gave them, a replay would write the events and the trail again.
+        let must_save = !entry.events.is_empty()
+            || !entry.trail.is_empty()
+            || (self.has_changed && (is_overdue || occasion == Occasion::Parting));
+        let status = self.status(now, was_denied);
+        let previous = self.published.as_ref();
+        if previous.map(|previous| previous.state) != Some(status.state) {
+            let reason = status.reason.as_ref().filter(|_| status.state == Phase::Opaque);
+            let reason = reason.map(|why| format!(": {}", why.replace(char::is_control, " "))).unwrap_or_default();
+            info!(topic = %self.name.topic, "{}{reason}", status.state);
+        }
+        let is_news = previous.is_none_or(|old| *old != TopicStatus { updated_at: old.updated_at, ..status.clone() });
+        if !(must_save || is_news || occasion != Occasion::Routine) {
+            return None;
+        }
+        entry.status = Some(self.published.insert(status).clone());
+        entry.rules = Some(&self.rules).filter(|_| std::mem::take(&mut self.has_unsaved_rules));
+        if must_save {
+            (self.has_changed, self.saved_at) = (false, Some(now));
+            entry.state = Some(Cow::Borrowed(self.engine.state()));
+        }
+        Some(entry)
+    }
+
+    pub fn log_summary(&self) {
+        let progress = self.engine.progress();
+        let learning = progress.learning.map_or_else(String::new, |so_far| {
+            let (windows, messages) = (so_far.windows, so_far.messages);
+            format!("; not enough data yet: {windows} of {LEARNING_WINDOWS} windows, {messages} of {LEARNING_MESSAGES} messages")
+        });
+        info!(
+            topic = %self.name.topic,
+            "read {} messages ({} tombstones, {} undecodable, {} late) and closed {} windows{learning}",
+            progress.messages, progress.tombstones, progress.undecodable, progress.late, progress.windows,
+        );
+    }
+}
