@@ -17,7 +17,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     kafka::{Cluster, Connection, GroupProgress, Retained, wall_clock},
-    model::{Decision, DriftEvent, Offsets, TopicStatus},
+    model::{Decision, DriftEvent, Offsets, Timestamp, TopicStatus},
     record::{Counters, Entry, Family, Key, Records},
     store::{Page, Role, Store},
     trail::HistoryRecord,
@@ -240,6 +240,12 @@ impl Source for Folder {
                 format!("no service holds {}, so what {topic:?} holds now is unknown", self.directory.display()),
                 "start `run --local` on it, or add -b HOST:PORT",
             )),
+        })
+    }
+
+    fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets> {
+        self.ask(&Request::OffsetsAt(topic.to_owned(), time), |_| {
+            self.cluster()?.map_or(Ok(Offsets::new()), |cluster| cluster.offsets_at(topic, time))
         })
     }
 

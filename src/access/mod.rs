@@ -23,7 +23,7 @@ use crate::{
     engine::TopicState,
     error::Result,
     kafka::{Connection, OwnTopics, Retained},
-    model::{Decision, DecisionOutcome, DriftEvent, Offsets, Purge, TopicStatus},
+    model::{Decision, DecisionOutcome, DriftEvent, Offsets, Purge, Timestamp, TopicStatus},
     record::{Family, Key, Records},
     trail::{DailyProfile, HistoryRecord},
 };
@@ -46,6 +46,7 @@ trait Source: Send + Sync {
     fn queue(&self, decisions: Vec<Decision>) -> Result<Offsets>;
     fn pending(&self) -> Result<Vec<Decision>>;
     fn holdings(&self, topic: &str) -> Result<Retained>;
+    fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets>;
     fn readers(&self, topic: &str, from: &Offsets) -> Result<Vec<GroupProgress>>;
     /// Waits for up to `limit`, and returns whether there can be anything new.
     fn pause(&self, limit: Duration) -> bool;
@@ -177,6 +178,11 @@ impl Access {
     /// The offsets that a watched topic holds now.
     pub fn holdings(&self, topic: &str) -> Result<Retained> {
         self.0.holdings(topic)
+    }
+
+    /// Each partition's first offset from `time` on, or else its end. There are none where no cluster can be asked.
+    pub fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets> {
+        self.0.offsets_at(topic, time)
     }
 
     /// Consumer groups that have read past these offsets. There are none where no cluster can be asked.

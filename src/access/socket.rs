@@ -26,7 +26,7 @@ use tracing::{debug, warn};
 use crate::{
     error::{Error, Result},
     kafka::Cluster,
-    model::{Decision, Offsets},
+    model::{Decision, Offsets, Timestamp},
     store::Store,
 };
 
@@ -44,6 +44,7 @@ pub enum Request {
     /// Answered once it is on disk.
     Queue(Box<Decision>),
     Holdings(String),
+    OffsetsAt(String, Timestamp),
     Readers(String, Offsets),
 }
 
@@ -131,6 +132,7 @@ fn converse(stream: &UnixStream, store: &Store, cluster: &Cluster) {
         Request::Page(keys, limit) => answer(stream, store.page(keys, limit)),
         Request::Queue(decision) => answer(stream, store.queue(*decision)),
         Request::Holdings(topic) => answer(stream, cluster.holdings(&topic)),
+        Request::OffsetsAt(topic, time) => answer(stream, cluster.offsets_at(&topic, time)),
         Request::Readers(topic, from) => answer(stream, cluster.readers(&topic, &from)),
     };
     let why = loop {

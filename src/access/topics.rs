@@ -18,7 +18,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     kafka::{self, Cluster, Connection, GroupProgress, Listing, Operation, OwnTopics, Retained, Scanner, shard_of},
-    model::{Decision, DriftEvent, Message, Offsets, OwnedMessage, TopicStatus},
+    model::{Decision, DriftEvent, Message, Offsets, OwnedMessage, Timestamp, TopicStatus},
     record::{Command, Records},
     trail::HistoryRecord,
 };
@@ -161,6 +161,10 @@ impl Source for Topics {
 
     fn holdings(&self, topic: &str) -> Result<Retained> {
         self.cluster.holdings(topic)
+    }
+
+    fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets> {
+        self.cluster.offsets_at(topic, time)
     }
 
     fn readers(&self, topic: &str, from: &Offsets) -> Result<Vec<GroupProgress>> {

@@ -176,6 +176,16 @@ impl Cluster {
         self.ranges(topic, &self.partitions(topic)?, Edge::UncommittedEnd)
     }
 
+    /// Each partition's first offset from `time` on, or else its end.
+    pub fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets> {
+        let partitions = self.partitions(topic)?;
+        let mut offsets = Offsets::new();
+        for edge in [Edge::End, Edge::At(time)] {
+            offsets.extend(self.offsets(partitions.iter().map(|id| (topic, *id)), edge)?.into_values().flatten());
+        }
+        Ok(offsets)
+    }
+
     /// Like `retained`, once the transactions now open have ended. One of those would hide what others have committed.
     pub fn settled(&self, topic: &str, partitions: &[i32]) -> Result<Retained> {
         let (written, started) = (self.ranges(topic, partitions, Edge::UncommittedEnd)?, Instant::now());

@@ -6,10 +6,12 @@ use crate::{broker::Broker, orders::Orders};
 
 /// A change event as Kafka Connect's JSON converter writes it.
 fn change_event(parameters: &Value) -> Vec<u8> {
-    let row = json!({"field": "after", "type": "struct", "fields": [{"field": "name", "type": "string", "parameters": parameters}]});
+    let name = json!({"field": "name", "type": "string", "parameters": parameters});
+    let row = |field| json!({"field": field, "type": "struct", "optional": true, "fields": [name]});
     let source = json!({"field": "source", "type": "struct", "fields": [{"field": "connector", "type": "string"}]});
-    let schema = json!({"type": "struct", "fields": [row, source, {"field": "op", "type": "string"}]});
-    let payload = json!({"after": {"name": "Ana"}, "source": {"connector": "postgresql"}, "op": "c"});
+    let schema =
+        json!({"type": "struct", "fields": [row("before"), row("after"), source, {"field": "op", "type": "string"}]});
+    let payload = json!({"before": null, "after": {"name": "Ana"}, "source": {"connector": "postgresql"}, "op": "c"});
     json!({"schema": schema, "payload": payload}).to_string().into_bytes()
 }
 

@@ -52,10 +52,11 @@ pub fn estimate(patient: &Patient, sizes: &BTreeMap<&str, f64>, report: &mut Rep
         busiest =
             std::cmp::max_by(busiest, (topic, since(&recent) as f64 * size), |one, other| one.1.total_cmp(&other.1));
     }
-    let rate = decimal(daily.messages as f64 / DAY_SECONDS as f64);
+    let rate = (daily.messages >= DAY_SECONDS).then(|| decimal(daily.messages as f64 / DAY_SECONDS as f64));
+    let rate = rate.map(|rate| format!("or {rate} a second, ")).unwrap_or_default();
     let most = (sizes.len() > 1 && busiest.1 > 0.0).then(|| format!("; {} is the busiest", busiest.0));
     let detail = format!(
-        "about {} to learn from at first, then {} a day, or {rate} a second, going by the last 24 hours and before \
+        "about {} to learn from at first, then {} a day, {rate}going by the last 24 hours and before \
          compression{}",
         backlog.describe(),
         daily.describe(),
