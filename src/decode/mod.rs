@@ -13,6 +13,8 @@ mod protobuf;
 mod refusal;
 mod schema;
 mod tape;
+#[cfg(test)]
+pub mod tests;
 
 use std::sync::Arc;
 

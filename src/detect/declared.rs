@@ -1,8 +1,6 @@
 //! Changes that a writer schema declares. They need no baseline: each new schema is compared with the one before.
 
 mod changes;
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -3,7 +3,7 @@
 //! Fields may come in any order and more than once, so a message is first scanned, and then written in the schema's order.
 
 mod compile;
-mod files;
+pub mod files;
 #[cfg(test)]
 mod tests;
 

@@ -1,10 +1,13 @@
 //! Whole-engine tests: a made-up topic goes in, and its events are checked.
 
+mod capture;
 mod causes;
 mod decisions;
+mod encodings;
 mod kinds;
 mod privacy;
 mod rules;
+mod schemas;
 mod time;
 mod upkeep;
 mod user_reports;
@@ -15,6 +18,7 @@ use serde_json::{Value, json};
 use super::{Survey, TopicEngine};
 use crate::{
     config::{Config, TopicRules},
+    decode::Catalog,
     model::{DriftEvent, EventState, Header, Message, Position, Severity, Timestamp, TopicName},
     profile::{Profile, ProfileReport},
 };
@@ -45,6 +49,7 @@ impl Draft {
 /// A topic of orders in windows of an hour.
 struct Topic {
     engine: TopicEngine,
+    catalog: Catalog,
     config: String,
     random: Rng,
     offsets: [i64; 2],
@@ -86,10 +91,12 @@ fn order(random: &mut Rng) -> Value {
 
 impl Topic {
     fn new(config: &str) -> Self {
-        let mut engine = TopicEngine::new(name(), rules(config), 7);
+        let catalog = Catalog::default();
+        let mut engine = TopicEngine::new(name(), rules(config), 7).with_catalog(catalog.clone());
         (0..2).for_each(|partition| assert_eq!(engine.add_partition(partition, 0), 0));
         Self {
             engine,
+            catalog,
             config: config.to_owned(),
             random: Rng::with_seed(11),
             offsets: [0; 2],
