@@ -10,6 +10,9 @@ mod detect;
 mod engine;
 mod error;
 mod files;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod http;
 mod incident;
 mod kafka;

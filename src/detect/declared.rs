@@ -71,6 +71,21 @@ struct Tenure {
 }
 
 impl Declared {
+    /// A baseline that has seen only these schemas.
+    pub fn starting_from(schemas: Vec<(Part, Encoding, Declaration)>) -> Self {
+        let lineage = |(part, encoding, schema): (_, _, Declaration)| {
+            ((part, encoding, schema.name.clone()), Lineage::new(&schema))
+        };
+        Self { lineages: schemas.into_iter().take(MAX_LINEAGES).map(lineage).collect(), ..Self::default() }
+    }
+
+    pub fn in_force(&self) -> Vec<(Part, Encoding, Declaration)> {
+        self.lineages
+            .iter()
+            .map(|((part, encoding, _), lineage)| (*part, *encoding, lineage.in_force.clone()))
+            .collect()
+    }
+
     pub fn judge(&mut self, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
         let mut by_lineage: BTreeMap<_, Vec<&SchemaSighting>> = BTreeMap::new();
         for schema in profile.wire.schemas_in_order() {

@@ -133,6 +133,18 @@ impl WireBaseline {
         is_news.then_some(Finding { severity: Severity::Log, first_seen, ..finding })
     }
 
+    /// Of values, and of keys.
+    pub fn usual_formats(&self) -> [Vec<WireFormat>; 2] {
+        self.formats
+            .each_ref()
+            .map(|known| known.iter().filter(|(_, standing)| standing.is_usual).map(|(format, _)| *format).collect())
+    }
+
+    pub fn set_usual_formats(&mut self, formats: [Vec<WireFormat>; 2], block: u64) {
+        let usual = Standing { is_usual: true, last_block: block, reports: 0, is_gone: false };
+        self.formats = formats.map(|formats| formats.into_iter().map(|format| (format, usual)).collect());
+    }
+
     pub fn is_snapshotting(&self) -> bool {
         self.snapshot.is_some()
     }
