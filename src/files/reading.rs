@@ -102,7 +102,7 @@ impl<'a> Pass<'a> {
                 Some(Some((message, is_timed))) => (message.view(), *is_timed),
                 Some(None) => (bare_message(stand_in::UNREADABLE, NO_PARTITION, &mut self.out.damaged_offset), false),
                 // It may yet be a dump, whose payloads may be plain text, and this line is not one of those.
-                None if !has_json && stand_in::reason(frame.bytes).is_none() => {
+                None if !has_json && !frame.bytes.starts_with(b"{") && frame.bytes != stand_in::OVERSIZED => {
                     (bare_message(stand_in::NOT_JSON, 0, &mut self.out.plain_offset), false)
                 }
                 None => (bare_message(frame.bytes, 0, &mut self.out.plain_offset), false),

@@ -12,13 +12,16 @@ pub const REWRITTEN: &[u8] =
 pub const NOT_JSON: &[u8] = b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\xffit is not JSON";
 pub const LOST: &[u8] = b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\xffit follows a bad record in its block";
 
-/// Why the message is missing, if `value` stands in for one.
-pub fn reason(value: &[u8]) -> Option<&'static str> {
-    let known = [OVERSIZED, UNREADABLE, REWRITTEN, NOT_JSON, LOST].into_iter().find(|known| *known == value)?;
-    known.utf8_chunks().last().map(|chunk| chunk.valid())
-}
-
-/// Why `value` is undecodable.
+/// Why `value` is undecodable, in more detail than the decoder has time for.
 pub fn explain(value: &[u8], refusal: &Refusal) -> String {
-    reason(value).map_or_else(|| refusal.to_string(), str::to_owned)
+    if [OVERSIZED, UNREADABLE, REWRITTEN, NOT_JSON, LOST].contains(&value) {
+        return value.utf8_chunks().map(|chunk| chunk.valid()).collect();
+    }
+    let mut parser = jiter::Jiter::new(value);
+    match parser.next_skip().and_then(|()| parser.finish()) {
+        Err(error) if *refusal == Refusal::Malformed("JSON") && value.starts_with(b"{") => {
+            format!("{refusal}: {} at byte {} of the message", error.error_type, (error.index + 1).min(value.len()))
+        }
+        _ => refusal.to_string(),
+    }
 }

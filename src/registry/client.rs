@@ -1,6 +1,12 @@
 //! Bounded GET requests to a registry, and what each kind of failure means to the person who runs it.
 
-use std::time::Duration;
+use std::{
+    io::{
+        ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof},
+        Read,
+    },
+    time::Duration,
+};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use ureq::{Agent, http::HeaderValue};
@@ -78,8 +84,8 @@ impl Client {
         };
         // ureq's own limit counts bytes before they are decompressed.
         let mut body = Vec::new();
-        let mut bounded = std::io::Read::take(response.body_mut().as_reader(), MAX_BODY_BYTES + 1);
-        std::io::Read::read_to_end(&mut bounded, &mut body).map_err(|why| unreachable(base, &why.into()))?;
+        let mut bounded = response.body_mut().as_reader().take(MAX_BODY_BYTES + 1);
+        bounded.read_to_end(&mut body).map_err(|why| unreachable(base, &why.into()))?;
         match status.as_u16() {
             200 if body.len() as u64 > MAX_BODY_BYTES => Err(Failure::Request(Error::new(
                 format!("the schema registry at {base} sent more than {} MiB for {path}", MAX_BODY_BYTES >> 20),
@@ -111,6 +117,12 @@ fn unreachable(base: &str, why: &ureq::Error) -> Failure {
     let is_tls = matches!(why, ureq::Error::NativeTls(_) | ureq::Error::Tls(_)) || said.contains("SSL routines");
     let help = match why {
         _ if is_tls => TLS_HELP,
+        // This is how a server that wanted a client certificate may hang up.
+        ureq::Error::Io(why)
+            if base.starts_with("https") && matches!(why.kind(), ConnectionReset | BrokenPipe | UnexpectedEof) =>
+        {
+            TLS_HELP
+        }
         ureq::Error::Protocol(_) => "check the port given to -r, and whether it needs https://",
         _ => "check that the registry is up, and the scheme, host and port given to -r",
     };

@@ -8,6 +8,7 @@ mod settings;
 mod stand_in;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::{
     collections::{BTreeMap, VecDeque},

@@ -1,23 +1,19 @@
 //! Where a registry is and how to log in, from its URL and from the client properties that Kafka's tools share.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use ureq::{
     http::{HeaderValue, Uri},
-    tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, TlsProvider, parse_pem},
+    tls::TlsConfig,
 };
 
-use crate::{
-    config::read_text,
-    error::{Error, Result},
-};
+use crate::error::{Error, Result};
 
 const PREFIX: &str = "schema.registry.";
-const MAX_PEM_BYTES: u64 = 4 << 20;
 /// Each may also have `PREFIX` before it, and those that could be Kafka's must.
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 19] = [
     "url",
     "basic.auth.credentials.source",
     "basic.auth.user.info",
@@ -32,6 +28,9 @@ const KEYS: [&str; 16] = [
     "ssl.truststore.type",
     "ssl.keystore.location",
     "ssl.keystore.type",
+    "ssl.truststore.password",
+    "ssl.keystore.password",
+    "ssl.key.password",
     "apicurio.registry.url",
     "apicurio.registry.use-id",
 ];
@@ -73,7 +72,7 @@ impl Settings {
         };
         let (urls, logins): (Vec<_>, Vec<_>) = split_urls(list).map(parse_url).collect::<Result<_>>()?;
         let headers = properties.headers(logins.into_iter().flatten().next())?;
-        let tls = properties.tls()?;
+        let tls = super::tls::config(|key| properties.get(key))?;
         properties.check_keys()?;
         let id_kind = match properties.get("apicurio.registry.use-id") {
             None => None,
@@ -158,26 +157,6 @@ impl Properties<'_> {
             _ => Ok(self.get("bearer.auth.token")),
         }
     }
-
-    fn tls(&self) -> Result<TlsConfig> {
-        let keystore = self.get("ssl.keystore.location");
-        let roots = match self.get("ssl.ca.location").or(self.get("ssl.truststore.location")) {
-            Some(path) => RootCerts::new_with_certs(&certificates(path)?),
-            None => RootCerts::PlatformVerifier,
-        };
-        let chain = self.get("ssl.certificate.location").or(keystore);
-        let identity = match (chain, self.get("ssl.key.location")) {
-            (Some(chain), key) => {
-                Some(ClientCert::new_with_certs(&certificates(chain)?, private_key(key.unwrap_or(chain))?))
-            }
-            (None, Some(_)) => {
-                let cause = "the schema registry's client key has no certificate";
-                return Err(Error::new(cause, "set schema.registry.ssl.certificate.location too"));
-            }
-            (None, None) => None,
-        };
-        Ok(TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots).client_cert(identity).build())
-    }
 }
 
 /// Splits at commas, but for those in a password.
@@ -215,30 +194,6 @@ fn parse_url(text: &str) -> Result<(String, Option<Vec<u8>>)> {
     }
     let with_password = |login: &str| if login.contains(':') { login.to_owned() } else { format!("{login}:") };
     Ok((url, login.map(|login| percent_decode_str(&with_password(login)).collect())))
-}
-
-fn read_pem<T>(path: &str, what: &str, help: &str, pick: fn(PemItem<'static>) -> Option<T>) -> Result<Vec<T>> {
-    let unusable = |why: &dyn std::fmt::Display| Error::new(format!("cannot read {what} from {path}: {why}"), help);
-    let text = read_text(Path::new(path), MAX_PEM_BYTES).map_err(|why| unusable(&why))?;
-    let items: Vec<T> = parse_pem(text.as_bytes()).map_while(|item| item.ok()).filter_map(pick).collect();
-    if items.is_empty() { Err(unusable(&"it holds none as unencrypted PEM")) } else { Ok(items) }
-}
-
-fn certificates(path: &str) -> Result<Vec<Certificate<'static>>> {
-    let help = "give a PEM file; `openssl pkcs12 -nodes -in STORE` and `keytool -list -rfc -keystore STORE` print one";
-    read_pem(path, "a certificate", help, |item| match item {
-        PemItem::Certificate(certificate) => Some(certificate),
-        _ => None,
-    })
-}
-
-fn private_key(path: &str) -> Result<PrivateKey<'static>> {
-    let help = "give schema.registry.ssl.key.location a PEM key with no password; `openssl pkey -in KEY` prints one";
-    let mut keys = read_pem(path, "a private key", help, |item| match item {
-        PemItem::PrivateKey(key) => Some(key),
-        _ => None,
-    })?;
-    Ok(keys.swap_remove(0))
 }
 
 #[cfg(test)]

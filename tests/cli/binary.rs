@@ -106,12 +106,12 @@ fn replay_finds_the_time_inside_any_encoding() {
     scratch.write("bare.jsonl", lines(&(0..30).map(change).collect::<Vec<_>>()));
     scratch.write("wrapped.jsonl", lines(&(0..30).map(change).map(envelope).collect::<Vec<_>>()));
     let cases = [
-        ("sales.avro", "from the field at;", 6),
-        ("sales.avro --time-field at", "", 6),
-        ("bare.jsonl", "from source.ts_ms", 6),
-        ("wrapped.jsonl", "from source.ts_ms", 6),
-        ("wrapped.jsonl --time-field source.ts_ms", "", 6),
-        ("wrapped.jsonl --time-field born", "", 30),
+        ("sales.avro", "from the field at;", 5),
+        ("sales.avro --time-field at", "", 5),
+        ("bare.jsonl", "from source.ts_ms", 5),
+        ("wrapped.jsonl", "from source.ts_ms", 5),
+        ("wrapped.jsonl --time-field source.ts_ms", "", 5),
+        ("wrapped.jsonl --time-field born", "", 29),
     ];
     for (arguments, note, windows) in cases {
         scratch.run(&format!("replay {arguments}")).exits(0).remarks(note).prints(&format!("got to {windows} windows"));

@@ -109,7 +109,7 @@ fn what_cannot_be_read_is_refused_with_what_can() {
     let cases: [(&str, Vec<u8>, &str); 8] = [
         ("a.csv", "price\n1\n2\n".into(), "a CSV table"),
         ("a.txt", "id,price\n1,2\n\"a\",3\n".into(), "no line of it is JSON"),
-        ("a.avro", b"Obj\x01\x04\x14avro.codec".into(), "an Avro container"),
+        ("a.bin", b"\x9c\x01\x02\x03".into(), "nothing decodes"),
         ("a.parquet", "PAR1".into(), "a Parquet file"),
         ("no-bom.jsonl", powershell(&sound)[2..].into(), "no line of it is JSON"),
         ("empty.jsonl", "\n".into(), "there are no messages in empty.jsonl"),
@@ -125,7 +125,7 @@ fn what_cannot_be_read_is_refused_with_what_can() {
         }
     }
     scratch.run("profile sound.jsonl a.txt").fails("a.txt", "JSON Lines");
-    scratch.run("profile folder").fails("holds no JSON file", "JSON Lines");
+    scratch.run("profile folder").fails("holds no JSON or Avro file", "JSON Lines");
     scratch.run("replay sound.jsonl missing.jsonl").fails("cannot read missing.jsonl", "check the path");
     scratch.write("cut.gz", &gzip(sound.as_bytes())[..900]).run("profile cut.gz").fails("cut.gz", "cut short");
     scratch.write("cut.json", "[{},{}").run("profile cut.json").fails("array still open", "cut short");

@@ -1,5 +1,6 @@
 //! Runs the real binary on files in a scratch folder. One test program, since each takes long to link.
 
+mod agreement;
 mod binary;
 mod data_dir;
 mod diff;
@@ -8,6 +9,7 @@ mod manual;
 mod profile;
 mod registry;
 mod replay;
+mod samples;
 #[path = "../../src/registry/stand_in.rs"]
 mod stand_in;
 mod support;

@@ -5,6 +5,7 @@ use openssl::{
     ec::{EcGroup, EcKey},
     hash::MessageDigest,
     nid::Nid,
+    pkcs12::Pkcs12,
     pkey::{PKey, Private},
     ssl::{SslAcceptor, SslMethod, SslVerifyMode},
     x509::{X509, X509Name, extension::SubjectAlternativeName},
@@ -151,6 +152,8 @@ fn tls_checks_the_server_and_presents_a_client_certificate() {
     scratch.write("ca.pem", server.to_pem().unwrap()).write("me.pem", &certificate).write("me.key", &key);
     scratch.write("store.pem", [key, certificate].concat());
     scratch.write("sec1.key", client_key.ec_key().unwrap().private_key_to_pem().unwrap());
+    let store = Pkcs12::builder().cert(&client).pkey(&client_key).build2("hunter2").unwrap();
+    scratch.write("me.p12", store.to_der().unwrap()).write("me.jks", b"\xfe\xed\xfe\xed");
     let flags = |settings: &str| {
         let properties: String =
             settings.split_whitespace().map(|it| format!(" -X schema.registry.ssl.{it}")).collect();
@@ -159,8 +162,11 @@ fn tls_checks_the_server_and_presents_a_client_certificate() {
     reads(&scratch, &flags("ca.location=ca.pem certificate.location=me.pem key.location=me.key"));
     reads(&scratch, &flags("ca.location=ca.pem certificate.location=me.pem key.location=sec1.key"));
     reads(&scratch, &flags("truststore.location=ca.pem keystore.location=store.pem"));
+    reads(&scratch, &flags("ca.location=ca.pem keystore.location=me.p12 keystore.password=hunter2"));
     let refused = |settings| scratch.run(&format!("profile old.jsonl {}", flags(settings)));
     refused("keystore.location=store.pem").fails("certificate verify failed", "ssl.ca.location");
     refused("ca.location=ca.pem").fails("cannot reach", "certificate");
+    refused("keystore.location=me.p12").fails("the password is wrong", "keystore.password");
+    refused("truststore.location=me.jks").fails("JKS", "keytool");
     refused("ca.location=me.key").fails("cannot read a certificate from me.key", "PEM");
 }

@@ -5,6 +5,9 @@
 //! cargo test --test kafka -- --include-ignored
 //! ```
 
+#[path = "../cli/agreement.rs"]
+mod agreement;
+mod backtest;
 mod broker;
 #[path = "../../examples/consumer.rs"]
 #[expect(dead_code, reason = "the example's own `main`")]
@@ -23,3 +26,4 @@ mod service;
 mod shop;
 #[path = "../../src/registry/stand_in.rs"]
 mod stand_in;
+mod wire;
