@@ -12,6 +12,9 @@ use crate::{
     model::{Header, OwnedMessage, Position, Timestamp},
 };
 
+/// kcat writes milliseconds, but as such these would lie in early 1970, so another tool has converted them.
+const SECONDS_SINCE_2001: std::ops::Range<i64> = 1_000_000_000..10_000_000_000;
+
 const KEYS: [&str; 12] = [
     "topic",
     "partition",
@@ -34,26 +37,41 @@ pub fn is_status_line(line: &[u8]) -> bool {
 
 pub struct Dump {
     topic: Option<String>,
+    was_utf16: bool,
+    /// Settled by the first timestamp.
+    is_in_seconds: Option<bool>,
 }
 
 impl Dump {
     /// A user's own messages may well have a `topic` and a `payload`, but hardly kcat's `tstype` too.
-    pub fn recognise(first: &[u8]) -> Option<Self> {
+    pub fn recognise(first: &[u8], was_utf16: bool) -> Option<Self> {
         let keys = super::top_level_keys(first);
         let has = |name: &&str| keys.iter().any(|key| key == name);
         let is_bare_dump = || keys.iter().all(|key| KEYS.contains(&key.as_str())) && Line::parse(first).is_some();
-        (["tstype", "payload"].iter().all(has) || is_bare_dump()).then_some(Self { topic: None })
+        (["tstype", "payload"].iter().all(has) || is_bare_dump()).then_some(Self {
+            topic: None,
+            was_utf16,
+            is_in_seconds: None,
+        })
     }
 
     /// The record on a line and whether it has a timestamp, or `None` if the line is damaged.
     pub fn read(&mut self, bytes: &[u8], origin: Origin<'_>) -> Result<Option<(OwnedMessage, bool)>> {
-        let Some(line) = Line::parse(bytes) else { return Ok(None) };
+        let Some(mut line) = Line::parse(bytes) else { return Ok(None) };
         let topic = self.topic.get_or_insert_with(|| line.topic.clone());
         if line.topic != *topic {
             return Err(Error::new(
                 format!("{origin} is from the topic {:?}, but earlier lines are from {topic:?}", line.topic),
                 format!("give one topic at a time: jq -c 'select(.topic == {topic:?})'"),
             ));
+        }
+        let Timestamp(time) = &mut line.message.position.timestamp;
+        if line.is_timed && *self.is_in_seconds.get_or_insert(SECONDS_SINCE_2001.contains(time)) {
+            *time = (*time * 1000).min(Timestamp::LATEST.0);
+        }
+        let is_reencoded = || self.was_utf16 || bytes.is_ascii();
+        if line.message.value.as_deref().is_some_and(|payload| is_rewritten(payload, is_reencoded)) {
+            line.message.value = Some(REWRITTEN.to_vec());
         }
         Ok(Some((line.message, line.is_timed)))
     }
@@ -90,18 +108,17 @@ impl Line {
         parser.finish().ok()?;
         let time = millis.filter(|millis| (1..=Timestamp::LATEST.0).contains(millis)).map(Timestamp);
         let position = Position { timestamp: time.unwrap_or_default(), partition: partition?, offset: offset? };
-        let mut value = if has_failed { Some(UNREADABLE.to_vec()) } else { payload? };
-        if value.as_deref().is_some_and(is_rewritten) {
-            value = Some(REWRITTEN.to_vec());
-        }
+        let value = if has_failed { Some(UNREADABLE.to_vec()) } else { payload? };
         let message = OwnedMessage { position, key, value, headers };
         Some(Self { topic: topic?, message, is_timed: time.is_some() })
     }
 }
 
-/// Text tools put U+FFFD in place of bytes that are not UTF-8, and Avro would read that as part of a number.
-fn is_rewritten(payload: &[u8]) -> bool {
-    payload.starts_with(b"\0") && str::from_utf8(payload).is_ok_and(|text| text.contains('\u{fffd}'))
+/// kcat writes a binary payload's bytes as they are. A text tool puts U+FFFD or other characters in their place, and Avro
+/// would read those as part of a number. `is_reencoded` says that the line cannot have had raw bytes.
+fn is_rewritten(payload: &[u8], is_reencoded: impl Fn() -> bool) -> bool {
+    let is_altered = |text: &str| text.contains('\u{fffd}') || (!text.is_ascii() && is_reencoded());
+    payload.starts_with(b"\0") && str::from_utf8(payload).is_ok_and(is_altered)
 }
 
 /// Takes `7.0` and `"7"` too, as a dump has them after a trip through pandas or a database.
@@ -187,8 +204,7 @@ mod tests {
 
     #[test]
     fn payloads_keep_their_bytes() {
-        let cases: [(&[u8], Option<&[u8]>); 6] = [
-            (br#""payload":"\u0000\ufffd""#, Some(REWRITTEN)),
+        let cases: [(&[u8], Option<&[u8]>); 5] = [
             (br#""payload":"{\"a\":\"\\n\"}""#, Some(br#"{"a":"\n"}"#)),
             (b"\"payload\":\"\\u0000\xff\"", Some(b"\0\xff")),
             (br#""payload": {"a": 1},"value_schema_id":3"#, Some(br#"{"a": 1}"#)),
@@ -200,6 +216,28 @@ mod tests {
             assert_eq!(message.value.as_deref(), expected);
             assert_eq!(message.position, Position { timestamp: Timestamp(1000), partition: 2, offset: 7 });
         }
+    }
+
+    #[test]
+    fn what_other_tools_do_to_a_dump_is_undone_or_named() {
+        let read = |line: &[u8], was_utf16| {
+            let origin = Origin { file: "", place: crate::files::Place::Whole };
+            Dump::recognise(line, was_utf16).unwrap().read(line, origin).unwrap().unwrap().0
+        };
+        let cases = [
+            ("\\u0000é", false, false),
+            ("\\u0000é", true, true),
+            ("\\u0000\\u009a", false, true),
+            ("\\u0000\u{fffd}", false, true),
+            ("\\u0000a", true, false),
+            ("\\u00e9\u{fffd}", true, false),
+        ];
+        for (payload, was_utf16, is_damaged) in cases {
+            let message = read(&line(format!(r#""payload":"{payload}""#).as_bytes()), was_utf16);
+            assert_eq!(message.value.unwrap() == REWRITTEN, is_damaged, "{payload}");
+        }
+        let in_seconds = read(&line(br#""ts":1772618400,"payload":null"#), false);
+        assert_eq!(in_seconds.position.timestamp, Timestamp(1_772_618_400_000));
     }
 
     #[test]
@@ -219,7 +257,7 @@ mod tests {
             (r#"{"topic":"news","payload":"x"}"#, false),
         ];
         for (first, is_dump) in cases {
-            assert_eq!(Dump::recognise(first.as_bytes()).is_some(), is_dump, "{first}");
+            assert_eq!(Dump::recognise(first.as_bytes(), false).is_some(), is_dump, "{first}");
         }
     }
 }

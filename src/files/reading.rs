@@ -47,7 +47,7 @@ impl<'a> Pass<'a> {
     /// Says whether the caller has had enough.
     pub fn read(&mut self, source: &Source) -> Result<bool> {
         match source.open(self.reading)? {
-            (Content::Text, text) => self.read_text(source, text),
+            (Content::Text { was_utf16 }, text) => self.read_text(source, text, was_utf16),
             (Content::Container, bytes) => self.read_container(source, bytes),
             (Content::Message, bytes) => {
                 let mut value = Vec::new();
@@ -80,7 +80,7 @@ impl<'a> Pass<'a> {
         Ok(false)
     }
 
-    fn read_text(&mut self, source: &Source, text: impl Read) -> Result<bool> {
+    fn read_text(&mut self, source: &Source, text: impl Read, was_utf16: bool) -> Result<bool> {
         let mut frames = Frames::new(text, MAX_MESSAGE_BYTES);
         let mut dump: Option<kcat::Dump> = None;
         let (mut has_json, mut has_lines) = (false, false);
@@ -91,7 +91,7 @@ impl<'a> Pass<'a> {
             let is_leading = !has_json;
             if is_leading {
                 has_json = !frame.is_broken;
-                dump = kcat::Dump::recognise(frame.bytes);
+                dump = kcat::Dump::recognise(frame.bytes, was_utf16);
                 if has_json && dump.is_none() {
                     self.reading.catalog.refuse_plain_text();
                 }

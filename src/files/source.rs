@@ -35,7 +35,9 @@ const UNSUPPORTED: [(&[u8], &str); 5] = [
 
 pub enum Content {
     /// As UTF-8.
-    Text,
+    Text {
+        was_utf16: bool,
+    },
     Container,
     /// The whole file is one binary message.
     Message,
@@ -93,7 +95,7 @@ impl Source {
             return Ok((Content::Message, bytes));
         }
         let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok((Content::Text, Box::new(text)))
+        Ok((Content::Text { was_utf16: matches!(magic[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) }, Box::new(text)))
     }
 
     fn decompressed(&self, on_bytes: fn(u64)) -> io::Result<Box<dyn Read>> {

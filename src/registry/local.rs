@@ -114,7 +114,9 @@ impl Imports<'_> {
 }
 
 fn text_of(path: &Path) -> Result<String> {
-    read_text(path, MAX_FILE_BYTES).map_err(|why| unreadable(path, &why))
+    let text = read_text(path, MAX_FILE_BYTES).map_err(|why| unreadable(path, &why))?;
+    // Only a line feed ends a comment in Protobuf.
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn unreadable(path: &Path, why: &dyn Display) -> Error {

@@ -47,7 +47,8 @@ fn every_connect_file_is_profiled_from_its_row() {
         let messages = read_lines(&file);
         assert_eq!([&profile["messages"], &profile["undecodable"]], [messages.len(), 0], "{file:?}");
         let payloads = messages.iter().map(|message| message.get("payload").unwrap_or(message));
-        let rows: Vec<&Value> = payloads.map(|payload| payload.get("after").unwrap_or(payload)).collect();
+        let rows: Vec<&Value> =
+            payloads.map(|payload| if payload["op"].is_string() { &payload["after"] } else { payload }).collect();
         // A flattened row's `__op` is its event type, and no field.
         let mut columns = rows
             .iter()
