@@ -6,7 +6,6 @@
 #   scripts/debezium.sh check BINARY    alter a table under `topicdrift run`, and check the events
 #
 # DEBEZIUM_PORT (19100) is the first of five ports, and DEBEZIUM_DIR (target/debezium) keeps the jars and logs.
-# The broker is that of scripts/kafka.sh, which must not be running.
 set -euo pipefail
 
 readonly kafka_version=4.1.1 debezium_version=3.7.1.Final apicurio_version=2.3.1.Final quarkus_version=2.7.6.Final
@@ -174,7 +173,7 @@ check() {
     mkdir "$dir/run"
     cd "$dir/run"
     data=$(as_database_user mktemp -d)
-    export KAFKA_PORT=$first_port
+    export KAFKA_PORT=$first_port KAFKA_DIR=$dir/kafka
     broker=$("$scripts/kafka.sh" start)
     trap 'set +e; stop_services' EXIT
     start_registry

@@ -108,6 +108,8 @@ fn usage_error(error: &clap::Error) -> Error {
 
 fn start_logging(level: LevelFilter) {
     let filter = EnvFilter::builder().with_default_directive(level.into()).from_env_lossy();
+    // Its trace spells out each HTTP request, with the login.
+    let filter = "ureq_proto=off".parse().into_iter().fold(filter, EnvFilter::add_directive);
     let stderr = std::io::stderr();
     let is_coloured = stderr.is_terminal() && anstream::AutoStream::choice(&stderr) != anstream::ColorChoice::Never;
     let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(is_coloured);

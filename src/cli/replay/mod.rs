@@ -6,6 +6,8 @@ mod store;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
+pub use backtest::parse_since;
+
 use super::{
     event_text::Source,
     file_args::RuleArgs,
