@@ -88,7 +88,7 @@ impl WireBaseline {
         }
         if !seen.is_empty() {
             for standing in known.values_mut() {
-                let absent = block - standing.last_block;
+                let absent = block.saturating_sub(standing.last_block);
                 standing.is_usual &= absent < FORGOTTEN_AFTER;
                 standing.is_gone |=
                     !standing.is_usual && absent >= CLEAN_BLOCKS << standing.reports.saturating_sub(1).min(8);

@@ -49,7 +49,13 @@ fn follows(cause: &Member, effect: &Member) -> bool {
                 field.is_within(changed) && aspect(effect.kind) == Aspect::Presence
             }
         }),
-        _ => aspect(effect.kind) == Aspect::Presence && changed.any(|changed| field.is_within(changed)),
+        _ => {
+            // A schema has its new field from the first record on, as null or empty until the writer fills it.
+            let is_filling = cause.kind == Kind::FieldAdded
+                && matches!(aspect(effect.kind), Aspect::Nulls | Aspect::Emptiness)
+                && effect.probe.as_ref().is_some_and(|probe| !probe.rising);
+            (aspect(effect.kind) == Aspect::Presence || is_filling) && changed.any(|changed| field.is_within(changed))
+        }
     }
 }
 

@@ -25,6 +25,7 @@ const SENSITIVE_WORDS: &[&str] = &[
     "dob",
     "email",
     "ethnicity",
+    "fax",
     "firstname",
     "fullname",
     "gender",

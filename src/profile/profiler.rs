@@ -50,6 +50,8 @@ pub struct Profiler {
     tombstones: u64,
     rowless: u64,
     texts: Tally,
+    /// Payloads such as `17`, which are as much text as JSON.
+    scalars: u64,
     undecodable: Tally,
     /// Why the first undecodable record was.
     refusal: Option<Refusal>,
@@ -74,6 +76,7 @@ impl Profiler {
             tombstones: 0,
             rowless: 0,
             texts: Tally::default(),
+            scalars: 0,
             undecodable: Tally::default(),
             refusal: None,
             wire: Wire::default(),
@@ -113,7 +116,8 @@ impl Profiler {
     }
 
     fn is_mostly_text(&self) -> bool {
-        self.texts.count * 2 > self.messages - self.tombstones || (self.texts.count > 0 && self.layout.is_text)
+        let is_most = (self.texts.count + self.scalars) * 2 > self.messages - self.tombstones;
+        self.texts.count > 0 && (is_most || self.layout.is_text)
     }
 
     pub fn add(&mut self, message: &Message<'_>) -> Outcome {
@@ -139,6 +143,7 @@ impl Profiler {
         }
         (self.visit.at, self.visit.lot, self.visit.record) = (at, lot(at), self.messages);
         self.name_segment();
+        self.scalars += u64::from(self.decoded.formats()[0].is_none());
         let is_text = self.decoded.formats()[0].is_some_and(|format| format.encoding == Encoding::Text);
         let (counted, empty) = (&mut self.counted, || Box::new(empty_tries(&self.layout)));
         let tries = if is_text {

@@ -84,6 +84,18 @@ fn a_slow_rollout_does_not_flap_and_a_rollback_resolves() {
 }
 
 #[test]
+fn a_new_field_that_is_filled_only_later_is_still_one_event() {
+    let mut topic = Topic::new("");
+    let (old, new) =
+        (topic.avro(1, 2, json!([])), topic.avro(2, 2, json!([{"name": "note", "type": ["null", "string"]}])));
+    topic.write(STEADY, &old).write(STEADY, &new).run(9, |draft, random| {
+        draft.value["note"] = json!(words(random, 9));
+        draft.raw = Some(Some(new.write(&draft.value)));
+    });
+    assert_eq!(topic.loud(), ["opened ticket field_added note"]);
+}
+
+#[test]
 fn a_second_change_is_news_and_a_straggler_is_not() {
     let mut topic = Topic::new("");
     let [oldest, old, new, newest] = [1, 2, 3, 4].map(|id| topic.avro(id, id + 1, json!([])));
@@ -169,7 +181,8 @@ fn text_and_numbers_are_profiled_at_the_root() {
     assert_eq!((&text["undecodable"], &text["fields"]["$"]["count"]), (&json!(0), &json!(3)));
     let mut topic = Topic::new("");
     topic.run(STEADY, |draft, _| draft.value = draft.value["price"].take()).run(4, |draft, random| {
-        draft.value = if random.f64() < 0.04 { json!("N/A") } else { draft.value["price"].take() };
+        draft.value = draft.value["price"].take();
+        draft.raw = (random.f64() < 0.04).then(|| Some(b"N/A".into()));
     });
     assert_eq!(topic.loud(), ["opened ticket type_changed $"]);
 }
