@@ -32,4 +32,4 @@ mod window;
 pub use cli::main;
 
 #[cfg(feature = "bench")]
-pub use engine::bench::profile_for_benchmark;
+pub use {engine::bench::profile_for_benchmark, view::bench::TrailForBenchmark};

@@ -6,6 +6,7 @@ use crate::{
     config::ConfigFile,
     model::{DriftEvent, TopicStatus},
     profile::ProfileReport,
+    trail::HistoryRecord,
 };
 
 const UPDATE: &str = "TOPICDRIFT_UPDATE_SCHEMAS";
@@ -31,6 +32,7 @@ fn committed_schemas_match_the_types() {
     let schemas = [
         ("event", schema::<DriftEvent>("topicdrift event", written())),
         ("status", schema::<TopicStatus>("topicdrift status", written())),
+        ("history", schema::<HistoryRecord>("topicdrift history record", written())),
         ("profile", schema::<ProfileReport>("topicdrift profile", written())),
         ("config", schema::<ConfigFile>("topicdrift config", SchemaSettings::draft2020_12())),
     ];

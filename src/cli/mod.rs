@@ -17,6 +17,7 @@ mod replay;
 mod run;
 mod schema_args;
 mod text;
+mod trail;
 
 use std::{io::IsTerminal, process::ExitCode};
 
@@ -67,6 +68,8 @@ enum Command {
     Gate(gate::GateArgs),
     /// Check access to a cluster and its registry, and estimate the traffic to be read
     Doctor(doctor::DoctorArgs),
+    #[command(flatten)]
+    Trail(trail::TrailCommand),
 }
 
 /// Runs the `topicdrift` command on the process's arguments.
@@ -94,6 +97,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(args, format),
         Command::Gate(args) => gate::run(args, format),
         Command::Doctor(args) => doctor::run(args, format),
+        Command::Trail(command) => trail::run(command, format),
     }
 }
 

@@ -1,16 +1,19 @@
 //! The records that have been counted but not yet learned: one window, or several on a quiet topic.
 
 use crate::{
+    config::TopicRules,
     decode::Catalog,
     detect::Odometer,
     model::{Message, Span, Timestamp},
     profile::{Layout, Outcome, Profiler, Sample},
+    trail::OpenBlock,
 };
 
 #[derive(Debug)]
 pub struct Block {
     pub profiler: Profiler,
     pub sample: Sample,
+    pub trail: OpenBlock,
     /// The start of its first window.
     pub start: Option<Timestamp>,
     /// Closed windows in it that held a record.
@@ -25,6 +28,7 @@ pub struct Block {
 impl Block {
     pub fn new(layout: Layout, catalog: &Catalog) -> Self {
         Self {
+            trail: OpenBlock::new(layout.clone()),
             profiler: Profiler::new(layout, catalog.clone()),
             sample: Sample::new(catalog.clone()),
             start: None,
@@ -44,12 +48,12 @@ impl Block {
         )
     }
 
-    pub fn add(&mut self, message: &Message<'_>, window_start: Timestamp) -> Outcome {
+    pub fn add(&mut self, message: &Message<'_>, window_start: Timestamp, rules: &TopicRules) -> Outcome {
         self.start.get_or_insert(window_start);
         self.in_open_window += 1;
         self.late += u64::from(message.position.timestamp < window_start);
         self.has_news = true;
         self.sample.offer(message);
-        self.profiler.add(message)
+        self.trail.add(message, &mut self.profiler, &self.sample, rules)
     }
 }

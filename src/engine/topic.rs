@@ -16,6 +16,7 @@ use crate::{
         TopicStatus,
     },
     profile::{Outcome, Profile, Sample, find_discriminator},
+    trail::{Day, Trail},
     window::{Step, Windows},
 };
 
@@ -30,6 +31,8 @@ pub struct TopicState {
     baseline: Baseline,
     book: Book,
     silence: Silence,
+    #[serde(default)]
+    trail: Trail,
     /// The first record of the open block, in each partition, and the window that was open then.
     resume_from: Offsets,
     resume_window: Option<Timestamp>,
@@ -76,6 +79,7 @@ impl TopicEngine {
             baseline: Baseline::default(),
             book: Book::default(),
             silence: Silence::default(),
+            trail: Trail::default(),
             resume_from: Offsets::new(),
             resume_window: None,
             judged_through: Offsets::new(),
@@ -87,6 +91,7 @@ impl TopicEngine {
     pub fn restore(name: TopicName, rules: TopicRules, mut state: TopicState) -> Self {
         state.baseline.segment_by(rules.segment_by.clone());
         state.baseline.forget_sensitive(&rules);
+        state.trail.forget_sensitive(&rules);
         state.baseline.layout.named = rules.named_fields();
         let mut windows = Windows::new(width(&rules), state.resume_window);
         state.backlog_ends.iter().for_each(|ends| windows.hold_back_from(ends.clone()));
@@ -225,7 +230,7 @@ impl TopicEngine {
         let window = self.windows.open().unwrap_or_default();
         self.progress.messages += 1;
         self.progress.late += u64::from(message.position.timestamp < window.start);
-        match self.block.add(message, window.start) {
+        match self.block.add(message, window.start, &self.rules) {
             Outcome::Profiled | Outcome::Rowless => {}
             Outcome::Tombstone => self.progress.tombstones += 1,
             Outcome::Undecodable => self.progress.undecodable += 1,
@@ -264,6 +269,7 @@ impl TopicEngine {
     }
 
     fn mark_judged(&mut self) {
+        self.block.trail.mark_judged();
         for (partition, offset) in self.windows.offsets() {
             let judged = self.state.judged_through.entry(partition).or_insert(offset);
             *judged = offset.max(*judged);
@@ -277,6 +283,7 @@ impl TopicEngine {
         let is_backlog = state.backlog_ends.is_some();
         let tick = state.pace.advance(span, width(&self.rules), content, is_backlog);
         let profile = block.profiler.finish(&self.rules);
+        state.trail.close_block(&block.trail, &profile, Day::of(window.start), &self.rules);
         let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
         if is_backlog {
             state.baseline.learn(&profile, &context);

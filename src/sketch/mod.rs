@@ -3,11 +3,13 @@
 mod hints;
 mod histogram;
 mod lengths;
+mod registers;
 mod table;
 mod values;
 
 pub use histogram::Histogram;
 pub use lengths::Lengths;
+pub use registers::Registers;
 pub use table::{Table, Tally};
 pub use values::{Census, Counted, SMALL_SET, ValueSketch};
 

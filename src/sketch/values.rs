@@ -3,15 +3,13 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Tally;
+use super::{Registers, Tally};
 
 /// The most values that count as a set. Only a set's values are ever spelled out.
 pub const SMALL_SET: usize = 64;
 /// Past this many distinct values the table keeps only the smallest hashes.
 const EXACT_UP_TO: usize = 512;
 const SAMPLE: usize = EXACT_UP_TO / 2;
-/// 2,048 HyperLogLog registers give a standard error of 2.3%.
-const REGISTER_BITS: u32 = 11;
 
 /// One value, known by its hash.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -36,23 +34,7 @@ pub struct ValueSketch {
 #[derive(Debug, Clone)]
 struct Overflow {
     highest_hash: u64,
-    registers: Box<[u8]>,
-}
-
-impl Overflow {
-    #[inline]
-    fn note(&mut self, hash: u64) {
-        let register = &mut self.registers[(hash % (1 << REGISTER_BITS)) as usize];
-        *register = (*register).max(hash.leading_zeros() as u8 + 1);
-    }
-
-    fn distinct(&self) -> f64 {
-        let size = self.registers.len() as f64;
-        let harmonic: f64 = self.registers.iter().map(|rank| 0.5f64.powi(i32::from(*rank))).sum();
-        let raw = 0.7213 / (1.0 + 1.079 / size) * size * size / harmonic;
-        let unused = self.registers.iter().filter(|rank| **rank == 0).count() as f64;
-        if raw <= 2.5 * size && unused > 0.0 { size * (size / unused).ln() } else { raw }
-    }
+    registers: Registers,
 }
 
 impl ValueSketch {
@@ -60,7 +42,7 @@ impl ValueSketch {
     pub fn add(&mut self, hash: u64, times: Tally, label: impl FnOnce() -> Option<Box<str>>) {
         self.total += times.count;
         if let Some(overflow) = &mut self.overflow {
-            overflow.note(hash);
+            overflow.registers.note(hash);
             if hash > overflow.highest_hash {
                 return;
             }
@@ -92,10 +74,10 @@ impl ValueSketch {
     }
 
     fn keep_smallest_hashes(&mut self) {
-        let unused = || Overflow { highest_hash: u64::MAX, registers: vec![0; 1 << REGISTER_BITS].into() };
+        let unused = || Overflow { highest_hash: u64::MAX, registers: Registers::default() };
         let overflow = self.overflow.get_or_insert_with(unused);
         let mut hashes: Vec<u64> = self.table.keys().copied().collect();
-        hashes.iter().for_each(|hash| overflow.note(*hash));
+        hashes.iter().for_each(|hash| overflow.registers.note(*hash));
         if hashes.len() >= SAMPLE {
             overflow.highest_hash = *hashes.select_nth_unstable(SAMPLE - 1).1;
             self.table.retain(|hash, _| *hash <= overflow.highest_hash);
@@ -113,7 +95,7 @@ impl ValueSketch {
             self.keep_smallest_hashes();
         }
         if let (Some(ours), Some(theirs)) = (&mut self.overflow, &other.overflow) {
-            ours.registers.iter_mut().zip(&theirs.registers).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
+            ours.registers.merge(&theirs.registers);
         }
     }
 
@@ -123,13 +105,14 @@ impl ValueSketch {
         }
         let tabled = self.table.values().map(|value| value.tally.count).sum();
         let repeats = (tabled - self.table.len() as u64, tabled);
-        let distinct = self.overflow.as_ref().map_or(self.table.len() as u64, |all| all.distinct().round() as u64);
+        let distinct = self.overflow.as_ref().map_or(self.table.len() as u64, |all| all.registers.distinct());
         let mut common = match self.overflow {
             None => self.table.into_values().collect(),
             Some(_) => self.common_among_draws(),
         };
         common.sort_unstable_by_key(|value| (std::cmp::Reverse(value.tally.count), value.hash));
-        let mut census = Census { total: self.total, distinct: distinct.min(self.total), repeats, common };
+        let registers = self.overflow.map(|overflow| overflow.registers);
+        let mut census = Census { total: self.total, distinct: distinct.min(self.total), repeats, common, registers };
         if !census.is_repeating_set() {
             census.withhold_labels();
         }
@@ -157,6 +140,9 @@ pub struct Census {
     pub repeats: (u64, u64),
     /// Commonest first: every value while the sketch was exact, and otherwise those that stand out.
     pub common: Vec<Counted>,
+    /// Once `distinct` is an estimate: what it was made from, so that windows can be added up.
+    #[serde(skip)]
+    pub registers: Option<Registers>,
 }
 
 impl Census {

@@ -22,6 +22,10 @@ impl Day {
         Timestamp(i64::from(self.0) * DAY_MILLIS)
     }
 
+    pub fn last_moment(self) -> Timestamp {
+        Timestamp(self.start().0 + DAY_MILLIS - 1)
+    }
+
     pub fn plus(self, days: i32) -> Self {
         Self(self.0 + days)
     }
@@ -35,7 +39,7 @@ impl Day {
 
 /// The nearest time in the years 1 to 9999. A producer can state any other, and SQL could not hold it.
 pub fn spellable(time: Timestamp) -> Timestamp {
-    time.clamp(Timestamp(-62_135_596_800_000), Timestamp::LATEST)
+    time.clamp(Timestamp(-62_135_596_800_000), Timestamp(Timestamp::LATEST.0 - 1))
 }
 
 impl fmt::Display for Day {
@@ -76,7 +80,7 @@ mod tests {
         assert_eq!(day("2026-03-04T23:30:00-05:00").unwrap(), "2026-03-05");
         assert!(day("03/04/2026").is_err() && day("2026-02-30").is_err());
         assert_eq!("2026-03-08".parse::<Day>().unwrap().monday().to_string(), "2026-03-02");
-        for (millis, spelled) in [(-1, "1969-12-31"), (i64::MIN, "0001-01-01"), (i64::MAX, "9999-12-30")] {
+        for (millis, spelled) in [(-1, "1969-12-31"), (i64::MIN, "0001-01-01"), (i64::MAX, "9999-12-29")] {
             let day = Day::of(Timestamp(millis));
             assert_eq!((day.to_string().as_str(), spelled.parse()), (spelled, Ok(day)));
         }

@@ -1,1 +1,35 @@
 //! Folds our own records into answers.
+
+mod archive;
+#[cfg(feature = "bench")]
+pub mod bench;
+mod column_info;
+mod history;
+mod sql;
+
+pub use archive::Archive;
+pub use column_info::{COLUMNS, ColumnInfo, Datum, SqlType};
+pub use history::{Interval, TopicHistory};
+pub use sql::query;
+
+use crate::{
+    access::Access,
+    error::Result,
+    trail::{DailyProfile, Day, Period},
+};
+
+/// The profile of a day, or of its week once that has expired. With no day, the newest.
+pub fn profile_of(access: &Access, topic: &str, as_of: Option<Day>) -> Result<Option<DailyProfile>> {
+    let mut profiles = access.daily_profiles(topic)?;
+    let days = || profiles.iter().map(|profile| profile.period).filter(|period| matches!(period, Period::Day(_)));
+    let wanted = match as_of {
+        None => days().max().or(profiles.iter().map(|profile| profile.period).max()),
+        Some(day) if days().any(|period| period == Period::Day(day)) => Some(Period::Day(day)),
+        // A week must not speak for a day on which nothing was seen.
+        Some(day) => {
+            let history = Archive::load(access, Some(topic))?.history(topic)?;
+            history.was_observed(day).then_some(Period::Week(day.monday()))
+        }
+    };
+    Ok(profiles.iter().position(|profile| Some(profile.period) == wanted).map(|index| profiles.swap_remove(index)))
+}

@@ -1,11 +1,18 @@
 //! The engine's side of the paper trail.
 
 use super::TopicEngine;
-use crate::{model::Timestamp, trail::TrailOutput};
+use crate::{
+    model::Timestamp,
+    trail::{Checkpoint, TrailOutput},
+};
 
 impl TopicEngine {
     /// To be called at each checkpoint. Unless it is empty, the result must be written atomically with `state()`.
-    pub fn take_trail(&mut self, _now: Timestamp, _is_final: bool) -> TrailOutput {
-        TrailOutput::default()
+    ///
+    /// `is_final` is for a shutdown or the end of a replay, which leaves nothing for later.
+    pub fn take_trail(&mut self, now: Timestamp, is_final: bool) -> TrailOutput {
+        let purges = self.purges().to_vec();
+        let at = Checkpoint { name: &self.name, rules: &self.rules, purges: &purges, now, is_final };
+        self.state.trail.take(&mut self.block.trail, &self.block.profiler, &at)
     }
 }

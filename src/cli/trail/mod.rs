@@ -1,0 +1,81 @@
+//! The commands that read the paper trail.
+
+mod decisions;
+mod drifted;
+mod export;
+mod history;
+mod sql;
+
+use std::process::ExitCode;
+
+use serde::{Serialize, Serializer};
+
+use super::output::Format;
+use crate::{
+    access::Access,
+    error::{Error, Result},
+    model::{FieldId, Part, Timestamp},
+    view::Archive,
+};
+
+#[derive(clap::Subcommand)]
+pub enum TrailCommand {
+    /// Show each signature that a topic's fields have had, and when
+    History(history::HistoryArgs),
+    /// List the fields that have had more than one signature
+    Drifted(drifted::DriftedArgs),
+    /// Query the paper trail, as the table column_info
+    Sql(sql::SqlArgs),
+    /// Copy the paper trail to CSV, SQLite or PostgreSQL
+    Export(export::ExportArgs),
+}
+
+pub fn run(command: TrailCommand, format: Format) -> Result<ExitCode> {
+    match command {
+        TrailCommand::History(args) => history::run(args, format),
+        TrailCommand::Drifted(args) => drifted::run(args, format),
+        TrailCommand::Sql(args) => sql::run(args, format),
+        TrailCommand::Export(args) => export::run(args, format),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A misspelled topic must not pass for one in which nothing happened.
+fn load(access: &Access, topic: Option<&str>) -> Result<Archive> {
+    let archive = Archive::load(access, topic)?;
+    let Some(topic) = topic.filter(|_| archive.topics().next().is_none()) else { return Ok(archive) };
+    let statuses = access.statuses()?;
+    let help = match nearest(topic, statuses.iter().map(|status| status.topic.as_str())) {
+        Some(watched) if watched == topic => return Ok(archive),
+        Some(meant) => format!("did you mean {meant:?}?"),
+        None => "`topicdrift topics` lists those that are watched".to_owned(),
+    };
+    Err(Error::new(format!("the paper trail has no topic {topic:?}"), help))
+}
+
+fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness =
+        |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), &name.to_lowercase()) + f64::from(name == typed);
+    let scored = names.map(|name| (likeness(name), name)).filter(|(likeness, _)| *likeness > 0.8);
+    scored.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, name)| name)
+}
+
+/// A JSON object whose keys keep their order.
+struct Object<K, V>(Vec<(K, V)>);
+
+impl<K: Serialize, V: Serialize> Serialize for Object<K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+fn to_the_second(time: Timestamp) -> String {
+    time.floor(1000).to_string()
+}
+
+fn field_label(field: &FieldId) -> String {
+    match field.part {
+        Part::Value => field.path.to_string(),
+        part => format!("{} ({})", field.path, part.name()),
+    }
+}

@@ -1,0 +1,35 @@
+//! HyperLogLog: an estimate of how many distinct hashes have been noted.
+
+use serde::{Deserialize, Serialize};
+
+/// 2,048 registers give a standard error of 2.3%.
+const REGISTER_BITS: u32 = 11;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Registers(Box<[u8]>);
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self(vec![0; 1 << REGISTER_BITS].into())
+    }
+}
+
+impl Registers {
+    #[inline]
+    pub fn note(&mut self, hash: u64) {
+        let register = &mut self.0[(hash % (1 << REGISTER_BITS)) as usize];
+        *register = (*register).max(hash.leading_zeros() as u8 + 1);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
+    }
+
+    pub fn distinct(&self) -> u64 {
+        let size = self.0.len() as f64;
+        let harmonic: f64 = self.0.iter().map(|rank| 0.5f64.powi(i32::from(*rank))).sum();
+        let raw = 0.7213 / (1.0 + 1.079 / size) * size * size / harmonic;
+        let unused = self.0.iter().filter(|rank| **rank == 0).count() as f64;
+        (if raw <= 2.5 * size && unused > 0.0 { size * (size / unused).ln() } else { raw }).round() as u64
+    }
+}

@@ -1,0 +1,240 @@
+//! Numbers a topic's signatures, and keeps what the history has yet to be told.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Day, HistoryRecord,
+    observer::{Seen, Shown},
+    record::{Declared, Entry},
+    schedule::News,
+    sighting::{Sighting, Sightings, pack},
+};
+use crate::{
+    model::{FieldId, Step, Timestamp, TopicName},
+    profile::Layout,
+};
+
+/// Past this many, numbering starts again, and the signatures still in use are written anew.
+const MAX_NUMBERS: u32 = 100_000;
+/// Past this many signatures of a field, records of further event types count as having none.
+const MAX_PER_FIELD: usize = 1024;
+/// A day that no record has touched for this many blocks is forgotten. A late record then has it written in full.
+const BLOCKS_REMEMBERED: u64 = 24;
+const DAYS_REMEMBERED: usize = 4;
+/// With one more item of the largest size, a record stays under Kafka's default limit of 1,000,000 bytes.
+const RECORD_BYTES: usize = 300_000;
+const SIGHTINGS_PER_PACK: usize = 5000;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    fields: BTreeMap<FieldId, Vec<Known>>,
+    next_number: u32,
+    /// Signatures from this number on have not been written.
+    written_numbers: u32,
+    withdrawn: Vec<u32>,
+    days: BTreeMap<Day, Page>,
+    blocks: u64,
+    /// Fields with a signature that only the open block has shown.
+    provisional: Vec<FieldId>,
+    news: News,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Known {
+    entry: Entry,
+    longest: Option<u32>,
+    is_provisional: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Page {
+    written: Sightings,
+    unwritten: Sightings,
+    touched_in: u64,
+}
+
+impl Ledger {
+    pub fn news(&self) -> News {
+        self.news
+    }
+
+    pub fn has_field(&self, field: &FieldId) -> bool {
+        self.fields.contains_key(field)
+    }
+
+    pub fn knows(&self, seen: &Seen<'_>) -> bool {
+        self.fields.get(&*seen.field).is_some_and(|all| all.iter().any(|known| known.is(seen)))
+    }
+
+    pub fn note(&mut self, mut seen: Seen<'_>, is_block_open: bool) {
+        let all = match self.fields.get_mut(&*seen.field) {
+            Some(all) => all,
+            None => self.fields.entry(seen.field.clone().into_owned()).or_default(),
+        };
+        if seen.segment_by.is_some() && all.len() >= MAX_PER_FIELD && !all.iter().any(|known| known.is(&seen)) {
+            (seen.segment, seen.segment_by) = (None, None);
+        }
+        let index = all.iter().position(|known| known.is(&seen)).unwrap_or_else(|| {
+            all.push(Known { entry: entry(self.next_number, &seen), longest: None, is_provisional: is_block_open });
+            self.provisional.extend(is_block_open.then(|| seen.field.clone().into_owned()));
+            (self.next_number, self.news) = (self.next_number + 1, News::Urgent);
+            all.len() - 1
+        });
+        let known = &mut all[index];
+        known.is_provisional &= is_block_open;
+        let (number, is_longest_ever) = (known.entry.number, seen.sighting.longest > known.longest);
+        known.longest = known.longest.max(seen.sighting.longest);
+
+        let page = self.days.entry(seen.day).or_default();
+        page.touched_in = self.blocks;
+        let (sighting, news) = match page.written.get(&number) {
+            Some(written) => match seen.sighting.beyond(written) {
+                nothing if nothing.is_empty() => return,
+                further => (further, if is_longest_ever { News::Notable } else { News::Detail }),
+            },
+            None => {
+                // The field may be going back to a signature that it had before.
+                let is_rival =
+                    |known: &Known| known.entry.data_type.is_some() && known.entry.segment.as_deref() == seen.segment;
+                let has_changed =
+                    !matches!(seen.shown, Shown::Null) && all.iter().filter(|known| is_rival(known)).count() > 1;
+                (seen.sighting, if has_changed || page.written.is_empty() { News::Urgent } else { News::Notable })
+            }
+        };
+        page.unwritten.entry(number).or_default().merge(sighting);
+        self.news = self.news.max(news);
+    }
+
+    /// To be called once all that a closed block showed has been noted. `layout` has its last word on maps.
+    pub fn close_block(&mut self, layout: &Layout) {
+        for field in std::mem::take(&mut self.provisional) {
+            let Some(all) = self.fields.get_mut(&field) else { continue };
+            // Anything else that the closed block lacks has only expired before it could be read again.
+            let may_be_misjudged = field.path.is_root()
+                || field.path.steps().contains(&Step::Entry)
+                || layout.maps.iter().any(|map| *map != field && field.is_within(map));
+            for Known { entry, .. } in
+                all.extract_if(.., |known| std::mem::take(&mut known.is_provisional) && may_be_misjudged)
+            {
+                self.withdrawn.push(entry.number);
+                self.days.values_mut().for_each(|page| drop(page.unwritten.remove(&entry.number)));
+                self.news = News::Urgent;
+            }
+            if all.is_empty() {
+                self.fields.remove(&field);
+            }
+        }
+        self.blocks += 1;
+        let mut ages: Vec<(u64, Day)> = self.days.iter().map(|(day, page)| (page.touched_in, *day)).collect();
+        ages.sort_unstable();
+        for (rank, (touched_in, day)) in ages.into_iter().rev().enumerate().skip(1) {
+            let is_stale = rank >= DAYS_REMEMBERED || touched_in + BLOCKS_REMEMBERED < self.blocks;
+            if is_stale && self.days[&day].unwritten.is_empty() {
+                self.days.remove(&day);
+            }
+        }
+    }
+
+    /// `is_brief` leaves for later those figures of the newest day that its next records will outdo anyway.
+    pub fn write(&mut self, name: &TopicName, now: Timestamp, is_brief: bool) -> Vec<HistoryRecord> {
+        let mut batch = Batch { records: vec![HistoryRecord::empty(name, now)], bytes: 0 };
+        if self.written_numbers < self.next_number {
+            let entries = self.fields.values().flatten().map(|known| &known.entry);
+            let mut fresh: Vec<&Entry> = entries.filter(|entry| entry.number >= self.written_numbers).collect();
+            fresh.sort_by_key(|entry| entry.number);
+            for entry in fresh {
+                batch
+                    .with_room(serde_json::to_vec(entry).map_or(0, |json| json.len()), None)
+                    .signatures
+                    .push(entry.clone());
+            }
+        }
+        for numbers in std::mem::take(&mut self.withdrawn).chunks(SIGHTINGS_PER_PACK) {
+            batch.with_room(numbers.len() * "100000,".len(), None).withdrawn.extend(numbers);
+        }
+        (self.written_numbers, self.news) = (self.next_number, News::None);
+        let newest = self.days.keys().next_back().copied();
+        for (day, page) in &mut self.days {
+            let mut sightings = Vec::from_iter(std::mem::take(&mut page.unwritten));
+            if is_brief && Some(*day) == newest {
+                sightings.retain_mut(|(number, sighting)| {
+                    let later = Sighting {
+                        last: sighting.last.take(),
+                        shortest: sighting.shortest.take(),
+                        ..Sighting::default()
+                    };
+                    if !later.is_empty() {
+                        page.unwritten.insert(*number, later);
+                        self.news = News::Detail;
+                    }
+                    !sighting.is_empty() || !page.written.contains_key(number)
+                });
+            }
+            for packed in sightings.chunks(SIGHTINGS_PER_PACK).map(|some| pack(*day, some)) {
+                batch.with_room(packed.len() + r#""2026-03-04":"","#.len(), Some(*day)).days.insert(*day, packed);
+            }
+            sightings
+                .into_iter()
+                .for_each(|(number, sighting)| page.written.entry(number).or_default().merge(sighting));
+        }
+        if self.next_number > MAX_NUMBERS && self.news == News::None {
+            *self = Self::default();
+        }
+        if batch.bytes == 0 { Vec::new() } else { batch.records }
+    }
+}
+
+struct Batch {
+    records: Vec<HistoryRecord>,
+    /// In the last record.
+    bytes: usize,
+}
+
+impl Batch {
+    fn with_room(&mut self, bytes: usize, day: Option<Day>) -> &mut HistoryRecord {
+        let last = self.records.last().expect("a batch starts with a record");
+        if self.bytes > RECORD_BYTES || day.is_some_and(|day| last.days.contains_key(&day)) {
+            let name = TopicName { cluster: last.cluster.clone(), topic: last.topic.clone() };
+            self.records.push(HistoryRecord::empty(&name, last.recorded_at));
+            self.bytes = 0;
+        }
+        self.bytes += bytes;
+        self.records.last_mut().expect("a batch starts with a record")
+    }
+}
+
+impl Known {
+    fn is(&self, seen: &Seen<'_>) -> bool {
+        let Entry { segment, data_type, declared, .. } = &self.entry;
+        segment.as_deref() == seen.segment
+            && match (seen.shown, declared) {
+                (Shown::Null, None) => data_type.is_none(),
+                (Shown::Observed(kind), None) => data_type.as_deref() == Some(kind.name()),
+                (Shown::Declared { column, of_table }, Some(ours)) => {
+                    let theirs = &column.signature;
+                    data_type.as_ref() == Some(&theirs.data_type)
+                        && (ours.length, ours.precision, ours.scale) == (theirs.length, theirs.precision, theirs.scale)
+                        && (&ours.code_page, &ours.lineage) == (&theirs.code_page, &column.lineage)
+                        && (ours.nullable, ours.of_table) == (column.nullable, of_table)
+                }
+                _ => false,
+            }
+    }
+}
+
+fn entry(number: u32, seen: &Seen<'_>) -> Entry {
+    let (data_type, declared) = match seen.shown {
+        Shown::Null => (None, None),
+        Shown::Observed(kind) => (Some(kind.name().to_owned()), None),
+        Shown::Declared { column, of_table } => {
+            let crate::model::Signature { data_type, length, precision, scale, code_page } = column.signature.clone();
+            let (nullable, lineage) = (column.nullable, column.lineage.clone());
+            (Some(data_type), Some(Declared { length, precision, scale, code_page, nullable, lineage, of_table }))
+        }
+    };
+    let (part, path) = (seen.field.part, seen.field.path.clone());
+    let (segment, segment_by) = (seen.segment.map(str::to_owned), seen.segment_by.cloned());
+    Entry { number, segment, segment_by, part, path, data_type, declared }
+}

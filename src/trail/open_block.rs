@@ -1,0 +1,134 @@
+//! The trail's share of a block that is still open. None of it is saved: a restart reads the records again.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use super::{
+    Day,
+    day::spellable,
+    observer::{Observer, Seen},
+};
+use crate::{
+    config::TopicRules,
+    model::{Message, Position, Timestamp},
+    profile::{Layout, Outcome, Profile, Profiler, Sample},
+};
+
+/// Further days of one block are in the trail, and in no daily profile.
+const MAX_PROFILED_DAYS: usize = 128;
+
+#[derive(Debug)]
+pub struct OpenBlock {
+    pub(super) observer: Observer,
+    first_day: Option<Day>,
+    /// The latest time that change capture stated, which also serves for the tombstone that follows a delete.
+    source_time: Option<Timestamp>,
+    tombstones: u64,
+    /// Once there is a second day, the block's own profile is that of no day. This one has what came before.
+    head: Option<Profile>,
+    by_day: BTreeMap<Day, Profiler>,
+    /// How far the observer has been searched for new signatures.
+    searched: usize,
+    /// Records that the ledger has not been told of, and whether some of those have been judged.
+    pub(super) has_unnoted: bool,
+    pub(super) has_judged: bool,
+    pub(super) has_unprofiled: bool,
+    pub(super) holding_since: Option<Timestamp>,
+}
+
+impl OpenBlock {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            observer: Observer::new(layout),
+            first_day: None,
+            source_time: None,
+            tombstones: 0,
+            head: None,
+            by_day: BTreeMap::new(),
+            searched: 0,
+            has_unnoted: false,
+            has_judged: false,
+            has_unprofiled: false,
+            holding_since: None,
+        }
+    }
+
+    /// Counts the record in the block's `profiler`, and observes it. `sample` has been offered it already.
+    pub fn add(
+        &mut self,
+        message: &Message<'_>,
+        profiler: &mut Profiler,
+        sample: &Sample,
+        rules: &TopicRules,
+    ) -> Outcome {
+        let sent = message.position;
+        if self.source_time.is_none() && self.starts_second_day(Day::of(sent.timestamp)) {
+            self.head = Some(profiler.snapshot(rules));
+        }
+        let outcome = profiler.add(message);
+        let is_read = matches!(outcome, Outcome::Profiled | Outcome::Rowless);
+        if is_read {
+            self.source_time = profiler.decoded().source_time();
+        }
+        let at = Position { timestamp: spellable(self.source_time.unwrap_or(sent.timestamp)), ..sent };
+        if is_read {
+            self.observer.watch(profiler, at, rules);
+        }
+        if self.observer.is_crowded() {
+            self.observer.adopt_maps(&profiler.snapshot(rules).layout);
+        }
+        self.profile_by_day(message, Day::of(at.timestamp), profiler, sample, rules);
+        self.tombstones += u64::from(outcome == Outcome::Tombstone);
+        (self.has_unnoted, self.has_unprofiled) = (true, true);
+        outcome
+    }
+
+    pub fn mark_judged(&mut self) {
+        self.has_judged = self.has_unnoted;
+    }
+
+    /// Whether anything that came since the last search passes `is_new`.
+    pub(super) fn search(&mut self, is_new: impl FnMut(Seen<'_>) -> bool) -> bool {
+        let since = std::mem::replace(&mut self.searched, self.observer.extent());
+        self.observer.any(since, is_new)
+    }
+
+    /// The block day by day, given the profile of the `whole` of it.
+    pub(super) fn days<'a>(&'a self, whole: &'a Profile, rules: &TopicRules) -> Vec<(Day, Cow<'a, Profile>)> {
+        let first = self.first_day.map(|day| (day, Cow::Borrowed(self.head.as_ref().unwrap_or(whole))));
+        let later = self.by_day.iter().map(|(day, profiler)| (*day, Cow::Owned(profiler.snapshot(rules))));
+        first.into_iter().chain(later).collect()
+    }
+
+    fn starts_second_day(&self, day: Day) -> bool {
+        self.head.is_none() && self.first_day.is_some_and(|first| first != day)
+    }
+
+    fn profile_by_day(
+        &mut self,
+        message: &Message<'_>,
+        day: Day,
+        whole: &Profiler,
+        sample: &Sample,
+        rules: &TopicRules,
+    ) {
+        self.first_day.get_or_insert(day);
+        let fresh = || Profiler::new(whole.layout().clone(), sample.catalog().clone());
+        // Change capture tells a record's day only once it has been counted.
+        if self.starts_second_day(day) {
+            let earlier = || sample.records().filter(|record| record.position != message.position);
+            if earlier().count() as u64 + self.tombstones + 1 < whole.messages() {
+                // Among more records than the sample holds, one in the wrong day is of no account.
+                return self.head = Some(whole.snapshot(rules));
+            }
+            let mut head = fresh();
+            let tombstones = (0..self.tombstones).map(|_| Message { value: None, ..*message });
+            for record in earlier().map(|record| record.view()).chain(tombstones) {
+                head.add(&record);
+            }
+            self.head = Some(head.finish(rules));
+        }
+        if self.head.is_some() && (self.by_day.len() < MAX_PROFILED_DAYS || self.by_day.contains_key(&day)) {
+            self.by_day.entry(day).or_insert_with(fresh).add(message);
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Adds up the finished profiles of many blocks, keeping only what a report shows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    decode::Number,
+    model::{FieldId, Part, Path, Signature, Step},
+    profile::{FieldStats, Layout, MAX_PATHS, Profile, ProfileReport, ValueType},
+    sketch::{Census, Counted, Registers, SMALL_SET, Tally},
+};
+
+/// As in a window.
+const EXACT_VALUES: usize = 512;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub messages: u64,
+    tombstones: u64,
+    undecodable: u64,
+    deletes: u64,
+    formats: BTreeMap<String, u64>,
+    /// By the latest schema that declares each.
+    signatures: BTreeMap<Path, Signature>,
+    segment_by: Option<Path>,
+    maps: BTreeSet<FieldId>,
+    fields: BTreeMap<FieldId, Field>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Field {
+    /// Without its values and shapes.
+    stats: FieldStats,
+    /// For a key: the objects that could have held it, in the blocks where one did.
+    parent_objects: u64,
+    parent: Option<FieldId>,
+    range: Option<(Bound, Bound)>,
+    values: Values,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+enum Bound {
+    Whole(i128),
+    Real(f64),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Values {
+    total: u64,
+    /// Each value's count and spelling by its hash, until there are too many or they prove sensitive.
+    exact: FxHashMap<u64, (u64, Option<Box<str>>)>,
+    many: Option<Registers>,
+}
+
+impl Summary {
+    /// Leaves out the fields that `admits` refuses.
+    pub fn add(&mut self, profile: &Profile, admits: impl Fn(&FieldId) -> bool) {
+        self.add_topic([profile.messages, profile.tombstones, profile.undecodable, profile.rowless], &profile.layout);
+        for (format, seen) in &profile.wire.formats[Part::Value as usize] {
+            *self.formats.entry(format.to_string()).or_default() += seen.tally.count;
+        }
+        let schemas = profile.wire.schemas_in_order();
+        let of_values = schemas.iter().filter(|schema| schema.part == Part::Value && !schema.declaration.is_table);
+        for (path, column) in of_values.flat_map(|schema| &schema.declaration.columns) {
+            self.declare(path, &column.signature);
+        }
+        for (id, stats) in &profile.fields {
+            let has_room = self.fields.len() < MAX_PATHS;
+            let field = match self.fields.get_mut(id) {
+                Some(field) => field,
+                None if has_room && admits(id) => self.fields.entry(id.clone()).or_insert_with(|| Field::new(id)),
+                None => continue,
+            };
+            let parent = field.parent.as_ref().and_then(|parent| profile.fields.get(parent));
+            field.parent_objects += parent.map_or(0, |parent| parent.of_type(ValueType::Object).count);
+            field.values.add(&stats.values);
+            field.add(stats, stats.numbers.range);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        let layout = Layout { segment_by: other.segment_by.clone(), maps: other.maps.clone(), ..Layout::default() };
+        self.add_topic([other.messages, other.tombstones, other.undecodable, other.deletes], &layout);
+        other.formats.iter().for_each(|(format, count)| *self.formats.entry(format.clone()).or_default() += count);
+        other.signatures.iter().for_each(|(path, signature)| self.declare(path, signature));
+        for (id, theirs) in &other.fields {
+            if self.fields.len() < MAX_PATHS || self.fields.contains_key(id) {
+                let field = self.fields.entry(id.clone()).or_insert_with(|| Field::new(id));
+                field.parent_objects += theirs.parent_objects;
+                field.values.merge(&theirs.values);
+                field.add(&theirs.stats, theirs.range());
+            }
+        }
+    }
+
+    fn declare(&mut self, path: &Path, signature: &Signature) {
+        if self.signatures.get(path).map_or(self.signatures.len() < MAX_PATHS, |known| known != signature) {
+            self.signatures.insert(path.clone(), signature.clone());
+        }
+    }
+
+    fn add_topic(&mut self, [messages, tombstones, undecodable, deletes]: [u64; 4], layout: &Layout) {
+        self.deletes += deletes;
+        self.messages += messages;
+        self.tombstones += tombstones;
+        self.undecodable += undecodable;
+        self.segment_by = layout.segment_by.clone().or(self.segment_by.take());
+        for map in &layout.maps {
+            if self.maps.insert(map.clone()) {
+                let entries = FieldId { part: map.part, path: map.path.child(&Step::Entry) };
+                self.fields.retain(|id, _| id == map || !id.is_within(map) || id.is_within(&entries));
+            }
+        }
+    }
+
+    pub fn withhold(&mut self, is_sensitive: &dyn Fn(&FieldId) -> bool) {
+        self.fields.iter_mut().filter(|(id, _)| is_sensitive(id)).for_each(|(_, field)| field.withhold());
+    }
+
+    pub fn report(&self) -> ProfileReport {
+        let finish = |field: &Field| {
+            let mut stats = field.stats.clone();
+            let parent = field.parent.as_ref().and_then(|parent| self.fields.get(parent));
+            let objects = parent.map_or(0, |parent| parent.stats.of_type(ValueType::Object).count);
+            stats.missing.merge(objects.saturating_sub(field.parent_objects).into());
+            (stats.numbers.range, stats.values) = (field.range(), field.values.census());
+            stats
+        };
+        let profile = Profile {
+            fields: self.fields.iter().map(|(id, field)| (id.clone(), finish(field))).collect(),
+            ..Profile::default()
+        };
+        // The sketches in a full report are ten times the size of its figures.
+        let (full, mut report) = (profile.report(), Profile::default().report());
+        (report.fields, report.key, report.headers) = (full.fields, full.key, full.headers);
+        (report.messages, report.tombstones, report.undecodable) = (self.messages, self.tombstones, self.undecodable);
+        (report.deletes, report.segment_by) = (self.deletes, self.segment_by.clone());
+        report.formats.clone_from(&self.formats);
+        report.signatures =
+            self.signatures.iter().map(|(path, signature)| (path.clone(), signature.to_string())).collect();
+        report
+    }
+}
+
+impl Field {
+    fn new(id: &FieldId) -> Self {
+        let is_key = matches!(id.path.steps().last(), Some(Step::Key(_)));
+        Self { parent: id.parent().filter(|_| is_key), ..Self::default() }
+    }
+
+    fn add(&mut self, theirs: &FieldStats, range: Option<(Number, Number)>) {
+        let ours = &mut self.stats;
+        ours.missing.merge(theirs.missing);
+        ours.nulls.merge(theirs.nulls);
+        ours.types.iter_mut().zip(theirs.types).for_each(|(ours, theirs)| ours.merge(theirs));
+        ours.text.traits.merge(&theirs.text.traits);
+        ours.text.lengths.merge(&theirs.text.lengths);
+        ours.numbers.decimals.merge(&theirs.numbers.decimals);
+        ours.numbers.histogram.merge(&theirs.numbers.histogram);
+        ours.arrays.merge(&theirs.arrays);
+        if let Some((low, high)) = range {
+            let (least, greatest) = self.range().unwrap_or((low, high));
+            let order = |left: &Number, right: &Number| left.compare(*right);
+            self.range =
+                Some((std::cmp::min_by(least, low, order).into(), std::cmp::max_by(greatest, high, order).into()));
+        }
+        // What one block found sensitive stays so for the day.
+        if self.stats.sensitive != theirs.sensitive {
+            self.withhold();
+        }
+    }
+
+    fn range(&self) -> Option<(Number, Number)> {
+        self.range.map(|(least, greatest)| (least.into(), greatest.into()))
+    }
+
+    fn withhold(&mut self) {
+        (self.stats.sensitive, self.range) = (true, None);
+        self.stats.numbers.histogram.coarsen();
+        self.values.estimate_from_now_on();
+    }
+}
+
+impl Values {
+    fn add(&mut self, census: &Census) {
+        self.total += census.total;
+        match &census.registers {
+            Some(theirs) => self.estimate_from_now_on().merge(theirs),
+            None => census.common.iter().for_each(|value| self.count(value.hash, value.tally.count, &value.label)),
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.total += other.total;
+        other.many.iter().for_each(|theirs| self.estimate_from_now_on().merge(theirs));
+        other.exact.iter().for_each(|(hash, (times, label))| self.count(*hash, *times, label));
+    }
+
+    fn count(&mut self, hash: u64, times: u64, label: &Option<Box<str>>) {
+        if let Some(many) = &mut self.many {
+            return many.note(hash);
+        }
+        let was_small = self.exact.len() <= SMALL_SET;
+        let (count, ours) = self.exact.entry(hash).or_default();
+        *count += times;
+        if ours.is_none() && was_small {
+            ours.clone_from(label);
+        }
+        match self.exact.len() {
+            size if size > EXACT_VALUES => drop(self.estimate_from_now_on()),
+            size if size > SMALL_SET && was_small => self.exact.values_mut().for_each(|(_, label)| *label = None),
+            _ => {}
+        }
+    }
+
+    fn estimate_from_now_on(&mut self) -> &mut Registers {
+        let many = self.many.get_or_insert_default();
+        std::mem::take(&mut self.exact).into_keys().for_each(|hash| many.note(hash));
+        many
+    }
+
+    fn census(&self) -> Census {
+        let counted = |(hash, (count, label)): (&u64, &(u64, Option<Box<str>>))| Counted {
+            hash: *hash,
+            tally: Tally::from(*count),
+            label: label.clone(),
+        };
+        let distinct = self.many.as_ref().map_or(self.exact.len() as u64, Registers::distinct).min(self.total);
+        let common = self.exact.iter().map(counted).collect();
+        let mut census = Census { total: self.total, distinct, common, ..Census::default() };
+        if !census.is_repeating_set() {
+            census.withhold_labels();
+        }
+        census
+    }
+}
+
+impl From<Number> for Bound {
+    fn from(number: Number) -> Self {
+        match number {
+            Number::Whole(whole) => Self::Whole(whole),
+            Number::Real(real) => Self::Real(real),
+        }
+    }
+}
+
+impl From<Bound> for Number {
+    fn from(bound: Bound) -> Self {
+        match bound {
+            Bound::Whole(whole) => Self::Whole(whole),
+            Bound::Real(real) => Self::Real(real),
+        }
+    }
+}
