@@ -269,6 +269,6 @@ fn declared_longer(rule: &Assertion, most: u32, profile: &Profile, context: &Con
     let summary = format!("is declared with a length of {length}, over its `max_length` of {most}");
     let finding = broken_rule(rule, schema.seen.tally, None, summary, context).with_figure("max_length", most, length);
     // The broken rule names the incident, and not the new signature that broke it.
-    let finding = Some(Finding { rank: rank(Kind::SignatureChanged) - 1, ..finding });
+    let finding = Some(Finding { rank: rank(Kind::SignatureChanged) - 2, ..finding });
     Some(Check { observations: schema.seen.tally.count, violations: schema.seen.tally.count, allowance: 0.0, finding })
 }

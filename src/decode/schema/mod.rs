@@ -82,11 +82,6 @@ impl Schema {
     pub fn fingerprint(&self) -> Option<u64> {
         if let Roots::Avro { fingerprint, .. } = self.roots { Some(fingerprint) } else { None }
     }
-
-    /// The full names of its Protobuf messages.
-    pub fn messages(&self) -> Vec<String> {
-        if let Roots::Protobuf(messages) = &self.roots { messages.names() } else { Vec::new() }
-    }
 }
 
 pub(super) fn parse_json(text: &str) -> Result<serde_json::Value, String> {

@@ -64,6 +64,8 @@ pub fn explain(
         };
         let mut finding =
             Finding::new(kind, Some(field(path)), Source::Declared(id), context.tick.block, summary + &schemas);
+        // It names the incident even where the data shows the same in that very block, so the name does not depend on timing.
+        finding.rank -= 1;
         finding.first_seen = schema.seen.tally.first();
         finding.probe = (kind != Kind::SignatureChanged)
             .then(|| Probe::rate(&field(successor.unwrap_or(path)), Statistic::Missing, kind == Kind::FieldRemoved));
