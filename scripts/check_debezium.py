@@ -139,12 +139,15 @@ class Pipeline:
         latest = {status["topic"]: status for status in self.read("topicdrift.status")}
         return [latest.get(topic, {}) for topic in TOPICS]
 
-    def is_judged(self) -> bool:
-        return all(status.get("judged_through") == {"0": self.records} for status in self.statuses())
+    def is_judged(self, records: int) -> bool:
+        return all(status.get("judged_through", {}).get("0", 0) >= records for status in self.statuses())
 
-    def expect(self, step: str, *expected: tuple[str, str]) -> None:
+    def expect(self, step: str, *expected: tuple[str, str], is_last: bool = False) -> None:
         """Each topic must have had exactly these tickets since the last step, and no page or other new signature."""
-        wait_for(f"{self.records} records of each topic to be judged", self.is_judged)
+        # Later rows close the window, which spares the wait for the topic to count as idle.
+        records = self.records
+        self.insert(0 if is_last else 2)
+        wait_for(f"{records} records of each topic to be judged", lambda: self.is_judged(records))
         events = self.read("topicdrift.events")[self.checked_events :]
         self.checked_events += len(events)
         for topic in TOPICS:
@@ -178,10 +181,10 @@ def exercise(pipeline: Pipeline) -> None:
         pipeline.sql(f"ALTER TABLE customers {change}")
         if kind == "field_removed":
             del COLUMNS[path]
-        pipeline.insert(6)
+        pipeline.insert(4)
         pipeline.expect(change, (kind, path))
     pipeline.insert(10)
-    pipeline.expect("afterwards")
+    pipeline.expect("afterwards", is_last=True)
 
 
 def main() -> None:

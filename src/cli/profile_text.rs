@@ -25,7 +25,9 @@ pub fn render(topic: &str, report: &ProfileReport) -> String {
     facts.extend((report.tombstones > 0).then(|| counted(report.tombstones, "tombstone")));
     facts.extend((report.undecodable > 0).then(|| format!("{} undecodable", thousands(report.undecodable))));
     facts.extend((report.deletes > 0).then(|| counted(report.deletes, "delete")));
-    facts.extend(match Vec::from_iter(&report.formats).as_slice() {
+    // Values of an unknown encoding are among the undecodable.
+    let formats = report.formats.iter().filter(|(format, _)| !format.starts_with("bytes"));
+    facts.extend(match Vec::from_iter(formats).as_slice() {
         [(only, _)] => Vec::from_iter((*only != "JSON").then(|| (*only).clone())),
         several => several.iter().map(|(format, count)| format!("{} as {format}", thousands(**count))).collect(),
     });
