@@ -36,6 +36,10 @@ impl Config {
                 "give --config a UTF-8 YAML file, or a folder of them",
             )
         };
+        if path.as_os_str() == "-" {
+            let text = decode(std::io::stdin(), MAX_FILE_BYTES).map_err(|why| unreadable(path, &why))?;
+            return Self::parse(&text, "on standard input");
+        }
         // Hidden entries include the `..data` copies in a mounted Kubernetes ConfigMap.
         let visible =
             |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
@@ -151,9 +155,13 @@ fn nearest_key(why: &str) -> Option<&str> {
 
 /// Reads a settings file of at most `max_bytes`, a whole number of MiB.
 pub fn read_text(path: &Path, max_bytes: u64) -> std::io::Result<String> {
+    decode(std::fs::File::open(path)?, max_bytes)
+}
+
+fn decode(bytes: impl Read, max_bytes: u64) -> std::io::Result<String> {
     let mut text = String::new();
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    decoder.strip_bom(true).build(std::fs::File::open(path)?).take(max_bytes + 1).read_to_string(&mut text)?;
+    decoder.strip_bom(true).build(bytes).take(max_bytes + 1).read_to_string(&mut text)?;
     if text.len() as u64 > max_bytes {
         return Err(std::io::Error::other(format!("it is larger than {} MiB", max_bytes >> 20)));
     }

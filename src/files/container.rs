@@ -102,8 +102,9 @@ impl<'a, 'b, R: Read> Container<'a, 'b, R> {
         if read_array(&mut self.reader)? != self.preamble.marker {
             return Err(invalid("an Avro block does not end with the file's marker"));
         }
-        let decompressed = self.preamble.codec.decompress(&mut self.block);
-        decompressed.map_err(|why| invalid(format!("an Avro block does not decompress within 256 MiB: {why}")))?;
+        self.preamble.codec.decompress(&mut self.block).map_err(|_| {
+            invalid(format!("an Avro block is corrupt, or decompresses to more than {} MiB", MAX_BLOCK_BYTES >> 20))
+        })?;
         if count > MAX_EMPTY_RECORDS.max(self.block.len() as u64) {
             return Err(invalid(format!("an Avro block of {} bytes declares {count} records", self.block.len())));
         }

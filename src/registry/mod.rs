@@ -33,6 +33,8 @@ use api::{Api, Failure};
 /// Past this many, outcomes are dropped and fetched again when asked for. Each topic's catalog keeps its own.
 const MAX_OUTCOMES: usize = 50_000;
 const MAX_QUEUED: usize = 10_000;
+/// Compiling a schema recurses, and must have the room that it has on the main thread.
+const STACK_BYTES: usize = 8 << 20;
 /// Long enough for every topic that waits to hear of it, and short enough to find a schema that came late.
 const REFUSAL_LIFETIME: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -208,7 +210,8 @@ impl Remote {
         state.queue.push_back(wanted.clone());
         if state.queue.len() == 1 {
             let remote = Arc::clone(self);
-            if std::thread::Builder::new().name("registry".into()).spawn(move || remote.work()).is_err() {
+            let thread = std::thread::Builder::new().name("registry".into()).stack_size(STACK_BYTES);
+            if thread.spawn(move || remote.work()).is_err() {
                 state.queue.clear();
             }
         }

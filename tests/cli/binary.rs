@@ -137,6 +137,7 @@ fn an_avro_schema_file_reads_bare_messages_and_single_objects() {
         assert_eq!(profile(&scratch, arguments)["fields"]["count"]["numeric"]["max"], 77, "{arguments}");
     }
     assert_eq!(scratch.pipe(CLICK_AVRO, "profile - --schema click.avsc -o json").exits(0).profile()["messages"], 1);
+    scratch.pipe(b"topics: [{match: t, schema: click.avsc}]", "profile t.jsonl --config -").exits(0).prints("count");
     scratch.run("profile one.bin --schema sale.avsc").fails("Avro fingerprint", "--schema");
     scratch.run("profile bare").fails("local schema", "--schema");
 

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::{
     stand_in::{Request, StandIn},
-    support::{START, Scratch},
+    support::{Run, START, Scratch},
 };
 
 /// What kcat prints for binary payloads: control characters escaped, and other bytes as they are.
@@ -110,8 +110,7 @@ fn logins_work_from_every_place_and_are_never_printed() {
     };
     with_login("hunter2").iter().for_each(|flags| reads(&scratch, flags));
     for flags in with_login("hunter3") {
-        let run =
-            crate::support::Run::of(scratch.command(&format!("profile old.jsonl {flags}")).env("RUST_LOG", "trace"));
+        let run = Run::of(scratch.command(&format!("profile old.jsonl {flags}")).env("RUST_LOG", "trace"));
         assert!(!run.stderr.contains("hunter") && !run.stderr.contains("bWU6"), "{}", run.stderr);
         run.fails("401", "basic.auth.user.info");
     }
@@ -163,6 +162,11 @@ fn tls_checks_the_server_and_presents_a_client_certificate() {
     reads(&scratch, &flags("ca.location=ca.pem certificate.location=me.pem key.location=sec1.key"));
     reads(&scratch, &flags("truststore.location=ca.pem keystore.location=store.pem"));
     reads(&scratch, &flags("ca.location=ca.pem keystore.location=me.p12 keystore.password=hunter2"));
+    let mut trusted_by_the_system =
+        scratch.command(&format!("profile old.jsonl {}", flags("keystore.location=store.pem")));
+    Run::of(trusted_by_the_system.env("SSL_CERT_FILE", "ca.pem")).exits(0);
+    let misnamed = flags("ca.location=ca.pem keystore.location=store.pem").replace("127.0.0.1", "localhost");
+    scratch.run(&format!("profile old.jsonl {misnamed}")).fails("hostname mismatch", "TLS");
     let refused = |settings| scratch.run(&format!("profile old.jsonl {}", flags(settings)));
     refused("keystore.location=store.pem").fails("certificate verify failed", "ssl.ca.location");
     refused("ca.location=ca.pem").fails("cannot reach", "certificate");

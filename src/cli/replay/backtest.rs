@@ -111,8 +111,11 @@ fn play(
     }
     let _progress = Progress::of_messages(Some(unread.values().map(|range| (range.end - range.start) as u64).sum()));
     let (mut decoded, mut reason) = (Decoded::new(schemas.catalog.clone()), None);
-    // The engine waits only for a partition that is not full, so there always is one.
-    while let Some(partition) = unread.keys().copied().min_by_key(|partition| player.wants_pause(*partition)) {
+    let mut reached: BTreeMap<i32, Timestamp> = BTreeMap::new();
+    // A turn costs a new fetch, and the partition that is furthest behind has the most room to fill.
+    while let Some(partition) =
+        unread.keys().copied().min_by_key(|id| (player.wants_pause(*id), reached.get(id).copied()))
+    {
         let Some(range) = unread.remove(&partition) else { break };
         let mut next = range.end;
         scanner.read_while(topic, partition, range.clone(), &mut |message| {
@@ -125,6 +128,7 @@ fn play(
             progress::advance(1);
             if player.wants_pause(partition) {
                 next = message.position.offset + 1;
+                reached.insert(partition, message.position.timestamp);
             }
             Ok(next == range.end)
         })?;
