@@ -22,7 +22,7 @@ pub use avro::avro_datum_length;
 pub use capture::Operation;
 pub use catalog::Catalog;
 pub use framing::{Encoding, Framing, SchemaRef, WireFormat};
-pub use refusal::Refusal;
+pub use refusal::{OVERSIZED, Refusal};
 pub use schema::{Schema, SchemaKind, SchemaSource};
 pub use tape::{Number, Tape, Token, Value};
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: u32 = 128;
 pub const MAX_VALUES: usize = 2_000_000;
+/// Stands for a message of a file that was too large to hold.
+pub const OVERSIZED: &[u8] = b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\xffit is longer than 64 MiB";
 
 pub type Read<T = ()> = Result<T, Refusal>;
 
