@@ -5,7 +5,7 @@ use anstyle::{AnsiColor, Style};
 use super::text;
 use crate::{
     files::MESSAGES_PER_WINDOW,
-    model::{Cause, DriftEvent, EventState, FieldId, Part, Position, Severity, Span, Timestamp},
+    model::{Cause, DecisionNote, DriftEvent, EventState, FieldId, Part, Position, Severity, Span, Timestamp},
 };
 
 const MARGIN: usize = 9;
@@ -27,13 +27,27 @@ pub enum Source {
 }
 
 pub fn render(event: &DriftEvent, source: Source) -> String {
+    let is_alert = event.severity > Severity::Log && matches!(event.state, EventState::Opened | EventState::Escalated);
+    render_with(event, details(event, source, is_alert))
+}
+
+/// With the details that only an alert needs, whatever its state.
+pub fn render_in_full(event: &DriftEvent, source: Source) -> String {
+    render_with(event, details(event, source, true))
+}
+
+fn render_with(event: &DriftEvent, details: Vec<(&str, String)>) -> String {
     let (badge, style) = badge(event);
     let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
     let segment = event.segment.as_ref().map(|segment| format!(", event type {segment}")).unwrap_or_default();
     let place = text::printable(&format!("{}{segment}", event.topic));
-    let escalated = if event.state == EventState::Escalated { ", escalated" } else { "" };
+    let aside = match event.state {
+        EventState::Escalated => ", escalated".to_owned(),
+        EventState::Muted => format!(", {}", event.severity),
+        _ => String::new(),
+    };
     let mut out = format!(
-        "{style}{badge:MARGIN$}{style:#}{bold}{}{bold:#} in {place} {dim}(incident {}{escalated}){dim:#}\n",
+        "{style}{badge:MARGIN$}{style:#}{bold}{}{bold:#} in {place} {dim}(incident {}{aside}){dim:#}\n",
         event.kind,
         text::printable(&event.incident)
     );
@@ -41,7 +55,7 @@ pub fn render(event: &DriftEvent, source: Source) -> String {
     for line in text::wrap(&text::printable(&event.summary), width) {
         out += &format!("{:MARGIN$}{line}\n", "");
     }
-    for (mut label, detail) in details(event, source) {
+    for (mut label, detail) in details {
         for line in text::wrap(&text::printable(&detail), width - LABEL) {
             out += &format!("{:MARGIN$}{dim}{:LABEL$}{dim:#}{line}\n", "", std::mem::take(&mut label));
         }
@@ -49,19 +63,26 @@ pub fn render(event: &DriftEvent, source: Source) -> String {
     out + "\n"
 }
 
-fn badge(event: &DriftEvent) -> (String, Style) {
-    let coloured = |colour: AnsiColor| Style::new().bold().fg_color(Some(colour.into()));
-    match (event.state, event.severity) {
-        (EventState::Opened | EventState::Escalated, Severity::Page) => ("PAGE".to_owned(), coloured(AnsiColor::Red)),
-        (EventState::Opened | EventState::Escalated, Severity::Ticket) => {
-            ("TICKET".to_owned(), coloured(AnsiColor::Yellow))
-        }
-        (EventState::Opened | EventState::Escalated, Severity::Log) => ("log".to_owned(), Style::new().dimmed()),
-        (state, _) => (state.to_string(), coloured(AnsiColor::Green)),
+pub fn severity_style(severity: Severity) -> Style {
+    match severity {
+        Severity::Page => AnsiColor::Red.on_default().bold(),
+        Severity::Ticket => AnsiColor::Yellow.on_default().bold(),
+        Severity::Log => Style::new().dimmed(),
     }
 }
 
-fn details(event: &DriftEvent, source: Source) -> Vec<(&'static str, String)> {
+fn badge(event: &DriftEvent) -> (String, Style) {
+    match (event.state, event.severity) {
+        (EventState::Opened | EventState::Escalated, Severity::Log) => {
+            ("log".to_owned(), severity_style(Severity::Log))
+        }
+        (EventState::Opened | EventState::Escalated, loud) => (loud.to_string().to_uppercase(), severity_style(loud)),
+        (EventState::Muted, _) => ("muted".to_owned(), AnsiColor::Cyan.on_default().bold()),
+        (state, _) => (state.to_string(), AnsiColor::Green.on_default().bold()),
+    }
+}
+
+fn details(event: &DriftEvent, source: Source, is_full: bool) -> Vec<(&'static str, String)> {
     let window = match source {
         Source::Comparison => None,
         Source::Counted { window_millis } => {
@@ -70,8 +91,8 @@ fn details(event: &DriftEvent, source: Source) -> Vec<(&'static str, String)> {
         }
         _ => Some(span(event.window)),
     };
-    let mut rows = vec![("window", window)];
-    if event.severity > Severity::Log && matches!(event.state, EventState::Opened | EventState::Escalated) {
+    let mut rows = vec![("window", window), ("decided", decided(event))];
+    if is_full {
         let joined = |items: Vec<String>| Some(items.join(", ")).filter(|list| !list.is_empty());
         rows.extend([
             ("first", event.first_seen.and_then(|position| first_seen(position, source))),
@@ -83,6 +104,38 @@ fn details(event: &DriftEvent, source: Source) -> Vec<(&'static str, String)> {
         ]);
     }
     rows.into_iter().filter_map(|(label, detail)| Some((label, detail?))).collect()
+}
+
+/// Such as `type_changed on price`.
+pub fn headline(event: &DriftEvent) -> String {
+    event.path.as_ref().map_or(event.kind.to_string(), |path| format!("{} on {path}", event.kind))
+}
+
+/// The decision behind an event, as a clause.
+pub fn decided(event: &DriftEvent) -> Option<String> {
+    let DecisionNote { action, at, by, reason, until } = event.decision.as_ref()?;
+    let what = match until.map(moment) {
+        Some(until) if event.state == EventState::Opened => return Some(format!("{by}'s mute ended at {until}")),
+        Some(until) => format!("mute until {until}"),
+        None => action.clone(),
+    };
+    let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    Some(format!("{what}, by {by} at {}{reason}", moment(*at)))
+}
+
+/// When an event came about, as far as it says. A window that is still open ends in the future.
+pub fn time_of(event: &DriftEvent) -> Timestamp {
+    match &event.decision {
+        Some(note) if event.state == EventState::Opened => note.until.unwrap_or(note.at),
+        Some(note) => note.at.max(event.window.start),
+        None => event.window.start,
+    }
+}
+
+/// To the second.
+pub fn moment(time: Timestamp) -> String {
+    let (date, time) = date_and_time(time.floor(1000));
+    format!("{date} {time} UTC")
 }
 
 fn first_seen(position: Position, source: Source) -> Option<String> {

@@ -1,6 +1,7 @@
 //! The command line: arguments in, and text, JSON and an exit code out.
 
 mod access_args;
+mod admin;
 mod demo;
 mod diff;
 mod doctor;
@@ -21,7 +22,7 @@ mod trail;
 
 use std::{io::IsTerminal, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::error::{Error, Result};
@@ -34,11 +35,18 @@ const EXAMPLES: &str = "\
 Examples:
   topicdrift demo
   topicdrift run -b localhost:9092
+  topicdrift events --open -b localhost:9092
+  topicdrift explain a41e07c2 -b localhost:9092
   topicdrift replay orders.jsonl --time-field created_at --window 1h
   topicdrift profile orders.jsonl -o json > orders.profile.json
   topicdrift diff orders.profile.json samples.jsonl
 
-Exit codes: 0 for success, 1 if replay or diff found a ticket or a page, 2 for a failure.";
+Exit codes: 0 for success, 1 if replay or diff found a ticket or a page or gate an open page, 2 for a failure.";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  topicdrift completion bash > ~/.local/share/bash-completion/completions/topicdrift
+  topicdrift completion zsh > ~/.zfunc/_topicdrift";
 
 /// Watches Kafka topics and tells people when their data changes.
 #[derive(Parser)]
@@ -64,12 +72,17 @@ enum Command {
     Profile(profile::ProfileArgs),
     /// Compare two saved profiles or sets of data
     Diff(diff::DiffArgs),
+    #[command(flatten)]
+    Admin(admin::AdminCommand),
     /// For a load job: exit 1 while a page is open on a topic
     Gate(gate::GateArgs),
     /// Check access to a cluster and its registry, and estimate the traffic to be read
     Doctor(doctor::DoctorArgs),
     #[command(flatten)]
     Trail(trail::TrailCommand),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = COMPLETION_EXAMPLES)]
+    Completion { shell: clap_complete::Shell },
 }
 
 /// Runs the `topicdrift` command on the process's arguments.
@@ -98,6 +111,18 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Gate(args) => gate::run(args, format),
         Command::Doctor(args) => doctor::run(args, format),
         Command::Trail(command) => trail::run(command, format),
+        Command::Admin(command) => admin::run(command, format).map(|()| ExitCode::SUCCESS),
+        Command::Completion { shell } => print_completion(shell, format).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn print_completion(shell: clap_complete::Shell, format: Format) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "topicdrift", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    match format {
+        Format::Text => output::print(&script),
+        Format::Json => output::print_line(&serde_json::json!({"shell": shell.to_string(), "script": script})),
     }
 }
 

@@ -81,9 +81,34 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
 }
 
+/// One bar for each figure. The bars span at least `least_range`.
+pub fn sparkline(figures: &[f64], least_range: f64) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let (low, high) =
+        figures.iter().fold((f64::MAX, f64::MIN), |(low, high), figure| (low.min(*figure), high.max(*figure)));
+    let range = (high - low).max(least_range).max(f64::MIN_POSITIVE);
+    figures.iter().map(|figure| BARS[(((figure - low) / range * 7.0).round() as usize).min(7)]).collect()
+}
+
+/// A command line in which a POSIX shell finds exactly these words.
+pub fn shell_words(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted = |word: &str| {
+        let is_safe = !word.is_empty()
+            && word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.,:/@+".contains(letter));
+        if is_safe { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sparkline_shows_a_step_and_not_the_noise() {
+        assert_eq!(sparkline(&[0.0, 0.01, 0.5, 1.0], 0.1), "▁▁▅█");
+        assert_eq!(sparkline(&[0.300, 0.305, 0.301], 0.1), "▁▁▁");
+    }
 
     #[test]
     fn figures_stay_honest_when_rounded() {

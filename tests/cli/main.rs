@@ -1,6 +1,8 @@
 //! Runs the real binary on files in a scratch folder. One test program, since each takes long to link.
 
+mod admin;
 mod agreement;
+mod baselines;
 mod binary;
 mod data_dir;
 mod diff;

@@ -65,6 +65,10 @@ impl PortableBaseline {
         if scope.fields.is_empty() { Err("it has no fields".to_owned()) } else { Ok(scope) }
     }
 
+    pub fn field_count(&self) -> usize {
+        [&self.fields, &self.key, &self.headers].into_iter().flatten().filter(|(path, _)| !path.is_root()).count()
+    }
+
     /// Says what is wrong with it, if anything.
     pub fn check(&self) -> Result<(), String> {
         Baseline::default().import(self, Salt(0))
