@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Baseline;
 use crate::{
+    decode::{Encoding, WireFormat},
     detect::{
         Salt,
+        declared::Declared,
         field::{FieldBaseline, PortableField, Promises, Trace},
         scope::{Scope, is_keyed},
         series::{Norm, Series},
     },
-    model::{FieldId, Part, Path},
+    model::{Column, Declaration, FieldId, Part, Path},
     profile::{MAX_PATHS, Split, ValueType},
 };
 
@@ -32,6 +34,12 @@ pub struct PortableBaseline {
     maps: BTreeSet<FieldId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     undecodable: Option<Norm>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    value_formats: Vec<WireFormat>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    key_formats: Vec<WireFormat>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    schemas: Vec<PortableSchema>,
     fields: Fields,
     #[serde(skip_serializing_if = "Fields::is_empty")]
     key: Fields,
@@ -39,6 +47,28 @@ pub struct PortableBaseline {
     headers: Fields,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     segments: BTreeMap<String, PortableBaseline>,
+}
+
+/// A schema in force, without the id that one registry gave it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PortableSchema {
+    part: Part,
+    encoding: Encoding,
+    name: Option<String>,
+    is_table: bool,
+    columns: BTreeMap<Path, Column>,
+}
+
+impl PortableSchema {
+    fn of((part, encoding, Declaration { name, is_table, columns, .. }): (Part, Encoding, Declaration)) -> Self {
+        Self { part, encoding, name, is_table, columns }
+    }
+
+    fn declared(&self) -> (Part, Encoding, Declaration) {
+        let declaration = Declaration::new(None, self.name.clone(), self.columns.clone());
+        (self.part, self.encoding, Declaration { is_table: self.is_table, ..declaration })
+    }
 }
 
 impl PortableBaseline {
@@ -71,14 +101,18 @@ impl PortableBaseline {
 
     /// Says what is wrong with it, if anything.
     pub fn check(&self) -> Result<(), String> {
-        Baseline::default().import(self, Salt(0))
+        Baseline::default().import(self, Salt(0), 0)
     }
 }
 
 impl Baseline {
     /// The volume is left out, since it belongs to one cluster.
     pub fn export(&self, salt: Salt) -> PortableBaseline {
+        let [value_formats, key_formats] = self.wire.usual_formats();
         PortableBaseline {
+            value_formats,
+            key_formats,
+            schemas: self.declared.in_force().into_iter().map(PortableSchema::of).collect(),
             segment_by: self.layout.segment_by.clone(),
             split: self.layout.split,
             schema_names: self.layout.schema_names.clone(),
@@ -93,8 +127,8 @@ impl Baseline {
         }
     }
 
-    /// On an error nothing has changed.
-    pub fn import(&mut self, portable: &PortableBaseline, salt: Salt) -> Result<(), String> {
+    /// `block` is the next to be judged. On an error nothing has changed.
+    pub fn import(&mut self, portable: &PortableBaseline, salt: Salt, block: u64) -> Result<(), String> {
         let whole = portable.scope(salt)?;
         let segment = |(name, segment): (&String, &PortableBaseline)| {
             Ok((name.clone(), segment.scope(salt).map_err(|why| format!("in {name:?} events, {why}"))?))
@@ -108,6 +142,8 @@ impl Baseline {
             .iter()
             .try_for_each(|norm| norm.check(true).map_err(|why| format!("`undecodable` {why}")))?;
         (self.whole, self.segments) = (whole, segments);
+        self.declared = Declared::starting_from(portable.schemas.iter().map(PortableSchema::declared).collect());
+        self.wire.set_usual_formats([portable.value_formats.clone(), portable.key_formats.clone()], block);
         self.topic.undecodable = portable.undecodable.as_ref().map(Series::from_norm).unwrap_or_default();
         (self.layout.segment_by, self.layout.maps) = (portable.segment_by.clone(), portable.maps.clone());
         (self.layout.split, self.layout.schema_names) = (portable.split, portable.schema_names.clone());

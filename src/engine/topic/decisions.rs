@@ -105,7 +105,7 @@ impl TopicEngine {
             self.close_open_window();
         }
         let state = &mut self.state;
-        state.baseline.import(&portable, state.salt)?;
+        state.baseline.import(&portable, state.salt, state.pace.blocks())?;
         state.baseline.segment_by(self.rules.segment_by.clone());
         state.baseline.forget_sensitive(&self.rules);
         for path in &self.rules.withheld {
