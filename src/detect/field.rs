@@ -285,7 +285,8 @@ impl History {
                 None
             }
             Self::Perfect { value, weight, points } => {
-                *self = Self::Series(Box::new(Series::after(Figure::rate(*value, *weight), *points)));
+                *self =
+                    Self::Series(Box::new(Series::after(Figure::rate(*value, *weight), *points).with_steady_past()));
                 self.observe(reading, criteria, tick, evidence)
             }
             Self::Series(series) => series.observe(reading, &criteria(), tick, evidence),

@@ -10,7 +10,7 @@ const PER_WINDOW: usize = 100;
 /// A data directory, and the clock of the orders that go into it.
 pub struct Shop {
     pub scratch: Scratch,
-    sent: usize,
+    pub sent: usize,
 }
 
 impl Shop {

@@ -20,13 +20,25 @@ fn the_baseline_fixture_is_watching_at_once_however_it_was_saved() {
         assert_eq!(scratch.run(&format!("baseline export --data-dir {directory}")).stdout, fixture);
     }
     scratch.run("topics --data-dir one").prints("watching");
-    let mut orders = orders(700, 2);
-    orders[400..]
+    let dump =
+        |orders: &[Value]| lines(&Vec::from_iter(orders.iter().enumerate().map(|(at, order)| dumped(order, 0, at))));
+    let mut drifting = orders(600, 2);
+    drifting[100..]
         .iter_mut()
         .for_each(|order| order["price_cents"] = (order["price_cents"].as_f64().unwrap() / 100.0).into());
-    scratch.write("orders.jsonl", lines(&orders)).write("steady.jsonl", lines(&crate::support::orders(1500, 3)));
+    scratch.write("orders.jsonl", dump(&drifting)).write("steady.jsonl", dump(&orders(1500, 3)));
     assert_eq!(scratch.run("replay orders.jsonl --data-dir one -o json").alerts(), ["ticket unit_changed price_cents"]);
     scratch.run("replay steady.jsonl -t orders --data-dir other").exits(0).prints("no drift");
+}
+
+#[test]
+fn a_baseline_from_plain_files_says_nothing_of_keys_and_headers() {
+    let scratch = Scratch::new();
+    scratch.write("orders.jsonl", lines(&orders(2200, 2))).run("replay orders.jsonl --data-dir files").exits(0);
+    scratch.write("file.json", scratch.run("baseline export --data-dir files").stdout);
+    let mut shop = Shop { scratch, sent: 0 };
+    shop.run("baseline import file.json").exits(0);
+    assert_eq!(shop.replay("-t orders", 8, |_, _| {}).stdout, "");
 }
 
 #[test]

@@ -75,7 +75,12 @@ impl PortableBaseline {
     fn of(scope: &Scope, salt: Salt) -> Self {
         let [fields, key, headers] = Part::ALL.map(|part| {
             let in_part = scope.fields.iter().filter(|(id, _)| id.part == part);
-            in_part.map(|(id, field)| (id.path.clone(), field.export(salt))).collect()
+            // Plain files have no keys or headers, which must not make those of a real topic news.
+            let is_unused = part != Part::Value
+                && in_part
+                    .clone()
+                    .all(|(id, field)| id.path.is_root() && field.types.iter().sum::<u64>() == field.objects());
+            in_part.filter(|_| !is_unused).map(|(id, field)| (id.path.clone(), field.export(salt))).collect()
         });
         Self { fields, key, headers, ..Self::default() }
     }

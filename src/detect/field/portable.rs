@@ -75,6 +75,13 @@ const TRAITS: [&str; 12] = [
     "near_record_time",
 ];
 
+/// Objects and arrays never have landmarks.
+fn has_scalars(types: [u64; 6]) -> bool {
+    ValueType::ALL
+        .into_iter()
+        .any(|kind| !matches!(kind, ValueType::Object | ValueType::Array) && types[kind as usize] > 0)
+}
+
 fn sorted_words(mut words: Vec<String>) -> String {
     words.sort();
     words.join(" ")
@@ -89,7 +96,7 @@ impl FieldBaseline {
         let is_successive = self.values.succession.is_habitual();
         let traits = [
             self.is_sensitive,
-            self.notes.is_some(),
+            self.notes.is_some() && has_scalars(self.types),
             self.is_late,
             marks.is_set,
             self.values.is_growing() && members.is_some() && !is_successive,
@@ -237,7 +244,7 @@ impl FieldBaseline {
                 follows_clock,
                 is_sequence,
             },
-            notes: is_young.then(Box::default),
+            notes: (is_young || !has_scalars(types)).then(Box::default),
             regime: (is_withheld && !is_young).then(Regime::accepted),
             histories,
             trend: Trend { last: None, steps: TREND_STEPS, rises: if climbs { TREND_STEPS } else { 0 } },

@@ -122,6 +122,11 @@ impl Series {
         Self { habit: Habit::constant(usual, points), ..Self::default() }
     }
 
+    /// Begins the trace with the windows in which a rate kept to its bound.
+    pub fn with_steady_past(self) -> Self {
+        Self { past: vec![self.habit.centre.shown; TRACE_POINTS.min(self.habit.points as usize)], ..self }
+    }
+
     pub fn usual(&self) -> Option<Figure> {
         Some(self.habit.centre).filter(|centre| centre.weight > 0.0)
     }
