@@ -59,7 +59,7 @@ impl Broker {
         self.command(&format!("run -t {}-* --prefix {prefix} --listen 0 {arguments}", self.prefix))
     }
 
-    fn config(&self) -> ClientConfig {
+    pub fn config(&self) -> ClientConfig {
         let settings = [("bootstrap.servers", self.address.as_str()), ("allow.auto.create.topics", "false")];
         settings.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
@@ -86,6 +86,17 @@ impl Broker {
         let topic = format!("{}-{name}", self.prefix);
         self.create(&topic, partitions, "delete");
         topic
+    }
+
+    /// Creates many source topics of one partition each.
+    pub fn topics(&self, names: impl Iterator<Item = String>) -> Vec<String> {
+        let topics: Vec<String> = names.map(|name| format!("{}-{name}", self.prefix)).collect();
+        let new: Vec<_> = topics.iter().map(|topic| NewTopic::new(topic, 1, TopicReplication::Fixed(1))).collect();
+        assert!(
+            block_on(self.admin_client().create_topics(&new, &AdminOptions::new())).unwrap().iter().all(Result::is_ok)
+        );
+        topics.iter().for_each(|topic| self.await_partitions(topic, 1));
+        topics
     }
 
     pub fn create(&self, topic: &str, partitions: i32, cleanup: &str) {
@@ -121,14 +132,15 @@ impl Broker {
 
     /// All that a `read_committed` consumer sees on one of our topics, each keyed by its source topic.
     fn published(&self, topic: &str) -> Vec<Value> {
-        if self.partitions(topic) == 0 {
-            return Vec::new();
-        }
+        (0..self.partitions(topic) as i32).flat_map(|partition| self.published_in(topic, partition)).collect()
+    }
+
+    fn published_in(&self, topic: &str, partition: i32) -> Vec<Value> {
         let mut config = self.config();
         config.set("group.id", "reader").set("enable.auto.commit", "false").set("enable.partition.eof", "true");
         let consumer: BaseConsumer = config.set("fetch.wait.max.ms", "10").create().unwrap();
         let mut start = TopicPartitionList::new();
-        start.add_partition_offset(topic, 0, Offset::Offset(0)).unwrap();
+        start.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap();
         consumer.assign(&start).unwrap();
         let mut documents = Vec::new();
         loop {
@@ -148,6 +160,10 @@ impl Broker {
 
     pub fn events_of(&self, prefix: &str) -> Vec<Value> {
         valid("event", self.published(&format!("{prefix}.events")))
+    }
+
+    pub fn history(&self) -> Vec<Value> {
+        valid("history", self.published(&format!("{}.history", self.prefix)))
     }
 
     /// Every status published for `topic`, oldest first.

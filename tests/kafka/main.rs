@@ -12,6 +12,7 @@ mod broker;
 #[path = "../../examples/consumer.rs"]
 #[expect(dead_code, reason = "the example's own `main`")]
 mod consumer;
+mod decisions;
 mod doctor;
 mod drift;
 mod gate;

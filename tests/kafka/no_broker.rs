@@ -33,6 +33,16 @@ fn a_kept_demo_serves_other_commands_until_interrupted() {
     let profile = Process::start(folder.path(), &format!("profile {suggestion} -o json")).exits(0).stdout();
     assert_eq!(serde_json::from_str::<Value>(&profile).unwrap()["messages"], 10_000);
 
+    let brokers = suggestion.split_whitespace().nth(1).unwrap();
+    let admin = |command: &str| Process::start(folder.path(), &format!("{command} -b {brokers}")).exits(0);
+    let open = admin("events --open --kind value_added -o json").printed_events();
+    let incident = open[0]["incident"].as_str().unwrap();
+    let commands =
+        ["topics", "show orders", "history orders", "gate orders --wait", "doctor", &format!("explain {incident}")];
+    assert!(commands.iter().all(|command| !admin(command).stdout().is_empty()));
+    admin(&format!("accept {incident}"));
+    assert_eq!(alerts(&admin("events -o json").printed_events()).last().unwrap(), "accepted ticket value_added status");
+
     let story = demo.signal("INT").exits(0).stdout();
     let places =
         ["A type changes", "PAGE", "The fix ships", "resolved", "1 page, 4 tickets"].map(|text| story.find(text));

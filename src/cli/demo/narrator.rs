@@ -76,7 +76,8 @@ impl Narrator {
         }
         self.prose("", "The cluster stays up until Ctrl-C. In another terminal, try:")?;
         self.listing(&format!(
-            "topicdrift profile -b {brokers} -t orders\nkcat -b {brokers} -C -e -t topicdrift.events"
+            "topicdrift topics -b {brokers}\ntopicdrift events --open -b {brokers}\ntopicdrift history orders price_cents -b {brokers}\n\
+             topicdrift profile -b {brokers} -t orders\nkcat -b {brokers} -C -e -t topicdrift.events"
         ))
     }
 

@@ -61,12 +61,15 @@ impl Watch<'_> {
         trail.records.append(&mut entry.trail.records);
         entry.trail = trail;
 
+        let phase_before = self.phase;
+        let status = self.status(now, was_denied);
         let is_overdue = self.saved_at.is_none_or(|then| now.saturating_duration_since(then) > SAVE_INTERVAL);
+        // Commands read the saved state, which should have a baseline once the status says that there is one.
+        let has_learned = (phase_before, self.phase) == (Phase::Learning, Phase::Watching);
         // Without the state that gave them, a replay would write the events and the trail again.
         let must_save = !entry.events.is_empty()
             || !entry.trail.is_empty()
-            || (self.has_changed && (is_overdue || occasion == Occasion::Parting));
-        let status = self.status(now, was_denied);
+            || (self.has_changed && (is_overdue || has_learned || occasion == Occasion::Parting));
         let previous = self.published.as_ref();
         if previous.map(|previous| previous.state) != Some(status.state) {
             let reason = status.reason.as_ref().filter(|_| status.state == Phase::Opaque);
