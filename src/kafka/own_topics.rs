@@ -136,11 +136,12 @@ impl OwnTopics {
         if is_rehearsal {
             return Ok(shards);
         }
-        // Brokers learn of a new topic a moment after the controller does.
+        // Brokers learn of a new topic a moment after the controller does, and serve it a moment after that.
         let started = Instant::now();
         while started.elapsed() < ADMIN_TIMEOUT {
             let listing = cluster.topics()?;
-            if missing.iter().all(|plan| listing.contains_key(plan.name)) {
+            let is_served = |plan: &Plan<'_>| listing.contains_key(plan.name) && cluster.holdings(plan.name).is_ok();
+            if missing.iter().all(is_served) {
                 return self.shards(&listing);
             }
             thread::sleep(Duration::from_millis(100));

@@ -1,8 +1,15 @@
+use std::borrow::Cow;
+
 use super::*;
 use crate::{
-    config::Config,
+    config::{Config, TopicRules},
+    decode::{SchemaKind, SchemaRef, SchemaSource},
     engine::{TopicEngine, TopicState},
-    model::{DriftEvent, EventState, Kind, Message, Offsets, Phase, Position, Timestamp, TopicName},
+    model::{
+        Action, DriftEvent, EventState, Kind, Message, Offsets, Phase, Position, Timestamp, TopicName, TopicStatus,
+    },
+    registry::CachedSchema,
+    trail::{DailyProfile, HistoryRecord},
 };
 
 fn noise(length: usize) -> String {
@@ -51,9 +58,17 @@ fn a_newer_or_damaged_record_is_an_error_and_never_absent() {
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stored");
 const LAYOUT: Layout = Layout { log_id: 7, shards: 16 };
 const REPLAYED: ReplayedInput = ReplayedInput { fingerprint: 3, messages: 5 };
+const COUNTERS: Counters = Counters { store_id: 8, events: 1, history: 1, commands: 3 };
+const RULES: &str = "topics: [{match: orders, owner: checkout, fields: {status: {values: [paid]}}}]";
+const NOW: Timestamp = Timestamp(20_000_000);
 const PER_WINDOW: i64 = 100;
 /// The fixture is taken at this offset, some windows after `referrer` has stopped.
 const SAVED_AT: i64 = 4_000;
+
+fn decision() -> Decision {
+    let action = Action::Accept { incident: "a41e07c2".into() };
+    Decision { id: "1".into(), topic: "orders".into(), at: NOW, by: "ana".into(), reason: None, action }
+}
 
 fn engine(state: Option<TopicState>) -> TopicEngine {
     let name = TopicName { cluster: None, topic: "orders".into() };
@@ -78,9 +93,23 @@ fn feed(engine: &mut TopicEngine, end: i64) -> Vec<DriftEvent> {
 /// Each chunk is a file, named by its key with `+` for `/`.
 fn write_fixture() {
     let (mut engine, mut records) = (engine(None), Records::default());
-    feed(&mut engine, SAVED_AT);
-    records.put(Key::State("orders"), engine.state()).unwrap();
-    records.put(Key::Judged("orders"), &Offsets::from([(0, SAVED_AT)])).unwrap();
+    let events = feed(&mut engine, SAVED_AT);
+    let (rules, trail) =
+        (Config::parse(RULES, "of the fixture").unwrap().rules_for("orders", None), engine.take_trail(NOW, true));
+    let status = TopicStatus { judged_through: [(0, SAVED_AT)].into(), ..engine.status(NOW) };
+    records.put(Key::Status("orders"), &status).unwrap();
+    records.put(Key::Event(0), &events[0]).unwrap();
+    records.put(Key::History("orders", 0), &trail.records[0]).unwrap();
+    let state = Some(Cow::Borrowed(engine.state()));
+    Entry { state, rules: Some(&rules), status: Some(status), trail, ..Entry::new("orders") }
+        .stage(&mut records)
+        .unwrap();
+    records.put(Key::Command(1), &Command { decision: decision(), history_end: 4 }).unwrap();
+    records.put(Key::Command(2), &(2, decision())).unwrap();
+    records.put(Key::NextCommand, &6).unwrap();
+    records.put(Key::Counters, &COUNTERS).unwrap();
+    let source = SchemaSource { kind: SchemaKind::Avro, text: "\"int\"".into(), references: Vec::new() };
+    records.put(Key::Schema("1"), &CachedSchema { registry: 1, wanted: SchemaRef::Id(7), source }).unwrap();
     records.put(Key::Replayed("orders"), &vec![REPLAYED]).unwrap();
     records.put(Key::Layout, &LAYOUT).unwrap();
     records.put(Key::Claim, &Claim { nonce: 9 }).unwrap();
@@ -88,6 +117,10 @@ fn write_fixture() {
     for (key, bytes) in records.0 {
         std::fs::write(format!("{FIXTURES}/v{FORMAT_VERSION}/{}", key.replace('/', "+")), bytes).unwrap();
     }
+}
+
+fn stored<T: DeserializeOwned>(records: &Records, key: Key<'_>) -> T {
+    records.get(key).unwrap().unwrap_or_else(|| panic!("the fixture lacks {key}"))
 }
 
 /// To write the current version's fixture: `WRITE_STORED_FIXTURE=1 cargo test --lib record`.
@@ -106,6 +139,17 @@ fn state_stored_by_every_version_resumes_without_relearning() {
         assert_eq!(records.get(Key::Layout).unwrap(), Some(LAYOUT));
         assert_eq!(records.get(Key::Claim).unwrap(), Some(Claim { nonce: 9 }));
         assert_eq!(records.get(Key::Judged("orders")).unwrap(), Some(Offsets::from([(0, SAVED_AT)])));
+
+        assert_eq!(records.get(Key::NextCommand).unwrap(), Some(6));
+        assert_eq!(records.get(Key::Counters).unwrap(), Some(COUNTERS));
+        assert_eq!(stored::<Command>(&records, Key::Command(1)).decision, decision());
+        assert_eq!(stored::<(i64, Decision)>(&records, Key::Command(2)), (2, decision()));
+        assert_eq!(stored::<TopicRules>(&records, Key::Rules("orders")).owners(), ["checkout"]);
+        assert_eq!(stored::<CachedSchema>(&records, Key::Schema("1")).wanted, SchemaRef::Id(7));
+        assert_eq!(stored::<TopicStatus>(&records, Key::Status("orders")).open, [stored(&records, Key::Event(0))]);
+        assert!(!stored::<HistoryRecord>(&records, Key::History("orders", 0)).signatures.is_empty());
+        let profile: DailyProfile = stored(&records, Key::Profile("orders", "1970-01-01.day"));
+        assert_eq!(profile.report.messages, SAVED_AT as u64);
 
         let mut engine = engine(records.get(Key::State("orders")).unwrap());
         let status = engine.status(Timestamp(0));

@@ -6,7 +6,7 @@ use indicatif::DecimalBytes;
 
 use super::{Patient, Report};
 use crate::{
-    cli::text::{decimal, thousands},
+    cli::text::{counted, decimal},
     error::Result,
     kafka::{Edge, wall_clock},
     model::{Offsets, Timestamp},
@@ -28,7 +28,7 @@ impl Amount {
     }
 
     fn describe(&self) -> String {
-        format!("{} messages ({})", thousands(self.messages as u64), DecimalBytes(self.bytes as u64))
+        format!("{} ({})", counted(self.messages as u64, "message"), DecimalBytes(self.bytes as u64))
     }
 }
 

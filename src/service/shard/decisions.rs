@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// How long an inbox that cannot be read is left alone. Topics are judged meanwhile.
-const INBOX_BACKOFF: Duration = Duration::from_secs(15);
+const INBOX_BACKOFF: Duration = Duration::from_secs(5);
 
 impl Shard<'_> {
     pub(super) fn take_decisions(&mut self) -> Step {
