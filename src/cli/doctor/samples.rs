@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Patient, Report, named};
 use crate::{
     access::Access,
-    cli::text::counted,
+    cli::{admin::unmatched_rules, text::counted},
     config::TopicRules,
     decode::Decoded,
     engine::Survey,
@@ -64,6 +64,9 @@ pub fn check<'a>(
             }
             None => decoded += 1,
         }
+        if read > profile.rowless {
+            check_rules(patient, topic, &rules, &profile, report)?;
+        }
     }
     if decoded > 0 {
         report.ok("messages", format!("the newest of {} can be read", counted(decoded, "topic")))?;
@@ -104,4 +107,29 @@ fn sample(patient: &Patient, scanner: &Scanner, topic: &str, rules: &TopicRules)
         lacks_column_types |= newest_lacks;
     }
     Ok(has_schemas.then(|| Sample { profile: survey.finish().profile, bytes, lacks_column_types }))
+}
+
+fn check_rules(
+    patient: &Patient,
+    topic: &str,
+    rules: &TopicRules,
+    profile: &Profile,
+    report: &mut Report,
+) -> Result<()> {
+    let mut known: BTreeSet<FieldId> = profile.fields.keys().cloned().collect();
+    let unmatched = |known: &BTreeSet<FieldId>| unmatched_rules(rules, &known.iter().cloned().collect::<Vec<_>>());
+    if unmatched(&known).is_empty() {
+        return Ok(());
+    }
+    // A baseline knows fields that are too rare for the sample. There may be none, or none that this user may read.
+    if patient.listing.contains_key(&patient.own.state) {
+        let access = Access::through_kafka(patient.cluster.connection(), patient.own.clone());
+        known.extend(
+            access.and_then(|access| access.state(topic)).into_iter().flatten().flat_map(|state| state.fields()),
+        );
+    }
+    let help = format!("correct the path, unless the field is too rare for {}", counted(profile.messages, "message"));
+    unmatched(&known)
+        .iter()
+        .try_for_each(|remark| report.warn("rules", Error::new(format!("{topic}: {remark}"), &help)))
 }
