@@ -47,6 +47,12 @@ impl Entry<'_> {
         outcome.refusal.is_none()
     }
 
+    /// Takes what the engine has observed, which goes before any decision that was recorded since.
+    pub fn take_trail(&mut self, engine: &mut TopicEngine, now: Timestamp, is_final: bool) {
+        let decisions = std::mem::replace(&mut self.trail, engine.take_trail(now, is_final));
+        self.trail.records.extend(decisions.records);
+    }
+
     /// Applies a decision to what is stored of a topic that no engine is running for. Only an import needs nothing
     /// stored. Without `rules`, those that were saved with the state serve.
     pub fn decided_at_rest(
@@ -75,6 +81,8 @@ impl Entry<'_> {
         if !entry.decide(&mut engine, &name, decision, now) && is_new {
             return Ok(entry);
         }
+        // This is also when a purge reaches the unfinished profiles in the state.
+        entry.take_trail(&mut engine, now, false);
         // The heartbeat stays as it was, or a gate would take the topic for watched.
         let mut status = engine.status(before.map_or(Timestamp(0), |before| before.updated_at));
         status.judged_through.extend(stored.get::<Offsets>(Key::Judged(topic))?.unwrap_or_default());

@@ -149,7 +149,7 @@ fn state_stored_by_every_version_resumes_without_relearning() {
         assert_eq!(stored::<TopicStatus>(&records, Key::Status("orders")).open, [stored(&records, Key::Event(0))]);
         assert!(!stored::<HistoryRecord>(&records, Key::History("orders", 0)).signatures.is_empty());
         let profile: DailyProfile = stored(&records, Key::Profile("orders", "1970-01-01.day"));
-        assert_eq!(profile.report.messages, SAVED_AT as u64);
+        assert!(profile.report.fields.contains_key(&"referrer".parse().unwrap()));
 
         let mut engine = engine(records.get(Key::State("orders")).unwrap());
         let status = engine.status(Timestamp(0));

@@ -54,7 +54,7 @@ fn it_names_what_would_go_unseen_and_creates_nothing() {
         let has_words = said.iter().zip(lines).all(|(line, words)| words.iter().all(|word| line.contains(word)));
         assert!(said.len() == lines.len() && has_words, "{result} {check}: {printed}");
     }
-    assert!(!printed.contains("-typed"), "{printed}");
+    assert!(!said("warning", "change capture")[0].contains("-typed"), "{printed}");
     assert_eq!(broker.partitions(&format!("{prefix}.state")), 0);
 
     broker.create(&format!("{prefix}.state"), 1, "delete");

@@ -57,9 +57,7 @@ impl Watch<'_> {
         let mut entry = std::mem::replace(&mut self.draft, Entry::new(&self.name.topic));
         self.engine.end_mutes(wall_clock());
         entry.events.extend(self.engine.take_events());
-        let mut trail = self.engine.take_trail(wall_clock(), occasion == Occasion::Parting);
-        trail.records.append(&mut entry.trail.records);
-        entry.trail = trail;
+        entry.take_trail(&mut self.engine, wall_clock(), occasion == Occasion::Parting);
 
         let phase_before = self.phase;
         let status = self.status(now, was_denied);
