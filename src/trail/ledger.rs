@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Day, HistoryRecord,
-    observer::{Seen, Shown},
+    observer::{Seen, Shown, Standing, is_named},
     record::{Declared, Entry},
     schedule::News,
     sighting::{Sighting, Sightings, pack},
@@ -60,8 +60,12 @@ impl Ledger {
         self.news
     }
 
-    pub fn has_field(&self, field: &FieldId) -> bool {
-        self.fields.contains_key(field)
+    pub fn standing(&self, field: &FieldId) -> Standing {
+        match self.fields.get(field) {
+            None => Standing::New,
+            Some(all) if all.iter().all(|known| known.is_provisional) => Standing::Provisional,
+            Some(_) => Standing::Settled,
+        }
     }
 
     pub fn knows(&self, seen: &Seen<'_>) -> bool {
@@ -107,24 +111,31 @@ impl Ledger {
         self.news = self.news.max(news);
     }
 
-    /// To be called once all that a closed block showed has been noted. `layout` has its last word on maps.
-    pub fn close_block(&mut self, layout: &Layout) {
-        for field in std::mem::take(&mut self.provisional) {
+    /// Takes back what only the open block has shown of the fields that `is_misjudged` selects.
+    pub fn withdraw(&mut self, is_misjudged: impl Fn(&FieldId) -> bool) {
+        for field in self.provisional.extract_if(.., |field| is_misjudged(field)) {
             let Some(all) = self.fields.get_mut(&field) else { continue };
-            // Anything else that the closed block lacks has only expired before it could be read again.
-            let may_be_misjudged = field.path.is_root()
-                || field.path.steps().contains(&Step::Entry)
-                || layout.maps.iter().any(|map| *map != field && field.is_within(map));
             for Known { entry, .. } in
-                all.extract_if(.., |known| std::mem::take(&mut known.is_provisional) && may_be_misjudged)
+                all.extract_if(.., |known| known.is_provisional && known.entry.declared.is_none())
             {
                 self.withdrawn.push(entry.number);
-                self.days.values_mut().for_each(|page| drop(page.unwritten.remove(&entry.number)));
+                self.days.values_mut().for_each(|page| _ = page.unwritten.remove(&entry.number));
                 self.news = News::Urgent;
             }
             if all.is_empty() {
                 self.fields.remove(&field);
             }
+        }
+    }
+
+    /// To be called once all that a closed block showed has been noted. `layout` has its last word on maps.
+    pub fn close_block(&mut self, layout: &Layout) {
+        // Anything else that the closed block lacks has only expired before it could be read again.
+        self.withdraw(|field| {
+            field.path.is_root() || field.path.steps().contains(&Step::Entry) || is_map_key(field, layout)
+        });
+        for field in std::mem::take(&mut self.provisional) {
+            self.fields.get_mut(&field).into_iter().flatten().for_each(|known| known.is_provisional = false);
         }
         self.blocks += 1;
         let mut ages: Vec<(u64, Day)> = self.days.iter().map(|(day, page)| (page.touched_in, *day)).collect();
@@ -184,6 +195,15 @@ impl Ledger {
         }
         if batch.bytes == 0 { Vec::new() } else { batch.records }
     }
+}
+
+/// Whether the path spells out a key that `layout` folds.
+pub fn is_map_key(field: &FieldId, layout: &Layout) -> bool {
+    let is_spelled_in = |map: &FieldId| {
+        field.is_within(map)
+            && matches!(field.path.steps().get(map.path.steps().len()), Some(Step::Key(key)) if !is_named(layout, map, key))
+    };
+    layout.maps.iter().any(is_spelled_in)
 }
 
 struct Batch {

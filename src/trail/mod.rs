@@ -29,8 +29,8 @@ use crate::{
     profile::{Profile, Profiler},
 };
 use calendar::Calendar;
-use ledger::Ledger;
-use observer::Caution;
+use ledger::{Ledger, is_map_key};
+use observer::{Caution, Standing};
 use schedule::{News, Schedule};
 
 /// How long new keys wait for their object to show whether it is a map, where a block stays open.
@@ -93,7 +93,8 @@ impl Trail {
         if has_new_signature || block.has_judged || (is_overdue && (block.has_unnoted || block.holding_since.is_some()))
         {
             let caution = if is_overdue { Caution::Least } else { Caution::Full };
-            let held_back = block.observer.doubts(&snapshot.layout, caution, |field| self.ledger.has_field(field));
+            let held_back = block.observer.doubts(&snapshot.layout, caution, |field| self.ledger.standing(field));
+            self.ledger.withdraw(|field| is_map_key(field, &snapshot.layout));
             block.observer.report(&snapshot.layout, &held_back, &mut |seen| self.ledger.note(seen, true));
             let since = block.holding_since.filter(|_| !is_overdue).unwrap_or(at.now);
             block.holding_since = held_back.contains(&true).then_some(since);
@@ -128,5 +129,5 @@ impl Trail {
 
 /// A key that the trail leaves out, for being data, stays out of the profiles too.
 fn may_profile(ledger: &Ledger, field: &FieldId) -> bool {
-    field.path.is_root() || ledger.has_field(field)
+    field.path.is_root() || ledger.standing(field) != Standing::New
 }

@@ -4,7 +4,7 @@ mod findings;
 
 use std::sync::Arc;
 
-pub use findings::{Caution, Seen, Shown};
+pub use findings::{Caution, Seen, Shown, Standing};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -331,7 +331,7 @@ fn is_identifier(key: &str) -> bool {
 }
 
 /// A key that the config names stays itself, even in a map.
-fn is_named(layout: &Layout, map: &FieldId, key: &str) -> bool {
+pub fn is_named(layout: &Layout, map: &FieldId, key: &str) -> bool {
     layout.named.iter().any(|named| named.is_within(map)) && {
         let id = FieldId { part: map.part, path: map.path.child(&Step::Key(key.to_owned())) };
         layout.named.iter().any(|named| named.is_within(&id))

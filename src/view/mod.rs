@@ -6,6 +6,8 @@ pub mod bench;
 mod column_info;
 mod history;
 mod sql;
+#[cfg(test)]
+mod tests;
 
 pub use archive::Archive;
 pub use column_info::{COLUMNS, ColumnInfo, Datum, SqlType};

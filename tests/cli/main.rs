@@ -15,4 +15,5 @@ mod samples;
 #[path = "../../src/registry/stand_in.rs"]
 mod stand_in;
 mod support;
+mod trail;
 mod usage;

@@ -12,6 +12,9 @@ use crate::{
     },
 };
 
+/// Fewer objects than this cannot show whether their keys are fixed.
+const TELLING_OBJECTS: u64 = 3;
+
 #[derive(Debug, Clone, Copy)]
 pub enum Shown<'a> {
     Null,
@@ -39,12 +42,22 @@ pub enum Caution {
     Least,
 }
 
+/// How well the trail knows a field.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    New,
+    /// Only from the open block.
+    Provisional,
+    Settled,
+}
+
 /// What an object's keys have shown so far.
 #[derive(Clone, Copy, Default)]
 struct KeyCounts {
     held: u64,
     seen_once: u32,
-    familiar: u32,
+    /// Known from a closed block, or held by every object.
+    fixed: u32,
 }
 
 impl Observer {
@@ -69,30 +82,32 @@ impl Observer {
         self.read(0.., &|node| (is_sound(node) && held_back.get(node) != Some(&true)).then(|| id_of(node)), each);
     }
 
-    /// For each node, whether to hold it back. `is_familiar` knows the fields that the trail has already.
-    pub fn doubts(&self, layout: &Layout, caution: Caution, is_familiar: impl Fn(&FieldId) -> bool) -> Vec<bool> {
+    /// For each node, whether to hold it back.
+    pub fn doubts(&self, layout: &Layout, caution: Caution, standing_of: impl Fn(&FieldId) -> Standing) -> Vec<bool> {
         let ids = self.ids_under(layout);
-        let is_safe = |(index, id): (usize, &FieldId)| {
+        let standing = |(index, id): (usize, &FieldId)| {
             let node = &self.nodes[index];
-            !self.is_key(index)
+            let is_certain = !self.is_key(index)
                 || layout.maps.contains(&ids[node.parent as usize])
-                || is_familiar(id)
                 || self.shapes[node.shape].column(id).is_some()
-                || layout.named.iter().any(|named| named.is_within(id))
+                || layout.named.iter().any(|named| named.is_within(id));
+            if is_certain { Standing::Settled } else { standing_of(id) }
         };
-        let safe: Vec<bool> = ids.iter().enumerate().map(is_safe).collect();
+        let standings: Vec<Standing> = ids.iter().enumerate().map(standing).collect();
         let mut counts = vec![KeyCounts::default(); self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| self.is_key(*index)) {
-            let counts = &mut counts[node.parent as usize];
+            let (counts, objects) = (&mut counts[node.parent as usize], self.nodes[node.parent as usize].objects);
             counts.held += node.count;
             counts.seen_once += u32::from(node.count == 1);
-            counts.familiar += u32::from(safe[index]);
+            counts.fixed +=
+                u32::from(standings[index] == Standing::Settled || node.count >= objects.max(TELLING_OBJECTS));
         }
         let mut held_back: Vec<bool> = Vec::with_capacity(self.nodes.len());
-        for (node, is_safe) in self.nodes.iter().zip(safe) {
+        for (node, standing) in self.nodes.iter().zip(standings) {
             let at = node.parent as usize;
             held_back.push(
-                node.parent != NONE && (held_back[at] || !is_safe && self.nodes[at].is_doubtful(counts[at], caution)),
+                node.parent != NONE
+                    && (held_back[at] || standing == Standing::New && self.nodes[at].is_doubtful(counts[at], caution)),
             );
         }
         held_back
@@ -183,9 +198,9 @@ impl Shape {
 impl Node {
     fn is_doubtful(&self, counts: KeyCounts, caution: Caution) -> bool {
         let presence = counts.held as f64 / (self.objects as f64 * f64::from(self.keys));
-        counts.familiar * 2 < self.keys
+        counts.fixed * 2 < self.keys
             && match caution {
-                Caution::Full if self.objects < 3 => self.parent != NONE,
+                Caution::Full if self.objects < TELLING_OBJECTS => self.parent != NONE,
                 Caution::Full => presence < 0.6,
                 Caution::Least => self.keys >= 8 && presence < 0.2 && counts.seen_once * 2 > self.keys,
             }
