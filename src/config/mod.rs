@@ -2,14 +2,18 @@
 
 mod file;
 mod lenient;
+mod properties;
 mod rules;
+mod secret;
 #[cfg(test)]
 mod tests;
 
 use std::{io::Read, path::Path, time::Duration};
 
 pub use file::{ConfigFile, LocalSchema, Scalar, parse_duration};
+pub use properties::read_properties;
 pub use rules::{Assertion, FieldRules, TopicRules};
+pub use secret::fill_secrets;
 
 use crate::{
     error::{Error, Result},
