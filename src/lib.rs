@@ -25,6 +25,7 @@ mod schemas;
 mod service;
 mod sketch;
 mod store;
+mod tls;
 mod trail;
 mod view;
 mod window;

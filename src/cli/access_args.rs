@@ -17,6 +17,7 @@ pub struct AccessArgs {
     data_dir: Option<PathBuf>,
     /// The service's --prefix
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PREFIX, value_parser = parse_prefix)]
+    #[arg(env = "TOPICDRIFT_PREFIX")]
     prefix: String,
     #[command(flatten)]
     kafka: KafkaArgs,

@@ -2,12 +2,16 @@
 
 use std::{path::PathBuf, sync::OnceLock};
 
+use tracing::warn;
+
 use crate::{
-    config::{fill_secrets, read_properties},
+    config::read_properties,
     error::{Error, Result},
-    kafka::Connection,
+    kafka::{Connection, is_client_property, spell_out},
     registry::is_registry_property,
 };
+
+const VARIABLE_PREFIX: &str = "TOPICDRIFT_KAFKA_";
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Kafka")]
@@ -27,8 +31,8 @@ pub struct PropertyArgs {
     #[arg(short = 'X', value_name = "KEY=VALUE")]
     properties: Vec<String>,
 
-    /// A file of client properties, which -X and other flags outrank
-    #[arg(short = 'F', long = "command-config", value_name = "FILE")]
+    /// A file of client properties, Java's or kcat's, which TOPICDRIFT_KAFKA_* variables and flags outrank
+    #[arg(short = 'F', long = "command-config", value_name = "FILE", env = "TOPICDRIFT_COMMAND_CONFIG")]
     file: Option<PathBuf>,
 
     /// The file may be a pipe, which can be read only once.
@@ -45,7 +49,8 @@ impl std::fmt::Debug for KafkaArgs {
 
 impl KafkaArgs {
     pub fn is_given(&self) -> bool {
-        self.names_brokers() || self.properties.file.is_some() || !self.properties.properties.is_empty()
+        let has_properties = self.properties.file.is_some() || !self.properties.properties.is_empty();
+        self.names_brokers() || has_properties || variables().any(|(key, _)| key == "bootstrap.servers")
     }
 
     /// Whether `-b` is given, as properties alone may be meant for a registry.
@@ -76,6 +81,7 @@ impl PropertyArgs {
 
     fn collect(&self) -> Result<Vec<(String, String)>> {
         let mut properties = self.file.as_deref().map(read_properties).transpose()?.unwrap_or_default();
+        properties.extend(variables().filter(|(key, _)| is_meant(key)));
         for property in &self.properties {
             // The argument is not echoed: it may be a password that lost its key.
             let (key, value) = property.split_once('=').ok_or_else(|| {
@@ -83,8 +89,25 @@ impl PropertyArgs {
             })?;
             properties.push((key.trim().to_owned(), value.to_owned()));
         }
-        properties.into_iter().map(|(key, value)| Ok((key, fill_secrets(&value)?))).collect()
+        spell_out(properties)
     }
+}
+
+/// `TOPICDRIFT_KAFKA_SASL_PASSWORD` is `sasl.password`.
+fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| {
+        let key = name.to_str()?.strip_prefix(VARIABLE_PREFIX)?.to_lowercase().replace('_', ".");
+        Some((key, value.into_string().ok()?))
+    })
+}
+
+/// Kubernetes sets variables for every Service, such as one named `topicdrift-kafka`, so an unknown one is no error.
+fn is_meant(key: &str) -> bool {
+    let is_known = is_registry_property(key) || is_client_property(key);
+    if !is_known && !key.split('.').any(|word| word == "port" || word == "service") {
+        warn!("ignoring a {VARIABLE_PREFIX} variable, since there is no client property {key:?}");
+    }
+    is_known
 }
 
 #[cfg(test)]

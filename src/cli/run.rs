@@ -81,6 +81,7 @@ pub struct TopicArgs {
     exclude: Vec<String>,
     /// What the names of our topics, consumer group and transactional ids start with
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PREFIX, value_parser = parse_prefix)]
+    #[arg(env = "TOPICDRIFT_PREFIX")]
     prefix: String,
 }
 

@@ -13,7 +13,10 @@ use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode},
 };
 
-use super::connection::{Complaints, Connection, describe};
+use super::{
+    client::Client,
+    connection::{Complaints, Connection, describe},
+};
 use crate::{
     error::{Error, Result},
     model::{Offsets, Timestamp},
@@ -55,8 +58,8 @@ pub enum Edge {
 /// Clients that fetch no records, because a lookup on one that does waits behind its fetch.
 pub struct Cluster {
     connection: Connection,
-    pub(super) committed: BaseConsumer<Complaints>,
-    uncommitted: BaseConsumer<Complaints>,
+    pub(super) committed: Client<BaseConsumer<Complaints>>,
+    uncommitted: Client<BaseConsumer<Complaints>>,
     id: String,
     broker_count: usize,
 }
@@ -65,7 +68,7 @@ impl Cluster {
     /// Fails within seconds if no broker answers.
     pub fn connect(connection: &Connection) -> Result<Self> {
         let client = |isolation| connection.client(&[], &[("isolation.level", isolation)], Complaints::default());
-        let committed: BaseConsumer<Complaints> = client("read_committed")?;
+        let committed: Client<BaseConsumer<Complaints>> = client("read_committed")?;
         let started = Instant::now();
         let mut patience = Duration::from_secs(1);
         let broker_count = loop {

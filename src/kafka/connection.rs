@@ -1,25 +1,29 @@
 //! The client settings that every connection to one cluster shares.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rdkafka::{
     ClientConfig, ClientContext,
     config::{FromClientConfigAndContext, RDKafkaLogLevel},
     consumer::ConsumerContext,
     error::{KafkaError, RDKafkaErrorCode},
+    types::RDKafkaConfRes,
 };
-use tracing::{debug, info, warn};
+use tracing::{debug, info};
 
+use super::{
+    client::{Client, Handle},
+    java::{self, Properties},
+    oauth::Tokens,
+};
 use crate::error::{Error, Result};
 
 /// Properties on which the checkpoint protocol depends. A file shared with other clients may well set them.
-const RESERVED: [&str; 15] = [
+const RESERVED: [&str; 21] = [
     "acks",
     "allow.auto.create.topics",
     "auto.offset.reset",
+    "delivery.timeout.ms",
     "enable.auto.commit",
     "enable.auto.offset.store",
     "enable.idempotence",
@@ -27,11 +31,16 @@ const RESERVED: [&str; 15] = [
     "group.id",
     "group.instance.id",
     "group.protocol",
+    "group.remote.assignor",
     "isolation.level",
-    "key.deserializer",
+    "max.in.flight",
+    "max.in.flight.requests.per.connection",
+    "message.send.max.retries",
+    "message.timeout.ms",
     "partition.assignment.strategy",
+    "request.required.acks",
+    "retries",
     "transactional.id",
-    "value.deserializer",
 ];
 
 pub(super) type Settings<'a> = &'a [(&'a str, &'a str)];
@@ -40,26 +49,34 @@ pub(super) type Settings<'a> = &'a [(&'a str, &'a str)];
 #[derive(Clone)]
 pub struct Connection {
     brokers: String,
-    properties: BTreeMap<String, String>,
+    properties: Properties,
+    tokens: Option<Arc<Tokens>>,
 }
 
 impl Connection {
-    /// Checks librdkafka properties, of which later ones win. It does not connect.
-    pub fn new(properties: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
-        let mut accepted = BTreeMap::new();
-        for (key, value) in properties {
-            if RESERVED.contains(&key.as_str()) {
-                warn!("ignoring the client property {key}, which topicdrift sets itself");
-                continue;
+    /// Checks properties under librdkafka's names or Java's, of which later ones win. It does not connect.
+    pub fn new(given: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        let mut properties = Properties::new();
+        for (key, value) in given {
+            if RESERVED.contains(&key.as_str()) || java::is_only_for_java(&key) {
+                debug!("ignoring the client property {key}");
+            } else {
+                java::set(&mut properties, &key, value);
             }
-            check_property(&key, &value)?;
-            let key = if key == "metadata.broker.list" { "bootstrap.servers".into() } else { key };
-            accepted.insert(key, value);
         }
-        match accepted.get("bootstrap.servers").filter(|brokers| !brokers.trim().is_empty()) {
-            Some(brokers) => Ok(Self { brokers: brokers.clone(), properties: accepted }),
+        java::translate_tls(&mut properties)?;
+        settle_login(&mut properties)?;
+        let tokens = Tokens::take_from(&mut properties)?;
+        properties.iter().try_for_each(|(key, value)| check_property(key, value))?;
+        match properties.get("bootstrap.servers").filter(|brokers| !brokers.trim().is_empty()) {
+            Some(brokers) => Ok(Self { brokers: brokers.clone(), properties, tokens }),
             None => Err(Error::new("no broker is given", "add -b HOST:PORT, or set bootstrap.servers in the -F file")),
         }
+    }
+
+    #[cfg(test)]
+    pub(super) fn properties(&self) -> &Properties {
+        &self.properties
     }
 
     pub fn brokers(&self) -> &str {
@@ -67,10 +84,10 @@ impl Connection {
     }
 
     /// Makes a client. The user's properties outrank `tuning`, and `required` outranks them.
-    pub(super) fn client<C, T>(&self, tuning: Settings<'_>, required: Settings<'_>, context: C) -> Result<T>
+    pub(super) fn client<C, T>(&self, tuning: Settings<'_>, required: Settings<'_>, context: C) -> Result<Client<T>>
     where
         C: ClientContext,
-        T: FromClientConfigAndContext<C>,
+        T: FromClientConfigAndContext<C> + Handle,
     {
         let owned = |(key, value): &(&str, &str)| (key.to_string(), value.to_string());
         let mut config = ClientConfig::new();
@@ -86,17 +103,50 @@ impl Connection {
         config.set("allow.auto.create.topics", "false");
         let is_debugging = self.properties.contains_key("debug");
         config.set_log_level(if is_debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
-        config.create_with_context(context).map_err(|why| {
+        let client = config.create_with_context(context).map_err(|why| {
             Error::new(format!("cannot set up a Kafka client: {}", describe(&why)), "check the -X and -F properties")
-        })
+        })?;
+        Client::new(client, self.tokens.as_ref())
     }
+}
+
+/// Spells the mechanism as brokers do, and refuses a login that librdkafka would leave unused or explain badly.
+fn settle_login(properties: &mut Properties) -> Result<()> {
+    let mechanism = properties.remove("sasl.mechanism").map(|name| name.trim().to_uppercase());
+    let Some(protocol) = properties.get("security.protocol") else {
+        if properties.contains_key("sasl.username") || mechanism.is_some_and(|name| name != "GSSAPI") {
+            return Err(Error::new("a SASL login is given, but no security.protocol", "set it to SASL_SSL"));
+        }
+        return Ok(());
+    };
+    if !protocol.to_uppercase().starts_with("SASL") {
+        return Ok(());
+    }
+    match mechanism.as_deref() {
+        Some(name @ ("PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512" | "OAUTHBEARER")) => {
+            properties.insert("sasl.mechanism".into(), name.into());
+            Ok(())
+        }
+        Some(other) => Err(java::unsupported(&format!("the sasl.mechanism {other:?}"))),
+        None => Err(java::unsupported("no sasl.mechanism, which means Kerberos")),
+    }
+}
+
+/// Whether a key means anything, whatever its value.
+pub fn is_client_property(key: &str) -> bool {
+    let is_unknown = |error| matches!(error, KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..));
+    let is_translated = ["sasl.oauthbearer.", "ssl.keystore.", "ssl.truststore."].iter().any(|it| key.starts_with(it));
+    is_translated
+        || key == "sasl.jaas.config"
+        || java::is_only_for_java(key)
+        || !ClientConfig::new().set(key, "").create_native_config().is_err_and(is_unknown)
 }
 
 fn check_property(key: &str, value: &str) -> Result<()> {
     ClientConfig::new().set(key, value).create_native_config().map(drop).map_err(|why| {
         Error::new(
             format!("invalid client property {key:?}: {}", describe(&why).replace(char::is_control, " ")),
-            "-X and -F take librdkafka's properties, as kcat does: sasl.username, ssl.ca.location and so on",
+            "check its spelling; -X and -F take the properties of Java's clients and of librdkafka",
         )
     })
 }
@@ -165,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_refused_property_is_named_and_its_value_is_not() {
-        for key in ["sasl.pasword", "sasl.jaas.config"] {
+        for key in ["sasl.pasword", "sasl.jas.config"] {
             let error = Connection::new([(key.into(), "hunter2".into())]).err().unwrap();
             assert!(error.cause.contains(key) && !error.cause.contains("hunter2"), "{error}");
         }

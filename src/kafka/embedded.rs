@@ -9,7 +9,7 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer},
 };
 
-use super::{Connection, connection::describe};
+use super::{Connection, client::Client, connection::describe};
 use crate::{
     error::{Error, Result},
     model::Timestamp,
@@ -18,7 +18,7 @@ use crate::{
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct EmbeddedCluster {
-    producer: BaseProducer,
+    producer: Client<BaseProducer>,
     connection: Connection,
     /// Last, so that it outlives its client.
     _cluster: MockCluster<'static, DefaultProducerContext>,

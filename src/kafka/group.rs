@@ -12,6 +12,7 @@ use tracing::debug;
 
 use super::{
     Connection, OwnTopics,
+    client::Client,
     connection::{Complaints, describe},
 };
 use crate::error::{Error, Result};
@@ -29,7 +30,7 @@ pub enum Handover {
 
 /// Leaves the group when dropped.
 pub struct Group {
-    consumer: BaseConsumer<Member>,
+    consumer: Client<BaseConsumer<Member>>,
     name: String,
 }
 

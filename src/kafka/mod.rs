@@ -1,10 +1,13 @@
 //! Everything that speaks to a broker. All calls block, and none may run on a tokio worker.
 
 mod admin;
+mod client;
 mod cluster;
 mod connection;
 mod embedded;
 mod group;
+mod java;
+mod oauth;
 mod own_topics;
 mod reader;
 mod scan;
@@ -15,9 +18,10 @@ use std::time::SystemTime;
 
 pub use admin::{GroupProgress, Operation};
 pub use cluster::{Cluster, Edge, Listing, Partition, Retained};
-pub use connection::Connection;
+pub use connection::{Connection, is_client_property};
 pub use embedded::EmbeddedCluster;
 pub use group::{Group, Handover, SESSION_TIMEOUT};
+pub use java::spell_out;
 pub use own_topics::{DEFAULT_PREFIX, OwnTopics, shard_of};
 pub use reader::{PartitionClock, Polled, Reader, Record, denied};
 pub use scan::{Scanner, read_topic};

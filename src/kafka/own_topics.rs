@@ -12,6 +12,7 @@ use rdkafka::{
 
 use super::{
     Cluster, Listing,
+    client::Client,
     connection::{Complaints, describe},
 };
 use crate::error::{Error, Result};
@@ -163,7 +164,7 @@ impl Plan<'_> {
 }
 
 struct Admin {
-    client: AdminClient<Complaints>,
+    client: Client<AdminClient<Complaints>>,
     options: AdminOptions,
     runtime: tokio::runtime::Runtime,
 }

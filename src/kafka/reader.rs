@@ -10,7 +10,10 @@ use rdkafka::{
     types::RDKafkaRespErr,
 };
 
-use super::connection::{Complaints, Connection, Settings, describe};
+use super::{
+    client::Client,
+    connection::{Complaints, Connection, Settings, describe},
+};
 use crate::{
     error::{Error, Result},
     model::{Header, Message, Position, Timestamp},
@@ -24,7 +27,7 @@ const TUNING: Settings<'static> =
     &[("queued.max.messages.kbytes", "8192"), ("fetch.max.bytes", "8388608"), ("fetch.queue.backoff.ms", "10")];
 
 pub struct Reader {
-    consumer: BaseConsumer<Complaints>,
+    consumer: Client<BaseConsumer<Complaints>>,
 }
 
 pub enum Polled<'a> {

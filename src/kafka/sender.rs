@@ -7,7 +7,7 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, Producer},
 };
 
-use super::{Connection, writer::Deliveries};
+use super::{Connection, client::Client, writer::Deliveries};
 use crate::{
     error::{Error, Result},
     record::Change,
@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(5);
 /// Sends each record to its partition, in order, and returns once the brokers have them all.
 pub fn send(connection: &Connection, topic: &str, records: &[(i32, Change)]) -> Result<()> {
     let required = [("enable.idempotence", "true"), ("message.timeout.ms", "30000")];
-    let producer: BaseProducer<Deliveries> = connection.client(&[], &required, Deliveries::default())?;
+    let producer: Client<BaseProducer<Deliveries>> = connection.client(&[], &required, Deliveries::default())?;
     let failed = |error: KafkaError| {
         let help = match error.rdkafka_error_code() {
             Some(Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed) => {

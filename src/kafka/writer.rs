@@ -12,7 +12,7 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
 };
 
-use super::{Connection, OwnTopics, connection::Complaints};
+use super::{Connection, OwnTopics, client::Client, connection::Complaints};
 use crate::error::Error;
 
 /// Short, because a dead owner's open transaction blocks readers of the event topic for this long.
@@ -46,7 +46,7 @@ pub enum Destination {
 }
 
 pub struct Writer {
-    producer: BaseProducer<Deliveries>,
+    producer: Client<BaseProducer<Deliveries>>,
     topics: OwnTopics,
     shard: i32,
 }

@@ -5,10 +5,9 @@ mod client;
 mod local;
 mod settings;
 #[cfg(test)]
-mod stand_in;
+pub(crate) mod stand_in;
 #[cfg(test)]
 mod tests;
-mod tls;
 
 use std::{
     collections::{BTreeMap, VecDeque},

@@ -72,7 +72,7 @@ impl Settings {
         };
         let (urls, logins): (Vec<_>, Vec<_>) = split_urls(list).map(parse_url).collect::<Result<_>>()?;
         let headers = properties.headers(logins.into_iter().flatten().next())?;
-        let tls = super::tls::config(|key| properties.get(key))?;
+        let tls = crate::tls::http_config(PREFIX, |key| properties.get(key))?;
         properties.check_keys()?;
         let id_kind = match properties.get("apicurio.registry.use-id") {
             None => None,

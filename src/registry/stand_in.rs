@@ -1,4 +1,4 @@
-//! A web server on loopback, for tests to play a registry with.
+//! A web server on loopback, for tests to play a registry or an identity provider with.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -8,7 +8,7 @@ use std::{
 
 pub struct Request {
     pub path: String,
-    /// The request line and headers, as they were sent.
+    /// The request line, the headers and any body, as they were sent.
     pub head: String,
 }
 
@@ -32,8 +32,11 @@ impl StandIn {
         let url = format!("http://{}", listener.local_addr().unwrap());
         thread::spawn(move || {
             for mut stream in listener.incoming().filter_map(|stream| wrap(stream.ok()?)) {
-                let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
-                let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+                let mut reader = BufReader::new(&mut stream);
+                let lines = reader.by_ref().lines().map_while(Result::ok);
+                let mut head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+                let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                head.extend(length.and_then(|length| std::io::read_to_string(reader.take(length)).ok()));
                 let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
                 let (status, body) = answer(&Request { path: path.to_owned(), head: head.join("\n") });
                 if status != 0 {

@@ -172,5 +172,5 @@ fn tls_checks_the_server_and_presents_a_client_certificate() {
     refused("ca.location=ca.pem").fails("cannot reach", "certificate");
     refused("keystore.location=me.p12").fails("the password is wrong", "keystore.password");
     refused("truststore.location=me.jks").fails("JKS", "keytool");
-    refused("ca.location=me.key").fails("cannot read a certificate from me.key", "PEM");
+    refused("ca.location=me.key").fails("me.key: it holds no certificate", "PEM");
 }

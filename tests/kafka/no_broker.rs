@@ -70,7 +70,7 @@ fn bad_arguments_fail_before_any_connection() {
     let address = taken.local_addr().unwrap();
     let cases = [
         ("run".to_owned(), "no broker is given", "-b HOST:PORT"),
-        (format!("run -b {address} -X sasl.pasword=hunter2"), "sasl.pasword", "librdkafka's properties"),
+        (format!("run -b {address} -X sasl.pasword=hunter2"), "sasl.pasword", "spelling"),
         (format!("run -b {address} -X hunter2"), "has no `=`", "KEY=VALUE"),
         (format!("run -b {address} -F missing.properties"), "cannot read missing.properties", "-F"),
         (format!("run -b {address} --config missing.yaml"), "cannot read config", "--config"),
