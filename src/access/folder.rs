@@ -159,10 +159,6 @@ fn unread(position: &mut Offsets, end: i64) -> Range<i64> {
 }
 
 impl Source for Folder {
-    fn identity(&self) -> Result<String> {
-        Ok(format!("store:{:016x}", self.counters()?.store_id))
-    }
-
     fn brokers(&self) -> Option<&str> {
         self.connection.as_ref().map(Connection::brokers)
     }

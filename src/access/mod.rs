@@ -19,7 +19,6 @@ pub use topics::stored_in_shard;
 
 pub use crate::kafka::GroupProgress;
 use crate::{
-    config::TopicRules,
     engine::TopicState,
     error::Result,
     kafka::{Connection, OwnTopics, Retained},
@@ -34,7 +33,6 @@ type Each<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
 
 /// Where our records are.
 trait Source: Send + Sync {
-    fn identity(&self) -> Result<String>;
     fn brokers(&self) -> Option<&str>;
     /// The latest of each that was written from `position` on, which it moves. It may give older ones too.
     fn statuses(&self, topic: Option<&str>, position: &mut Offsets) -> Result<Vec<TopicStatus>>;
@@ -67,11 +65,6 @@ impl Access {
 
     pub fn through_new_folder(directory: &Path) -> Result<Self> {
         Ok(Self(Box::new(folder::Folder::create(directory)?)))
-    }
-
-    /// Differs between any two histories, so that a cursor for one is never used on another.
-    pub fn identity(&self) -> Result<String> {
-        self.0.identity()
     }
 
     pub fn brokers(&self) -> Option<&str> {
@@ -109,11 +102,6 @@ impl Access {
         self.0.stored(topic, Key::State(topic).range())?.get(Key::State(topic))
     }
 
-    /// The rules that the state was saved under.
-    pub fn rules(&self, topic: &str) -> Result<Option<TopicRules>> {
-        self.0.stored(topic, Key::Rules(topic).range())?.get(Key::Rules(topic))
-    }
-
     pub fn daily_profiles(&self, topic: &str) -> Result<Vec<DailyProfile>> {
         self.0.stored(topic, Family::ProfilesOf(topic).range())?.values().collect()
     }
@@ -138,12 +126,6 @@ impl Access {
     /// Each topic's records in the order written.
     pub fn history(&self, topic: Option<&str>, each: Each<'_, HistoryRecord>) -> Result<()> {
         self.0.history(topic, &mut Offsets::new(), each)
-    }
-
-    /// What was written after `cursor`, which is empty at first. Returns the cursor for the next call.
-    pub fn history_after(&self, cursor: &Offsets, each: Each<'_, HistoryRecord>) -> Result<Offsets> {
-        let mut position = cursor.clone();
-        self.0.history(None, &mut position, each).map(|()| position)
     }
 
     /// Gives each decision's outcome, or `None` if it is safely queued and still pending after `wait`.

@@ -76,10 +76,6 @@ impl Topics {
 }
 
 impl Source for Topics {
-    fn identity(&self) -> Result<String> {
-        Ok(format!("kafka:{}/{}", self.cluster.id(), self.own.history))
-    }
-
     fn brokers(&self) -> Option<&str> {
         Some(self.cluster.connection().brokers())
     }

@@ -130,8 +130,8 @@ mod tests {
     #[test]
     fn a_status_vouches_only_for_what_it_has_judged() {
         let held = Retained::from([(0, 0..100), (1, 40..40), (2, 0..5)]);
-        let cases: [(&str, &[(i32, i64)], bool); 6] = [
-            ("all of it", &[(0, 100), (1, 40), (2, 5)], true),
+        let cases = [
+            ("all of it", &[(0, 100), (1, 40), (2, 5)][..], true),
             ("all but what expired", &[(0, 100), (1, 10), (2, 5)], true),
             ("one record short", &[(0, 99), (1, 40), (2, 5)], false),
             ("a partition that it has yet to find", &[(0, 100), (1, 40)], false),

@@ -63,9 +63,10 @@ fn added(id: &FieldId, stats: &FieldStats, context: &Context<'_>) -> Finding {
     let commonest = ValueType::ALL.into_iter().max_by_key(|kind| stats.of_type(*kind).count);
     let kind = commonest.filter(|_| stats.filled().count > 0).map_or("always null", ValueType::name);
     let summary = format!(
-        "is a new field ({kind}), present in {} of {} records (was in none)",
+        "is a new field ({kind}), present in {} of {} record{} (was in none)",
         percent(presence(stats)),
-        stats.parent_records
+        stats.parent_records,
+        if stats.parent_records == 1 { "" } else { "s" }
     );
     Finding::new(Kind::FieldAdded, Some(id.clone()), Source::Addition, context.tick.block, summary).with_figure(
         "presence",

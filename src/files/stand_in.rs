@@ -2,9 +2,9 @@
 //!
 //! Each starts with a number too long for Avro or Protobuf, which is not text either.
 
+pub use crate::decode::OVERSIZED;
 use crate::decode::Refusal;
 
-pub const OVERSIZED: &[u8] = b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\xffit is longer than 64 MiB";
 pub const UNREADABLE: &[u8] = b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\xffthe dump holds no readable payload there";
 pub const REWRITTEN: &[u8] =
     b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\xffa tool such as jq or PowerShell replaced some of \

@@ -3,7 +3,7 @@
 use super::naming::words;
 use crate::{
     config::TopicRules,
-    model::{FieldId, Path, Step},
+    model::{FieldId, Step},
 };
 
 /// Words that mark a field wherever they stand in its name.

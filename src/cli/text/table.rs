@@ -96,7 +96,7 @@ impl Table {
             };
             let mut lines = vec![(0..leading.len()).map(|at| aligned(at, &row[at].text, widths[at])).collect()];
             let text = &row[leading.len()].text;
-            let is_shown = !text.is_empty() && !(is_stacked && number == 0);
+            let is_shown = !(text.is_empty() || is_stacked && number == 0);
             for (index, piece) in wrap(text, width - indent).iter().enumerate().filter(|_| is_shown) {
                 let lead = if index == 0 && !is_stacked { lines.remove(0) } else { " ".repeat(indent) };
                 lines.push(lead + &aligned(leading.len(), piece, last.min(width - indent)));

@@ -82,7 +82,7 @@ fn an_imported_baseline_is_watching_at_once_under_another_salt() {
     for config in ["segment_by: type", "segment_by: type, values: none"] {
         let mut source = Topic::new(config);
         let baseline = exported(source.run(30, with_types));
-        assert!(!baseline.contains("example.com") && baseline.contains("refunded") == !config.contains("none"));
+        assert!(!baseline.contains("example.com") && baseline.contains("refunded") != config.contains("none"));
         let import = || {
             let mut topic = Topic { random: Rng::with_seed(5), ..Topic::new("") };
             topic.engine = TopicEngine::new(name(), rules(config), 99);

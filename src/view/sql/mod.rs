@@ -26,13 +26,10 @@ const MAX_HEAP_BYTES: i64 = 2 << 30;
 const MAX_VALUE_BYTES: i32 = 16 << 20;
 const STEPS_BETWEEN_CLOCK_READINGS: i32 = 1000;
 
+type EachRow<'a> = &'a mut dyn FnMut(&[String], Vec<Value>) -> Result<()>;
+
 /// Calls `each` with the names of the columns and one row of the result, and returns those names.
-pub fn query(
-    access: Access,
-    sql: &str,
-    timeout: Duration,
-    each: &mut dyn FnMut(&[String], Vec<Value>) -> Result<()>,
-) -> Result<Vec<String>> {
+pub fn query(access: Access, sql: &str, timeout: Duration, each: EachRow<'_>) -> Result<Vec<String>> {
     let source = Arc::new(table::Source::new(access));
     let failed = |why: rusqlite::Error| source.take_failure().unwrap_or_else(|| explain(&why, timeout));
     let database = open(source.clone(), timeout).map_err(failed)?;
@@ -40,7 +37,7 @@ pub fn query(
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(only_queries());
     }
-    let names: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
     let mut rows = statement.query([]).map_err(failed)?;
     while let Some(row) = rows.next().map_err(failed)? {
         let values = (0..names.len()).map(|index| row.get_ref(index).map(json)).collect::<rusqlite::Result<_>>();

@@ -11,7 +11,7 @@ pub const EVERYTHING: &str = "SELECT * FROM column_info ORDER BY column_info_id"
 pub fn in_sqlite(scratch: &Scratch, query: &str) -> Vec<Value> {
     let database = Connection::open(scratch.path().join("trail.sqlite")).unwrap();
     let mut statement = database.prepare(query).unwrap();
-    let names: Vec<String> = statement.column_names().into_iter().map(String::from).collect();
+    let names: Vec<String> = statement.column_names().map(String::from).collect();
     let cell = |row: &rusqlite::Row<'_>, name: &String| match row.get_ref_unwrap(name.as_str()) {
         ValueRef::Null => Value::Null,
         ValueRef::Integer(number) => number.into(),
