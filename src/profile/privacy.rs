@@ -110,12 +110,18 @@ pub fn verdict(rules: &TopicRules, field: &FieldId) -> Option<bool> {
 
 /// An event type's name as it may be shown: itself, or a hash of it when the discriminator is sensitive.
 /// A name that the config selects is the user's own word, and stays.
-pub fn segment_name(rules: &TopicRules, discriminator: &FieldId, name: String) -> String {
+pub fn segment_name(rules: &TopicRules, discriminator: &FieldId, mut name: String) -> String {
     let withheld = verdict(rules, discriminator).unwrap_or_else(|| looks_sensitive(&name));
     if withheld && rules.selected_segments().all(|selected| selected != name) {
-        format!("withheld-{:04x}", super::hash_of_text(&name) >> 48)
-    } else {
-        name
+        withhold_segment(&mut name);
+    }
+    name
+}
+
+/// Puts a hash in place of an event type's name, unless it is one already.
+pub fn withhold_segment(name: &mut String) {
+    if !name.starts_with("withheld-") {
+        *name = format!("withheld-{:04x}", super::hash_of_text(name) >> 48);
     }
 }
 

@@ -12,8 +12,8 @@ use super::{
     sighting::{Sighting, Sightings, pack},
 };
 use crate::{
-    model::{FieldId, Step, Timestamp, TopicName},
-    profile::Layout,
+    model::{FieldId, Path, Step, Timestamp, TopicName},
+    profile::{Layout, privacy::withhold_segment},
 };
 
 /// Past this many, numbering starts again, and the signatures still in use are written anew.
@@ -126,6 +126,13 @@ impl Ledger {
                 self.fields.remove(&field);
             }
         }
+    }
+
+    /// An event type's name is a value of its discriminator.
+    pub fn purge(&mut self, path: &Path) {
+        let entries = self.fields.values_mut().flatten().map(|known| &mut known.entry);
+        let named = entries.filter(|entry| entry.segment_by.as_ref().is_some_and(|by| by.is_within(path)));
+        named.filter_map(|entry| entry.segment.as_mut()).for_each(withhold_segment);
     }
 
     /// To be called once all that a closed block showed has been noted. `layout` has its last word on maps.

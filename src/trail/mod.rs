@@ -59,8 +59,6 @@ pub struct Trail {
     ledger: Ledger,
     calendar: Calendar,
     schedule: Schedule,
-    /// Those that the calendar has been through.
-    purges: Vec<Purge>,
 }
 
 /// One occasion to write.
@@ -83,10 +81,6 @@ impl Trail {
 
     /// Gives what is due. `profiler` is that of the open `block`.
     pub fn take(&mut self, block: &mut OpenBlock, profiler: &Profiler, at: &Checkpoint<'_>) -> TrailOutput {
-        if at.purges != self.purges {
-            at.purges.iter().for_each(|purge| self.calendar.purge(purge));
-            self.purges = at.purges.to_vec();
-        }
         let snapshot = std::cell::LazyCell::new(|| profiler.snapshot(at.rules));
         let is_overdue = at.is_final || block.holding_since.is_some_and(|since| at.now.0 - since.0 >= HOLD_MILLIS);
         let has_new_signature = block.search(|seen| !self.ledger.knows(&seen));
@@ -119,6 +113,13 @@ impl Trail {
             self.schedule.note_records(&output.records, at.now);
         }
         output
+    }
+
+    /// Erases a field's values from all that is not yet written.
+    pub fn purge(&mut self, block: &mut OpenBlock, purge: &Purge) {
+        self.calendar.purge(purge);
+        self.ledger.purge(&purge.path);
+        block.observer.purge(&purge.path);
     }
 
     /// Erases, from the days still gathering, the values of fields that `rules` mark as sensitive.

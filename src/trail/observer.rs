@@ -105,6 +105,12 @@ impl Observer {
         }
     }
 
+    pub fn purge(&mut self, path: &Path) {
+        let named =
+            self.shapes.iter_mut().filter(|shape| shape.segment_by.as_ref().is_some_and(|by| by.is_within(path)));
+        named.filter_map(|shape| shape.segment.as_mut()).for_each(privacy::withhold_segment);
+    }
+
     /// Takes the record that `profiler` has just counted.
     pub fn watch(&mut self, profiler: &Profiler, at: Position, rules: &TopicRules) {
         (self.at, self.day) = (at, Day::of(at.timestamp));

@@ -72,7 +72,7 @@ fn bad_arguments_fail_before_any_connection() {
         ("run".to_owned(), "no broker is given", "-b HOST:PORT"),
         (format!("run -b {address} -X sasl.pasword=hunter2"), "sasl.pasword", "spelling"),
         (format!("run -b {address} -X hunter2"), "has no `=`", "KEY=VALUE"),
-        (format!("run -b {address} -F missing.properties"), "cannot read missing.properties", "-F"),
+        (format!("run -b {address} -F missing.properties"), "cannot read missing.properties", "KEY=VALUE"),
         (format!("run -b {address} --config missing.yaml"), "cannot read config", "--config"),
         (format!("run -b {address} -t orders["), "orders[", "a glob such as"),
         (format!("run -b {address} --prefix a/b"), "letters, digits", "--help"),

@@ -125,6 +125,7 @@ impl TopicEngine {
         state.book.add_purge(purge.clone())?;
         self.rules.withheld.push(path.clone());
         let renames = state.baseline.purge(path, &self.rules);
+        state.trail.purge(&mut self.block.trail, &purge);
         self.events.iter_mut().for_each(|event| purge.redact(event));
         Ok(state.book.redact(&purge, &renames))
     }

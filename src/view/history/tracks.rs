@@ -11,7 +11,7 @@ use super::Row;
 use crate::{
     error::{Error, Result},
     model::{Action, DecisionOutcome, FieldId, Signature, Timestamp},
-    profile::hash_of_text,
+    profile::privacy::withhold_segment,
     trail::{Day, Entry, HISTORY_SCHEMA_VERSION, HistoryRecord, Sighting, unpack},
 };
 
@@ -98,8 +98,8 @@ impl Tracks {
             outcome.refusal.is_none()
                 && matches!(&outcome.decision.action, Action::Purge { path } if discriminator.is_within(path))
         };
-        if !name.starts_with("withheld-") && self.decisions.iter().any(purges_it) {
-            *name = format!("withheld-{:04x}", hash_of_text(name) >> 48);
+        if self.decisions.iter().any(purges_it) {
+            withhold_segment(name);
         }
     }
 }

@@ -37,7 +37,12 @@ fn a_days_profile_is_that_of_its_records_however_they_were_cut() {
     topic.finish();
     for (number, survey) in (0..).zip(surveys) {
         let (ours, whole) = (&topic.profiles[&Period::Day(day(number)).key()].report, survey.finish().profile.report());
-        assert_eq!((ours.messages, json!(ours.fields)), (whole.messages, json!(whole.fields)), "day {number}");
+        let mut expected = json!(whole.fields);
+        if number == 1 {
+            // No window of the quiet day had enough of them to show that they are a set, and not personal.
+            expected["status"]["values"].take();
+        }
+        assert_eq!((ours.messages, json!(ours.fields)), (whole.messages, expected), "day {number}");
     }
     let week = &topic.profiles[&Period::Week(day(0)).key()].report;
     assert_eq!((week.messages, week.fields[&"coupon".parse().unwrap()].of), (1213, 1213));

@@ -33,9 +33,11 @@ fn customer(day: i64, name: &str) -> Value {
         {"field": "CustomerName", "type": "string", "optional": false, "parameters": typed("VARCHAR", if day < 4 { "50" } else { "200" })},
     ]);
     let row = |field: &str| json!({"field": field, "type": "struct", "optional": true, "fields": fields});
+    let source = json!({"field": "source", "type": "struct", "fields": [{"field": "connector", "type": "string"}]});
+    let parts = [row("before"), row("after"), source, json!({"field": "op", "type": "string"})];
     let source = json!({"connector": "postgresql", "table": "customers", "ts_ms": march(day)});
     json!({
-        "schema": {"type": "struct", "optional": false, "name": "shop.public.customers.Envelope", "fields": [row("before"), row("after")]},
+        "schema": {"type": "struct", "optional": false, "name": "shop.public.customers.Envelope", "fields": parts},
         "payload": {"before": null, "after": {"id": day, "CustomerName": name}, "source": source, "op": "c"},
     })
 }
