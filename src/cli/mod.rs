@@ -10,6 +10,7 @@ mod file_args;
 mod gate;
 mod kafka_args;
 mod output;
+mod probe;
 mod profile;
 mod profile_text;
 mod progress;
@@ -83,6 +84,9 @@ enum Command {
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completion { shell: clap_complete::Shell },
+    /// Exit 0 if the service on this port of loopback is ready
+    #[command(hide = true)]
+    Probe { port: u16 },
 }
 
 /// Runs the `topicdrift` command on the process's arguments.
@@ -112,6 +116,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Doctor(args) => doctor::run(args, format),
         Command::Trail(command) => trail::run(command, format),
         Command::Admin(command) => admin::run(command, format).map(|()| ExitCode::SUCCESS),
+        Command::Probe { port } => probe::run(port).map(|()| ExitCode::SUCCESS),
         Command::Completion { shell } => print_completion(shell, format).map(|()| ExitCode::SUCCESS),
     }
 }

@@ -1,5 +1,6 @@
 //! `topicdrift demo`: the real service on an embedded cluster, watching a shop whose orders drift.
 
+mod live;
 mod narrator;
 mod shop;
 mod story;
@@ -17,7 +18,7 @@ use super::{output::Format, run::until_interrupted};
 use crate::{
     config::Config,
     error::{Error, Result},
-    kafka::{Cluster, DEFAULT_PREFIX, EmbeddedCluster, OwnTopics, Polled, Reader, read_topic, wall_clock},
+    kafka::{Cluster, DEFAULT_PREFIX, EmbeddedCluster, Feeder, OwnTopics, Polled, Reader, read_topic, wall_clock},
     model::{DriftEvent, Offsets, Timestamp, TopicStatus},
     registry::Registry,
     service::{self, Control, Options, Pace, Selection, Start},
@@ -45,9 +46,15 @@ pub struct DemoArgs {
     /// Leave the cluster and the service running until Ctrl-C
     #[arg(long)]
     keep: bool,
+    /// Only send the shop's orders, in real time, to the topic demo.orders of this broker
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "keep", hide = true)]
+    produce_to: Option<String>,
 }
 
 pub fn run(args: DemoArgs, format: Format) -> Result<ExitCode> {
+    if let Some(brokers) = args.produce_to {
+        return until_interrupted(None, move |control| live::produce(brokers, control));
+    }
     until_interrupted(None, move |control| stage(args.keep, format, control))
 }
 
@@ -86,7 +93,7 @@ fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
 
 fn play(embedded: &EmbeddedCluster, mut audience: Audience<'_>, keep: bool, format: Format) -> Result<()> {
     let (mut shop, mut random) = (Shop::STEADY, fastrand::Rng::with_seed(SEED));
-    let mut narrator = Narrator::new(format);
+    let (feeder, mut narrator) = (Feeder::new(embedded.connection())?, Narrator::new(format));
     narrator.introduce(&Shop { mean_items: 1.0, ..shop }.order(1, &mut random))?;
 
     // The story is dated so that it ends about now.
@@ -100,10 +107,10 @@ fn play(embedded: &EmbeddedCluster, mut audience: Audience<'_>, keep: bool, form
         let orders = scene.windows * ORDERS_PER_WINDOW;
         for number in sent..sent + orders {
             let partition = random.i32(0..PARTITIONS);
-            embedded.send(TOPIC, partition, time_of(number), &shop.order(number as u64, &mut random).to_string())?;
+            feeder.send(TOPIC, partition, time_of(number), &shop.order(number as u64, &mut random).to_string())?;
             *ends.entry(partition).or_default() += 1;
         }
-        embedded.flush()?;
+        feeder.flush()?;
         sent += orders;
         let Some(status) = audience.await_judgement(&ends)? else { return Ok(()) };
         narrator.close_scene(&audience.new_events()?, orders as u64, status.state)?;
