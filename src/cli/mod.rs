@@ -9,6 +9,7 @@ mod event_text;
 mod file_args;
 mod gate;
 mod kafka_args;
+mod logging;
 mod output;
 mod probe;
 mod profile;
@@ -21,12 +22,13 @@ mod schema_args;
 mod text;
 mod trail;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::error::{Error, Result};
+use logging::LogFormat;
 use output::Format;
 
 const DRIFT_FOUND: u8 = 1;
@@ -105,9 +107,15 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     let format = Format::parse(&cli.output)?;
     // The demo tells its own story, which the service's log would interrupt.
-    start_logging(if matches!(cli.command, Command::Demo(_)) { LevelFilter::WARN } else { LevelFilter::INFO });
+    let level = if matches!(cli.command, Command::Demo(_)) { LevelFilter::WARN } else { LevelFilter::INFO };
+    let log_format = if let Command::Run(args) = &cli.command { args.log_format } else { LogFormat::Text };
+    logging::start(level, log_format);
     match cli.command {
         Command::Demo(args) => demo::run(args, format),
+        Command::Run(args) if log_format == LogFormat::Json => run::run(args, format).or_else(|error| {
+            tracing::error!(help = %error.help, "{error}");
+            Ok(ExitCode::from(FAILURE))
+        }),
         Command::Run(args) => run::run(args, format),
         Command::Replay(args) => replay::run(args, format),
         Command::Profile(args) => profile::run(args, format),
@@ -138,15 +146,4 @@ fn usage_error(error: &clap::Error) -> Error {
     let advice: Vec<&str> = advice.lines().map(|line| line.trim().trim_start_matches("tip: ")).collect();
     let advice: Vec<&str> = advice.into_iter().filter(|line| !line.is_empty()).collect();
     Error::new(cause.trim_start_matches("error: ").trim_end(), advice.join("\n"))
-}
-
-fn start_logging(level: LevelFilter) {
-    let filter = EnvFilter::builder().with_default_directive(level.into()).from_env_lossy();
-    // Its trace spells out each HTTP request, with the login.
-    let filter = "ureq_proto=off".parse().into_iter().fold(filter, EnvFilter::add_directive);
-    let stderr = std::io::stderr();
-    let is_coloured = stderr.is_terminal() && anstream::AutoStream::choice(&stderr) != anstream::ColorChoice::Never;
-    let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(is_coloured);
-    // Reporting that standard error is closed would panic.
-    subscriber.with_writer(std::io::stderr).log_internal_errors(false).init();
 }

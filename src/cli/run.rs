@@ -13,6 +13,7 @@ use tracing::{info, warn};
 
 use super::{
     kafka_args::KafkaArgs,
+    logging::LogFormat,
     output::{self, Format},
     registry_args::RegistryArgs,
 };
@@ -21,6 +22,7 @@ use crate::{
     error::{Error, Result},
     http,
     kafka::{DEFAULT_PREFIX, OwnTopics},
+    notify::Notifier,
     service::{self, Control, Options, Pace, Printer, Selection, Start},
 };
 
@@ -61,9 +63,12 @@ pub struct RunArgs {
     /// A cache that speeds up restarts, or with --local the only copy of the state
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
-    /// Serve /healthz, /livez and /readyz on HOST:PORT, or on a PORT of loopback
+    /// Serve /healthz, /livez, /readyz and /metrics on HOST:PORT, or on a PORT of loopback
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     listen: Option<SocketAddr>,
+    /// How the log on standard error is written
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "TOPICDRIFT_LOG_FORMAT")]
+    pub log_format: LogFormat,
     #[command(flatten)]
     kafka: KafkaArgs,
     #[command(flatten)]
@@ -96,8 +101,10 @@ impl TopicArgs {
 }
 
 pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
+    let config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
     let options = Options {
-        config: args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default(),
+        companions: vec![Arc::new(Notifier::new(&config, args.exit_at_end)?)],
+        config,
         window: args.window,
         selection: args.topics.selection()?,
         own_topics: args.topics.own_topics(),

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
-use super::lenient;
+use super::{
+    lenient,
+    routing::{Receiver, Route},
+};
 use crate::model::{Part, Path};
 
 /// A topicdrift config file.
@@ -17,6 +20,12 @@ pub struct ConfigFile {
     pub cluster: Option<String>,
     /// Every entry that matches a topic applies, later ones on top.
     pub topics: Option<Vec<Entry>>,
+    /// The address at which people reach the web page. Notifications link to it.
+    pub external_url: Option<String>,
+    /// Where notifications can go, by name.
+    pub receivers: Option<BTreeMap<String, Receiver>>,
+    /// Every route that matches an event applies.
+    pub routes: Option<Vec<Route>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -113,3 +113,26 @@ fn quantity(value: &Scalar) -> Option<f64> {
         },
     }
 }
+
+/// One piece of text, or a list of them.
+#[cfg(test)]
+#[derive(schemars::JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes the file's shape")]
+pub enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+pub fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected one piece of text, or a list of them")]
+    enum Either<T> {
+        One(T),
+        More(Vec<T>),
+    }
+    Ok(match Either::deserialize(input)? {
+        Either::One(one) => vec![one],
+        Either::More(more) => more,
+    })
+}

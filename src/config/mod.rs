@@ -3,6 +3,7 @@
 mod file;
 mod lenient;
 mod properties;
+mod routing;
 mod rules;
 mod secret;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::{io::Read, path::Path, time::Duration};
 
 pub use file::{ConfigFile, LocalSchema, Scalar, parse_duration};
 pub use properties::read_properties;
+pub use routing::{Receiver, Route, Routing, Secret, is_web_address};
 pub use rules::{Assertion, FieldRules, TopicRules};
 pub use secret::fill_secrets;
 
@@ -28,6 +30,9 @@ const MAX_FILES: usize = 10_000;
 #[derive(Debug, Clone, Default)]
 pub struct Config {
     pub cluster: Option<String>,
+    /// Without a final slash.
+    pub external_url: Option<String>,
+    pub routing: Routing,
     entries: Vec<Entry>,
 }
 
@@ -73,14 +78,14 @@ impl Config {
         if files == 0 {
             return Err(unreadable(path, &"the folder holds no .yaml, .yml or .json file"));
         }
-        Ok(config)
+        config.routing.check().map(|()| config)
     }
 
     /// Reads YAML text. `origin` names it in errors.
     pub fn parse(text: &str, origin: &str) -> Result<Self> {
         let mut config = Self::default();
         config.extend(text, origin)?;
-        Ok(config)
+        config.routing.check().map(|()| config)
     }
 
     fn extend(&mut self, text: &str, origin: &str) -> Result<()> {
@@ -91,8 +96,9 @@ impl Config {
             leading_zero_numbers_as_strings: true,
             with_snippet: false,
         };
-        let documents: Vec<ConfigFile> = serde_saphyr::from_multiple_with_options(text, options)
-            .map_err(|why| invalid(why.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
+        let documents: Vec<ConfigFile> = serde_saphyr::from_multiple_with_options(text, options).map_err(|why| {
+            invalid(without_addresses(&why.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
+        })?;
         for document in documents {
             match (&self.cluster, document.cluster) {
                 (Some(ours), Some(theirs)) if *ours != theirs => {
@@ -101,6 +107,18 @@ impl Config {
                 (_, Some(name)) => self.cluster = Some(name),
                 (_, None) => {}
             }
+            if let Some(url) = document.external_url.as_deref().map(|url| url.trim().trim_end_matches('/')) {
+                if !is_web_address(url) || url.contains(['?', '#', '@']) {
+                    return Err(invalid(
+                        "`external_url` must be an http:// or https:// address, with no login or query".into(),
+                    ));
+                }
+                if self.external_url.replace(url.to_owned()).is_some_and(|earlier| earlier != url) {
+                    return Err(invalid("an earlier file has another `external_url`".into()));
+                }
+            }
+            let (receivers, routes) = (document.receivers.unwrap_or_default(), document.routes.unwrap_or_default());
+            self.routing.extend(receivers, routes).map_err(&invalid)?;
             for entry in document.topics.unwrap_or_default() {
                 entry.check().map_err(&invalid)?;
                 self.entries.push(entry);
@@ -112,6 +130,11 @@ impl Config {
     /// Whether any entry applies to `topic`.
     pub fn matches(&self, topic: &str) -> bool {
         self.entries.iter().any(|entry| entry.topics.matches(topic))
+    }
+
+    /// Receivers and routes that can never notify anybody.
+    pub fn routing_warnings(&self) -> Vec<String> {
+        self.routing.warnings(&self.entries.iter().filter_map(|entry| entry.owner.as_deref()).collect::<Vec<_>>())
     }
 
     /// Each entry's `match`, in order.
@@ -130,6 +153,12 @@ impl Config {
     }
 }
 
+/// An error may quote what was written in the wrong place, and a webhook's address is a secret.
+fn without_addresses(text: &str) -> String {
+    let words = text.split(' ').map(|word| if word.contains("://") { "(an address)" } else { word });
+    words.collect::<Vec<_>>().join(" ")
+}
+
 fn remedy(why: &str, text: &str) -> String {
     const MANUAL: &str = "docs/configuration.md lists every key and its values";
     const HINTS: [(&str, &str); 5] = [
@@ -141,6 +170,9 @@ fn remedy(why: &str, text: &str) -> String {
     ];
     if let Some(index) = text.lines().position(|line| line.contains('\u{a0}')) {
         return format!("line {} has a no-break space, which YAML does not take for a space; {MANUAL}", index + 1);
+    }
+    if text.lines().any(|line| line.split_once(": ${").is_some_and(|(before, _)| before.contains('{'))) {
+        return format!(r#"between braces, put a placeholder in quotes, as in {{url: "${{env:NAME}}"}}; {MANUAL}"#);
     }
     match (nearest_key(why), HINTS.iter().find(|(symptom, _)| why.contains(symptom))) {
         (Some(key), _) => format!("did you mean `{key}`? {MANUAL}"),

@@ -151,3 +151,45 @@ topics:
     let stored: TopicRules = rmp_serde::from_slice(&rmp_serde::to_vec_named(&rules).unwrap()).unwrap();
     assert_eq!(format!("{stored:?}"), format!("{rules:?}"));
 }
+
+#[test]
+fn a_mistake_in_receivers_or_routes_is_named_and_no_secret_is() {
+    let chat = "receivers: {chat: {slack: {url: 'https://hooks.example/hunter2'}}}\n";
+    let cases = [
+        (format!("{chat}routes: [{{to: chta}}]"), "\"chta\", which is not a receiver", "one of: chat"),
+        (format!("{chat}routes: [{{to: []}}]"), "names no receiver", ""),
+        (format!("{chat}routes: [{{to: 'https://hooks.example/hunter2'}}]"), "not a receiver", ""),
+        (format!("{chat}routes: [{{to: chat, min_severity: pgae}}]"), "pgae", "`page`"),
+        (format!("{chat}routes: [{{to: chat, onwer: web}}]"), "onwer", "`owner`"),
+        (format!("{chat}---\n{chat}"), "has a receiver \"chat\" too", ""),
+        (chat.replace("slack", "slak"), "slak", "`slack`"),
+        (chat.replace("https://", ""), "`url` is not an http", ""),
+        (chat.replace("url: ", ""), "unknown field", ""),
+        (chat.replace("chat", "my chat"), "needs a name of", ""),
+        ("receivers: {chat: {slack: 'https://hooks.example/hunter2'}}".into(), "mapping", ""),
+        ("receivers: {chat: 'https://hooks.example/hunter2'}".into(), "unknown variant", ""),
+        ("receivers: {p: {pagerduty: {routing_key: 'hunter2${KEY}'}}}".into(), "placeholder", ""),
+        ("receivers: {p: {pagerduty: {routing_key: ${env:KEY}}}}".into(), "", "in quotes"),
+        ("receivers: {w: {webhook: {url: 'http://a', headers: {'Bearer hunter2': x}}}}".into(), "HTTP header", ""),
+        ("external_url: drift.example".into(), "`external_url` must be", ""),
+    ];
+    for (yaml, cause, help) in cases {
+        let error = Config::parse(&yaml, "test.yaml").unwrap_err();
+        assert!(error.cause.contains(cause) && error.help.contains(help), "{yaml}: {error:?}");
+        assert!(!format!("{error:?}").contains("hunter2"), "{yaml}: {error:?}");
+    }
+    assert!(!format!("{:?}", Config::parse(chat, "test.yaml").unwrap()).contains("hunter2"));
+}
+
+#[test]
+fn routes_need_no_secret_and_may_name_the_receiver_of_a_later_file() {
+    let yaml = "routes: [{to: [pager], owner: web}]
+---
+receivers:
+  pager: {pagerduty: {routing_key: '${file:/no/such/file}'}}
+  spare: {alertmanager: {url: '${env:TOPICDRIFT_TEST_UNSET}'}}";
+    let config = Config::parse(yaml, "test.yaml").unwrap();
+    assert_eq!(config.routing.in_use().map(|(name, ..)| name).collect::<Vec<_>>(), ["pager"]);
+    let warnings = config.routing_warnings();
+    assert!(matches!(&warnings[..], [unused, unowned] if unused.contains("spare") && unowned.contains("web")));
+}

@@ -1,13 +1,20 @@
-//! The read-only HTTP endpoints: probes for an orchestrator.
+//! The read-only HTTP endpoints: probes for an orchestrator, and metrics.
 
 use std::{net::SocketAddr, sync::Arc};
 
-use axum::{Router, extract::State, http::StatusCode, routing::get};
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+    routing::get,
+};
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
 use crate::{
     error::{Error, Result},
+    metrics,
     service::Control,
 };
 
@@ -20,7 +27,11 @@ pub async fn listen(address: SocketAddr, control: Arc<Control>) -> Result<()> {
         )
     })?;
     info!("listening on http://{}", listener.local_addr().unwrap_or(address));
-    let routes = Router::new().route("/healthz", get(alive)).route("/livez", get(alive)).route("/readyz", get(ready));
+    let routes = Router::new()
+        .route("/healthz", get(alive))
+        .route("/livez", get(alive))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(measure));
     tokio::spawn(async move {
         if let Err(why) = axum::serve(listener, routes.with_state(control)).await {
             warn!("the HTTP server stopped: {why}");
@@ -36,4 +47,8 @@ async fn alive() -> &'static str {
 
 async fn ready(State(control): State<Arc<Control>>) -> (StatusCode, &'static str) {
     if control.is_ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+}
+
+async fn measure(State(control): State<Arc<Control>>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics::render(control.is_ready()))
 }

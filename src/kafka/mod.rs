@@ -13,6 +13,7 @@ mod own_topics;
 mod reader;
 mod scan;
 mod sender;
+mod subscription;
 mod writer;
 
 use std::time::SystemTime;
@@ -28,6 +29,7 @@ pub use own_topics::{DEFAULT_PREFIX, OwnTopics, shard_of};
 pub use reader::{PartitionClock, Polled, Reader, Record, denied};
 pub use scan::{Scanner, read_topic};
 pub use sender::send;
+pub use subscription::{Commits, Subscription, Turn};
 pub use writer::{Destination, Fault, Outgoing, Writer};
 
 use crate::model::Timestamp;

@@ -64,6 +64,11 @@ impl OwnTopics {
         }
     }
 
+    /// The consumer group that holds a receiver's place in the events.
+    pub fn receiver_group(&self, receiver: &str) -> String {
+        format!("{}-notify-{receiver}", self.prefix)
+    }
+
     /// Those under the default prefix count too, so that a second deployment does not watch the first.
     pub fn includes(&self, topic: &str) -> bool {
         topic.rsplit_once('.').is_some_and(|(prefix, suffix)| {

@@ -9,6 +9,7 @@ use rdkafka::{
     ClientContext, Message,
     config::RDKafkaLogLevel,
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
+    message::{Header, OwnedHeaders},
     producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
 };
 
@@ -35,6 +36,7 @@ pub struct Outgoing<'a> {
     pub to: Destination,
     pub key: &'a str,
     pub value: Option<&'a [u8]>,
+    pub headers: &'a [(String, String)],
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -107,6 +109,10 @@ impl Writer {
                 Destination::State => BaseRecord::to(&self.topics.state).partition(self.shard),
             };
             (outgoing.key, outgoing.payload) = (Some(record.key), record.value);
+            let add =
+                |all: OwnedHeaders, (key, value): &(String, String)| all.insert(Header { key, value: Some(value) });
+            outgoing.headers =
+                (!record.headers.is_empty()).then(|| record.headers.iter().fold(OwnedHeaders::new(), add));
             // The transaction would commit without a record that was refused here.
             self.producer.send(outgoing).map_err(|(why, _)| why)?;
         }

@@ -1,13 +1,17 @@
 //! The vocabulary that every other layer shares: paths, time, messages and events.
 
+mod cloud_event;
 mod decision;
 mod event;
 mod message;
 mod path;
+#[cfg(test)]
+pub mod samples;
 mod signature;
 mod status;
 mod time;
 
+pub use cloud_event::url_escaped;
 pub use decision::{Action, Decision, DecisionNote, DecisionOutcome, Mute, Purge, Selector};
 pub use event::{Cause, DriftEvent, EVENT_SCHEMA_VERSION, EventState, Figures, Kind, Related, Severity};
 pub use message::{Header, Message, Offsets, OwnedMessage, Position, TopicName};

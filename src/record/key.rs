@@ -28,12 +28,14 @@ pub enum Key<'a> {
     Claim,
     /// The offset of the first command that a shard has not applied.
     NextCommand,
-    /// A `DriftEvent` in a primary store's log.
+    /// A `LoggedEvent` in a primary store's log.
     Event(i64),
     /// A `HistoryRecord` in a primary store. One topic's lie together, and all topics share the numbering.
     History(&'a str, i64),
     /// A primary store's `Counters`.
     Counters,
+    /// A receiver's `Bookmark`, in a primary store.
+    Receiver(&'a str),
     /// A `CachedSchema`, by its own key.
     Schema(&'a str),
 }
@@ -65,6 +67,7 @@ impl fmt::Display for Key<'_> {
             Self::Event(number) => write!(out, "{}/{number:016x}", Family::Events),
             Self::History(topic, number) => write!(out, "{}/{number:016x}", Family::HistoryOf(topic)),
             Self::Counters => out.write_str("counters"),
+            Self::Receiver(name) => write!(out, "receiver/{}", escaped(name)),
             Self::Schema(key) => write!(out, "{}/{}", Family::Schemas, escaped(key)),
         }
     }

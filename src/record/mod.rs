@@ -4,6 +4,7 @@
 //! Each chunk is stored under `<key>/<index>`, and starts with the format version and the number of chunks,
 //! both as big-endian 32-bit integers.
 
+mod delivery;
 mod entry;
 mod key;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use std::{collections::BTreeMap, fmt, io::Read, ops::Range};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+pub use delivery::{Bookmark, CATCH_UP_HEADER, LoggedEvent, Place};
 pub use entry::{Entry, Lookup};
 pub use key::{Family, Key, is_first_chunk};
 

@@ -98,7 +98,8 @@ fn write_fixture() {
         (Config::parse(RULES, "of the fixture").unwrap().rules_for("orders", None), engine.take_trail(NOW, true));
     let status = TopicStatus { judged_through: [(0, SAVED_AT)].into(), ..engine.status(NOW) };
     records.put(Key::Status("orders"), &status).unwrap();
-    records.put(Key::Event(0), &events[0]).unwrap();
+    records.put(Key::Event(0), &LoggedEvent { event: events[0].clone(), is_catching_up: true }).unwrap();
+    records.put(Key::Receiver("chat"), &bookmark()).unwrap();
     records.put(Key::History("orders", 0), &trail.records[0]).unwrap();
     let state = Some(Cow::Borrowed(engine.state()));
     Entry { state, rules: Some(&rules), status: Some(status), trail, ..Entry::new("orders") }
@@ -117,6 +118,10 @@ fn write_fixture() {
     for (key, bytes) in records.0 {
         std::fs::write(format!("{FIXTURES}/v{FORMAT_VERSION}/{}", key.replace('/', "+")), bytes).unwrap();
     }
+}
+
+fn bookmark() -> Bookmark {
+    [(0, Place { next: 9, held: vec![4], released: vec![2] })].into()
 }
 
 fn stored<T: DeserializeOwned>(records: &Records, key: Key<'_>) -> T {
@@ -141,6 +146,8 @@ fn state_stored_by_every_version_resumes_without_relearning() {
         assert_eq!(records.get(Key::Judged("orders")).unwrap(), Some(Offsets::from([(0, SAVED_AT)])));
 
         assert_eq!(records.get(Key::NextCommand).unwrap(), Some(6));
+        assert_eq!(records.get(Key::Receiver("chat")).unwrap(), Some(bookmark()));
+        assert!(stored::<LoggedEvent>(&records, Key::Event(0)).is_catching_up);
         assert_eq!(records.get(Key::Counters).unwrap(), Some(COUNTERS));
         assert_eq!(stored::<Command>(&records, Key::Command(1)).decision, decision());
         assert_eq!(stored::<(i64, Decision)>(&records, Key::Command(2)), (2, decision()));

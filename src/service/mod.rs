@@ -1,6 +1,7 @@
 //! The service: finds topics, shares them among replicas by shard, and runs a worker for each shard.
 
 mod ledger;
+mod outlet;
 mod restore;
 mod selection;
 mod shard;
@@ -19,6 +20,7 @@ use std::{
 
 use tracing::{info, warn};
 
+pub use outlet::{Companion, Outlet};
 pub use selection::Selection;
 pub use watch::MAX_BACKLOG;
 
@@ -58,6 +60,7 @@ pub struct Options {
     pub local: Option<Printer>,
     pub pace: Pace,
     pub registry: Registry,
+    pub companions: Vec<Arc<dyn Companion>>,
 }
 
 impl Options {
@@ -203,6 +206,7 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
     let listing = Mutex::new(Arc::new(listing));
     let (is_reachable, obstacles) = (AtomicBool::new(true), Mutex::default());
     let context = Arc::new(Context { options, cluster, store, shards, listing, is_reachable, obstacles });
+    Outlet::open(&context)?;
 
     let workers = Arc::new(Mutex::new(Workers::new(context.clone())));
     let group = if context.options.local.is_some() {
@@ -229,7 +233,7 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
         // Leaving the group comes last, or the next owner would fence our final checkpoints.
         drop(group);
         context.save_schemas();
-        outcome.and(lock(&workers).check())?;
+        outcome.and(lock(&workers).check()).and(Outlet::close(&context))?;
         lock(&context.obstacles).iter().min_by_key(|why| &why.cause).cloned().map_or(Ok(()), Err)
     })
 }

@@ -25,8 +25,12 @@ pub fn claim_and_read(
 ) -> Step<(Records, i64)> {
     let claim = Records::default().put(Key::Claim, &Claim { nonce: fastrand::u64(..) });
     let (claim_key, claim_bytes) = claim.map_err(Fault::Lasting)?.swap_remove(0);
-    let claim_offset =
-        writer.commit(&[Outgoing { to: Destination::State, key: &claim_key, value: claim_bytes.as_deref() }])?;
+    let claim_offset = writer.commit(&[Outgoing {
+        to: Destination::State,
+        key: &claim_key,
+        value: claim_bytes.as_deref(),
+        headers: &[],
+    }])?;
 
     let mut cached = load_cache(context, shard).filter(|(_, next)| Some(*next) <= claim_offset);
     let topics = &context.options.own_topics;

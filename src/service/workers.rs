@@ -20,7 +20,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    kafka::{Fault, Handover},
+    kafka::{Fault, Handover, wall_clock},
+    metrics::ShardMeter,
 };
 
 /// How long a last checkpoint may take. It only saves a replay, and the group is waiting.
@@ -178,6 +179,7 @@ fn join(thread: JoinHandle<Result<()>>) -> Result<()> {
 /// Owns a shard until told otherwise. After a failure it starts again from the last checkpoint, never from memory.
 fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
     let is_cancelled = || signals.order() != Order::Run;
+    let meter = ShardMeter::new(shard, wall_clock());
     let mut failures = 0;
     while !is_cancelled() {
         let started = Instant::now();
@@ -190,6 +192,7 @@ fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
             Err(Fault::Lasting(why)) => return Err(why),
             Err(Fault::Passing(why)) => why,
         };
+        meter.count_failure();
         let had_recovered = signals.is_ready.swap(false, Ordering::Relaxed) && started.elapsed() > MAX_BACKOFF;
         failures = if had_recovered && !context.options.exit_at_end { 1 } else { failures + 1 };
         if context.options.exit_at_end && failures >= MAX_ATTEMPTS_TO_END {

@@ -14,7 +14,7 @@ use crate::{
     engine::TopicState,
     error::Result,
     model::{Decision, DriftEvent, TopicStatus},
-    record::{Change, Counters, Entry, Family, Key, Lookup, Records, is_first_chunk},
+    record::{Change, Counters, Entry, Family, Key, LoggedEvent, Lookup, Records, is_first_chunk},
     trail::TrailOutput,
 };
 
@@ -107,7 +107,8 @@ impl Store {
                 changes.extend(self.changes(Key::Status(&entry.topic), status)?);
             }
             for event in &entry.events {
-                changes.extend(self.changes(Key::Event(counters.events), event)?);
+                let logged = LoggedEvent { event: event.clone(), is_catching_up: entry.is_catching_up(event) };
+                changes.extend(self.changes(Key::Event(counters.events), &logged)?);
                 if counters.events >= MAX_EVENTS {
                     changes.extend(Records::default().remove(Key::Event(counters.events - MAX_EVENTS)));
                 }
@@ -152,11 +153,12 @@ impl Store {
             return Ok(changes);
         }
         for key in ((count - MAX_EVENTS).max(0)..count).map(Key::Event) {
-            let Some(event) = self.scan(key.range())?.get::<DriftEvent>(key)? else { continue };
-            let mut redacted = event.clone();
-            let purges = purged.iter().filter(|entry| entry.topic == event.topic).flat_map(|entry| &entry.purges);
-            purges.for_each(|purge| purge.redact(&mut redacted));
-            if redacted != event {
+            let Some(logged) = self.scan(key.range())?.get::<LoggedEvent>(key)? else { continue };
+            let mut redacted = logged.clone();
+            let purges =
+                purged.iter().filter(|entry| entry.topic == logged.event.topic).flat_map(|entry| &entry.purges);
+            purges.for_each(|purge| purge.redact(&mut redacted.event));
+            if redacted != logged {
                 changes.extend(self.changes(key, &redacted)?);
             }
         }

@@ -17,6 +17,7 @@ mod doctor;
 mod drift;
 mod gate;
 mod no_broker;
+mod notify;
 mod orders;
 mod process;
 mod profile;
@@ -27,4 +28,6 @@ mod service;
 mod shop;
 #[path = "../../src/registry/stand_in.rs"]
 mod stand_in;
+#[path = "../../src/notify/stand_ins.rs"]
+mod stand_ins;
 mod wire;

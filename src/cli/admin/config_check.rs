@@ -38,7 +38,7 @@ pub struct CheckArgs {
     /// The same, as other commands spell it
     #[arg(long, value_name = "PATH", conflicts_with = "rules_path")]
     config: Option<PathBuf>,
-    /// Fail if a rule names a topic, event type or field that has not been seen
+    /// Fail if a rule names a topic, event type or field that has not been seen, or a route can notify nobody
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -49,6 +49,7 @@ pub struct CheckArgs {
 struct Verdict {
     valid: bool,
     entries: usize,
+    routes: usize,
     /// The watched topics to which it applies. Null if it was checked alone.
     topics: Option<Vec<String>>,
     warnings: Vec<String>,
@@ -62,13 +63,22 @@ pub fn run(args: &CheckArgs, format: Format) -> Result<()> {
     };
     let config = Config::load(&path)?;
     config.local_schemas().try_for_each(|(part, schema)| add_local_schema(&Catalog::default(), part, schema))?;
-    let mut verdict = Verdict { valid: true, entries: config.patterns().len(), topics: None, warnings: Vec::new() };
+    let mut verdict = Verdict {
+        valid: true,
+        entries: config.patterns().len(),
+        routes: config.routing.route_count(),
+        topics: None,
+        warnings: Vec::new(),
+    };
     if args.access.is_given() {
         compare(&config, &Records::read(args.access.open()?)?, &mut verdict)?;
     }
+    verdict.warnings.extend(config.routing_warnings());
+    let routes = (verdict.routes > 0).then(|| format!(" and {}", counted(verdict.routes as u64, "route")));
     let valid = format!(
-        "{name} is valid, with {}",
-        if verdict.entries == 1 { "1 entry".to_owned() } else { format!("{} entries", verdict.entries) }
+        "{name} is valid, with {}{}",
+        if verdict.entries == 1 { "1 entry".to_owned() } else { format!("{} entries", verdict.entries) },
+        routes.unwrap_or_default()
     );
     let conclusion = match (&verdict.topics, verdict.warnings.len() as u64) {
         (None, _) => format!("{valid}. Add -b or --data-dir to check its paths against the topics."),
@@ -85,14 +95,17 @@ pub fn run(args: &CheckArgs, format: Format) -> Result<()> {
         }
     }
     if args.strict && !verdict.warnings.is_empty() {
-        return Err(Error::new("some rules name what has not been seen", "correct them, or leave out --strict"));
+        return Err(Error::new(
+            "some rules name what has not been seen, or can notify nobody",
+            "correct them, or leave out --strict",
+        ));
     }
     Ok(())
 }
 
 fn compare(config: &Config, records: &Records, verdict: &mut Verdict) -> Result<()> {
     let names: Vec<&str> = records.statuses.iter().map(|status| status.topic.as_str()).collect();
-    for pattern in config.patterns().into_iter().collect::<BTreeSet<_>>() {
+    for pattern in config.patterns().into_iter().chain(config.routing.patterns()).collect::<BTreeSet<_>>() {
         let glob = Glob::new(pattern).map(|glob| glob.compile_matcher());
         if !glob.is_ok_and(|glob| names.iter().any(|name| glob.is_match(name))) {
             let hint = did_you_mean(nearest(pattern, names.iter().copied()));

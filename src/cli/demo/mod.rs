@@ -74,6 +74,7 @@ fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
         local: None,
         pace: PACE,
         registry: Registry::default(),
+        companions: Vec::new(),
     };
     let connection = embedded.connection();
     thread::scope(|scope| {

@@ -2,7 +2,10 @@
 
 use tracing::warn;
 
-use crate::model::{DriftEvent, TopicStatus};
+use crate::{
+    model::{DriftEvent, TopicStatus},
+    record::CATCH_UP_HEADER,
+};
 
 /// Under Kafka's default limit. A record that the broker refuses would fail again on every replay.
 const MAX_PUBLISHED_BYTES: usize = 900_000;
@@ -10,6 +13,16 @@ const MAX_TRIMMED_CHARS: usize = 1_000;
 
 pub fn json(value: &impl serde::Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("our records have only text and integers as keys")
+}
+
+pub type Headers = Vec<(String, String)>;
+
+/// CloudEvents in binary mode.
+pub fn event_headers(event: &DriftEvent, is_catching_up: bool) -> Headers {
+    let mut headers: Headers = event.cloud_attributes().map(|(name, value)| (format!("ce_{name}"), value)).into();
+    headers.push(("content-type".into(), "application/json".into()));
+    headers.extend(is_catching_up.then(|| (CATCH_UP_HEADER.into(), "true".into())));
+    headers
 }
 
 pub fn event_json(event: &DriftEvent) -> Vec<u8> {

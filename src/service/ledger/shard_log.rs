@@ -5,7 +5,7 @@ use tracing::{info, warn};
 
 use super::{
     Inbox,
-    published::{event_json, json, status_json},
+    published::{Headers, event_headers, event_json, json, status_json},
 };
 use crate::{
     access::{read_commands, stored_in_shard},
@@ -88,10 +88,15 @@ impl<'a> ShardLog<'a> {
         let changes = self.stage(&entries, next_command).map_err(Fault::Lasting)?;
         let mut published = Vec::new();
         for entry in &mut entries {
-            let events = entry.events.iter().map(|event| (Destination::Events, event_json(event)));
+            for event in &entry.events {
+                let headers = event_headers(event, entry.is_catching_up(event));
+                published.push((Destination::Events, entry.topic.clone(), event_json(event), headers));
+            }
             let status = entry.status.take().map(|status| (Destination::Status, status_json(status)));
             let history = entry.trail.records.iter().map(|record| (Destination::History, json(record)));
-            published.extend(events.chain(status).chain(history).map(|(to, json)| (to, entry.topic.clone(), json)));
+            published.extend(
+                status.into_iter().chain(history).map(|(to, json)| (to, entry.topic.clone(), json, Vec::new())),
+            );
         }
         self.transact(published, changes)?;
         self.next_command = next_command.unwrap_or(self.next_command);
@@ -130,10 +135,15 @@ impl<'a> ShardLog<'a> {
         Ok(changes)
     }
 
-    fn transact(&mut self, published: Vec<(Destination, String, Vec<u8>)>, changes: Vec<Change>) -> Step {
-        let private =
-            changes.iter().map(|(key, bytes)| Outgoing { to: Destination::State, key, value: bytes.as_deref() });
-        let public = published.iter().map(|(to, key, json)| Outgoing { to: *to, key, value: Some(json) });
+    fn transact(&mut self, published: Vec<(Destination, String, Vec<u8>, Headers)>, changes: Vec<Change>) -> Step {
+        let private = changes.iter().map(|(key, bytes)| Outgoing {
+            to: Destination::State,
+            key,
+            value: bytes.as_deref(),
+            headers: &[],
+        });
+        let public =
+            published.iter().map(|(to, key, json, headers)| Outgoing { to: *to, key, value: Some(json), headers });
         let outgoing: Vec<Outgoing<'_>> = private.chain(public).collect();
         if outgoing.is_empty() {
             self.writer.serve_events();

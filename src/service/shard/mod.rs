@@ -21,6 +21,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     kafka::{Edge, Fault, Listing, Partition, Polled, Reader, Retained, Scanner, denied, shard_of, wall_clock},
+    metrics,
     model::{Offsets, TopicName},
     record::{Key, Lookup},
 };
@@ -309,6 +310,11 @@ impl<'a> Shard<'a> {
     fn checkpoint(&mut self, occasion: Occasion) -> Step {
         let now = Instant::now();
         let entries = self.watches.values_mut().filter_map(|watch| watch.contribute(occasion, self.was_denied, now));
-        self.ledger.commit(entries.collect(), &std::mem::take(&mut self.applied))
+        self.ledger.commit(entries.collect(), &std::mem::take(&mut self.applied))?;
+        // A routine one may have had nothing to write, and so proves nothing.
+        if occasion != Occasion::Routine {
+            metrics::note_checkpoint(self.number, wall_clock());
+        }
+        Ok(())
     }
 }

@@ -61,6 +61,8 @@ impl Watch<'_> {
 
         let phase_before = self.phase;
         let status = self.status(now, was_denied);
+        let lag = self.cursors.values().map(|cursor| (cursor.end - cursor.next).max(0)).sum();
+        self.meter.observe(&status, lag, self.engine.progress());
         let is_overdue = self.saved_at.is_none_or(|then| now.saturating_duration_since(then) > SAVE_INTERVAL);
         // Commands read the saved state, which should have a baseline once the status says that there is one.
         let has_learned = (phase_before, self.phase) == (Phase::Learning, Phase::Watching);

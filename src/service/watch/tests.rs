@@ -17,6 +17,7 @@ fn options() -> Options {
         local: None,
         pace: Pace::default(),
         registry: Default::default(),
+        companions: Vec::new(),
     }
 }
 

@@ -1,0 +1,164 @@
+//! A consumer group that picks one replica to read a whole topic, and keeps its place. It reads nothing itself.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicBool, AtomicU64, Ordering},
+    time::Duration,
+};
+
+use rdkafka::{
+    ClientContext, Offset, TopicPartitionList,
+    config::RDKafkaLogLevel,
+    consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
+};
+use tracing::debug;
+
+use super::{Connection, SESSION_TIMEOUT, client::Client, connection::Complaints};
+use crate::error::{Error, Result};
+
+/// On a new cluster, the first request waits for `__consumer_offsets` to be created.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Whoever is given this partition reads them all.
+const DECIDING_PARTITION: i32 = 0;
+
+/// For each partition, the offset to read from and a note of up to 4 kB.
+pub type Commits = BTreeMap<i32, (i64, String)>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    Undecided,
+    /// The number changes with each rebalance, after which what was committed must be read again.
+    Ours(u64),
+    Theirs,
+}
+
+/// Leaves the group when dropped.
+pub struct Subscription {
+    consumer: Client<BaseConsumer<Member>>,
+    group: String,
+    topic: String,
+}
+
+impl Subscription {
+    pub fn new(connection: &Connection, group: &str, topic: &str) -> Result<Self> {
+        let session = SESSION_TIMEOUT.as_millis().to_string();
+        let tuning = [("session.timeout.ms", session.as_str()), ("heartbeat.interval.ms", "1000")];
+        let required = [
+            ("group.id", group),
+            ("group.protocol", "classic"),
+            ("partition.assignment.strategy", "cooperative-sticky"),
+            ("enable.auto.commit", "false"),
+        ];
+        let consumer = connection.client(&tuning, &required, Member::default())?;
+        Ok(Self { consumer, group: group.to_owned(), topic: topic.to_owned() })
+    }
+
+    /// Gives a group that has never committed its first place, and then joins it.
+    pub fn join(&self, first: &Commits) -> Result<()> {
+        if self.committed(first.keys().copied())?.is_empty() {
+            match self.try_commit(first) {
+                // Another replica has joined meanwhile, and so has done this.
+                Err(KafkaError::ConsumerCommit(
+                    Code::UnknownMemberId | Code::IllegalGeneration | Code::RebalanceInProgress,
+                )) => {}
+                outcome => outcome.map_err(|why| self.failure("commit to", &why))?,
+            }
+        }
+        self.consumer.subscribe(&[&self.topic]).map_err(|why| self.failure("join", &why))
+    }
+
+    /// It must be called every few minutes, or the group gives up on us.
+    pub fn turn(&self) -> Result<Turn> {
+        if let Some(Err(
+            error @ (KafkaError::MessageConsumptionFatal(_)
+            | KafkaError::MessageConsumption(Code::GroupAuthorizationFailed | Code::InconsistentGroupProtocol)),
+        )) = self.consumer.poll(Duration::from_millis(1))
+        {
+            return Err(self.failure("join", &error));
+        }
+        let member = self.consumer.context();
+        Ok(match member.rebalances.load(Ordering::Relaxed) {
+            count if member.is_reader.load(Ordering::Relaxed) => Turn::Ours(count),
+            _ if member.is_settled.load(Ordering::Relaxed) => Turn::Theirs,
+            _ => Turn::Undecided,
+        })
+    }
+
+    pub fn committed(&self, partitions: impl Iterator<Item = i32>) -> Result<Commits> {
+        let mut wanted = TopicPartitionList::new();
+        for partition in partitions {
+            wanted.add_partition(&self.topic, partition);
+        }
+        let failed = |why| self.failure("read the offsets of", &why);
+        let mut commits = Commits::new();
+        for found in self.consumer.committed_offsets(wanted, REQUEST_TIMEOUT).map_err(failed)?.elements() {
+            found.error().map_err(failed)?;
+            if let Offset::Offset(offset) = found.offset() {
+                commits.insert(found.partition(), (offset, found.metadata().to_owned()));
+            }
+        }
+        Ok(commits)
+    }
+
+    pub fn commit(&self, commits: &Commits) -> Result<()> {
+        self.try_commit(commits).map_err(|why| self.failure("commit to", &why))
+    }
+
+    fn try_commit(&self, commits: &Commits) -> KafkaResult<()> {
+        let mut list = TopicPartitionList::new();
+        for (partition, (offset, note)) in commits {
+            let mut element = list.add_partition(&self.topic, *partition);
+            element.set_offset(Offset::Offset(*offset))?;
+            element.set_metadata(note);
+        }
+        self.consumer.commit(&list, CommitMode::Sync)
+    }
+
+    fn failure(&self, action: &str, error: &KafkaError) -> Error {
+        let help = match error.rdkafka_error_code() {
+            Some(Code::GroupAuthorizationFailed) => "grant this user Read on that group".to_owned(),
+            Some(Code::TopicAuthorizationFailed) => format!("grant this user Read on the topic {:?}", self.topic),
+            Some(Code::InconsistentGroupProtocol) => "another application has the name, so change --prefix".to_owned(),
+            _ => "check that the brokers are up".to_owned(),
+        };
+        let why = self.consumer.context().complaints.explain(error);
+        Error::new(format!("cannot {action} the consumer group {:?}: {why}", self.group), help)
+    }
+}
+
+#[derive(Default)]
+struct Member {
+    complaints: Complaints,
+    rebalances: AtomicU64,
+    is_settled: AtomicBool,
+    is_reader: AtomicBool,
+}
+
+impl ClientContext for Member {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.complaints.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.complaints.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Member {
+    fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let (list, is_given) = match rebalance {
+            Rebalance::Assign(list) => (list, true),
+            Rebalance::Revoke(list) => (list, false),
+            Rebalance::Error(_) => return,
+        };
+        if is_given && let Err(why) = consumer.pause(list) {
+            debug!("the group's consumer will fetch records that it does not need: {why}");
+        }
+        if list.elements().iter().any(|element| element.partition() == DECIDING_PARTITION) {
+            self.is_reader.store(is_given, Ordering::Relaxed);
+        }
+        self.is_settled.store(is_given, Ordering::Relaxed);
+        self.rebalances.fetch_add(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,137 @@
+//! The event topic, with a receiver's place in a consumer group of its own.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+
+use super::{Feed, Fetched};
+use crate::{
+    error::{Error, Result},
+    kafka::{
+        Cluster, Commits, Operation, OwnTopics, PartitionClock, Polled, Reader, Subscription, Turn, denied, wall_clock,
+    },
+    model::{Message, Offsets},
+    record::{Bookmark, CATCH_UP_HEADER, FORMAT_VERSION, LoggedEvent, Place, check_version},
+};
+
+pub struct TopicFeed<'a> {
+    cluster: &'a Cluster,
+    own: &'a OwnTopics,
+    receiver: String,
+    group: Subscription,
+    reader: Option<Reader>,
+}
+
+/// What a committed offset cannot say, in its metadata.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    version: u32,
+    /// Its offsets count from the committed one, which keeps them short.
+    place: Place,
+}
+
+impl<'a> TopicFeed<'a> {
+    pub fn open(cluster: &'a Cluster, own: &'a OwnTopics, receiver: &str) -> Result<Self> {
+        let rights = cluster.rights(&[&own.events, &own.status])?;
+        if let Some((topic, _)) = rights.iter().find(|(_, allowed)| !allowed.contains(&Operation::Read)) {
+            return Err(Error::new(denied(topic).cause, "to send notifications, grant this user Read on the topic"));
+        }
+        let group = Subscription::new(cluster.connection(), &own.receiver_group(receiver), &own.events)?;
+        let held = cluster.retained(&own.events, &cluster.partitions(&own.events)?)?;
+        group.join(&held.into_iter().map(|(partition, held)| (partition, encode(&Place::at(held.end)))).collect())?;
+        Ok(Self { cluster, own, receiver: receiver.to_owned(), group, reader: None })
+    }
+}
+
+impl Feed for TopicFeed<'_> {
+    fn turn(&self) -> Result<Turn> {
+        self.group.turn()
+    }
+
+    fn resume(&mut self) -> Result<(Bookmark, Offsets)> {
+        let holdings = self.cluster.holdings(&self.own.events)?;
+        let committed = self.group.committed(holdings.keys().copied())?;
+        let reader = self.reader.insert(Reader::following(self.cluster.connection(), &self.own.prefix)?);
+        let (mut bookmark, mut starts) = (Bookmark::new(), Offsets::new());
+        for (partition, held) in holdings {
+            let saved = committed.get(&partition).map(|(offset, note)| decode(*offset, note)).transpose()?;
+            // A partition with no place was added since, and one that ends before its place was recreated.
+            let place = saved.filter(|place| place.next <= held.end).unwrap_or(Place::at(held.start));
+            if place.first_needed() < held.start {
+                warn!(receiver = %self.receiver, "events before offset {} expired before they could be sent", held.start);
+            }
+            let start = place.first_needed().max(held.start);
+            reader.start(&self.own.events, partition, start)?;
+            bookmark.insert(partition, place);
+            starts.insert(partition, start);
+        }
+        Ok((bookmark, starts))
+    }
+
+    fn fetch(&mut self, wait: Duration) -> Result<Fetched> {
+        let Some(reader) = &self.reader else { return Ok(Fetched::Nothing(Offsets::new())) };
+        match reader.poll(wait)? {
+            Polled::Record(record) => Ok(record.visit(&mut PartitionClock::default(), wall_clock(), parse)),
+            Polled::Denied => Err(denied(&self.own.events)),
+            Polled::End | Polled::Nothing => Ok(Fetched::Nothing(
+                reader.positions().into_iter().map(|(_, partition, next)| (partition, next)).collect(),
+            )),
+        }
+    }
+
+    fn save(&self, bookmark: &Bookmark) -> Result<()> {
+        let commits: Commits = bookmark.iter().map(|(partition, place)| (*partition, encode(place))).collect();
+        self.group.commit(&commits)
+    }
+
+    fn ends(&self) -> Result<Offsets> {
+        let held = self.cluster.settled(&self.own.events, &self.cluster.partitions(&self.own.events)?)?;
+        Ok(held.into_iter().map(|(partition, held)| (partition, held.end)).collect())
+    }
+}
+
+fn parse(message: &Message<'_>) -> Fetched {
+    let spot = (message.position.partition, message.position.offset);
+    let is_catching_up = message.headers.iter().any(|(name, _)| name == CATCH_UP_HEADER);
+    match serde_json::from_slice(message.value.unwrap_or_default()) {
+        Ok(event) => Fetched::Event(spot, Box::new(LoggedEvent { event, is_catching_up })),
+        Err(why) => Fetched::Unreadable(spot, why.to_string()),
+    }
+}
+
+fn shifted(place: &Place, by: i64) -> Place {
+    let shift = |offsets: &[i64]| offsets.iter().map(|offset| offset.saturating_add(by)).collect();
+    Place { next: place.next.saturating_add(by), held: shift(&place.held), released: shift(&place.released) }
+}
+
+fn encode(place: &Place) -> (i64, String) {
+    let offset = place.first_needed();
+    let note = Note { version: FORMAT_VERSION, place: shifted(place, -offset) };
+    (offset, serde_json::to_string(&note).expect("a note holds only numbers"))
+}
+
+/// An offset that someone has set with Kafka's own tools has no note.
+fn decode(offset: i64, note: &str) -> Result<Place> {
+    let Ok(Note { version, place }) = serde_json::from_str(note) else { return Ok(Place::at(offset)) };
+    check_version(version, &"a receiver's committed offset").map(|()| shifted(&place, offset))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::notify::queue::MAX_SET_ASIDE;
+
+    #[test]
+    fn a_place_is_committed_as_its_first_unsent_offset_with_a_note_that_kafka_takes() {
+        let place = Place { next: 109, held: vec![104], released: vec![100, 120] };
+        let stored = r#"{"version":1,"place":{"next":9,"held":[4],"released":[0,20]}}"#;
+        assert_eq!(encode(&place), (100, stored.to_owned()));
+        assert_eq!(decode(100, stored).unwrap(), place);
+        assert_eq!(decode(7, "").unwrap(), Place::at(7));
+        assert!(decode(7, &stored.replace(":1,", ":99,")).unwrap_err().help.contains("upgrade"));
+
+        let held = (0..MAX_SET_ASIDE as i64).map(|index| (1 << 60) + index * 1_000_000).collect();
+        assert!(encode(&Place { next: i64::MAX, held, released: Vec::new() }).1.len() < 4096);
+    }
+}
