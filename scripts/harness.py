@@ -1,0 +1,67 @@
+"""Starting servers on loopback and waiting for them, for the scripts that check a running service."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+Found = TypeVar("Found")
+
+ROOT = Path(__file__).resolve().parent.parent
+# Only a hang should reach it, even on a busy machine.
+PATIENCE_SECONDS = 120
+
+
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def fetch(url: str) -> bytes:
+    with urllib.request.urlopen(url, timeout=PATIENCE_SECONDS) as response:
+        return bytes(response.read())
+
+
+def fetch_json(url: str) -> Any:  # noqa: ANN401
+    return json.loads(fetch(url))
+
+
+def check(holds: object, what: str, found: object = "") -> None:
+    if not holds:
+        sys.exit(f"error: expected that {what}\n{found}")
+    print(f"ok: {what}", flush=True)
+
+
+def eventually(what: str, attempt: Callable[[], Found | None]) -> Found:
+    """Repeats `attempt` until it gives something. A server that is still starting gives nothing."""
+    deadline, why = time.monotonic() + PATIENCE_SECONDS, ""
+    while time.monotonic() < deadline:
+        try:
+            if found := attempt():
+                check(True, what)
+                return found
+        except OSError as error:
+            why = str(error)
+        time.sleep(0.1)
+    sys.exit(f"error: gave up waiting until {what}\n{why}")
+
+
+@contextmanager
+def running(command: Sequence[str | Path], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    """Runs a server in the folder of its log, which is shown if the block fails."""
+    with log.open("ab") as file:
+        process = subprocess.Popen(command, cwd=log.parent, stdout=file, stderr=file)
+    try:
+        yield process
+    except BaseException:
+        print(f"--- the end of {log.name}\n{log.read_text(encoding='utf-8')[-3000:]}", file=sys.stderr)
+        raise
+    finally:
+        process.terminate()
+        process.wait()
