@@ -238,8 +238,13 @@ fn drain(client: &BaseConsumer<Complaints>) {
 
 fn unreachable(connection: &Connection, error: &KafkaError, complaint: Option<(RDKafkaErrorCode, String)>) -> Error {
     let help = match complaint.as_ref().map(|(code, _)| code) {
-        Some(RDKafkaErrorCode::Authentication) => "check sasl.mechanism, sasl.username and sasl.password",
-        Some(RDKafkaErrorCode::SSL) => "check ssl.ca.location, and that this port speaks TLS",
+        Some(RDKafkaErrorCode::Authentication) => {
+            "check sasl.mechanism, and the login in sasl.jaas.config or in sasl.username and sasl.password"
+        }
+        Some(RDKafkaErrorCode::SSL) => {
+            "check that this port speaks TLS, the authorities in ssl.truststore.location or ssl.ca.location, \
+             and any client certificate in ssl.keystore.location"
+        }
         _ => "check the host and port given to -b; a secured cluster also needs -X security.protocol=... or -F FILE",
     };
     let reason = complaint.map_or_else(|| describe(error), |(_, reason)| reason);

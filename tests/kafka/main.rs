@@ -23,6 +23,7 @@ mod process;
 mod profile;
 mod registry;
 mod restart;
+mod secured;
 mod service;
 #[path = "../../src/cli/demo/shop.rs"]
 mod shop;
