@@ -11,10 +11,8 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-import threading
 import time
 from contextlib import AbstractContextManager, ExitStack
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -23,7 +21,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from harness import ROOT, check, eventually, fetch, fetch_json, free_address, running
+from harness import ROOT, check, eventually, fetch, fetch_json, free_address, receive, running
 
 Json = dict[str, Any]
 
@@ -109,19 +107,6 @@ class Scene:
     def alerts(self) -> list[Json]:
         return list(fetch_json(f"http://{self.alertmanager}/api/v2/alerts"))
 
-    def start_hook(self) -> list[Json]:
-        received: list[Json] = []
-
-        class Hook(BaseHTTPRequestHandler):
-            def do_POST(self) -> None:
-                received.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-                self.send_response_only(204)
-                self.end_headers()
-
-        server = HTTPServer(("127.0.0.1", int(self.hook.split(":")[1])), Hook)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        return received
-
 
 def promtool(what: str, *arguments: str | Path, stdin: bytes = b"") -> None:
     done = subprocess.run(["promtool", *arguments], input=stdin, capture_output=True, check=False)
@@ -180,7 +165,7 @@ def play(scene: Scene) -> None:
         scene.produce(10, with_id=True)
         eventually("the alert resolves with the incident", lambda: scene.alerts() == [])
         scene.await_value('topicdrift_pending_notifications{receiver="hook"}', 2)
-        received = scene.start_hook()
+        received = receive(scene.hook)
         scene.await_value('topicdrift_notifications_total{receiver="hook"}', 2)
         story = [(event["incident"], event["state"]) for event in received]
         incident = alert["labels"]["incident"]

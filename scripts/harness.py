@@ -4,10 +4,12 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,6 +52,21 @@ def eventually(what: str, attempt: Callable[[], Found | None]) -> Found:
             why = str(error)
         time.sleep(0.1)
     sys.exit(f"error: gave up waiting until {what}\n{why}")
+
+
+def receive(address: str) -> list[dict[str, Any]]:
+    """Takes JSON posts from now on, and gives the list that they are added to."""
+    received: list[dict[str, Any]] = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            received.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response_only(204)
+            self.end_headers()
+
+    host, port = address.split(":")
+    threading.Thread(target=HTTPServer((host, int(port)), Hook).serve_forever, daemon=True).start()
+    return received
 
 
 @contextmanager

@@ -62,12 +62,16 @@ make_certificates() (
     "${import[@]}" -keystore trust.p12 -storetype PKCS12
     "${import[@]}" -keystore trust-java8.p12 -storetype PKCS12 -J-Dkeystore.pkcs12.legacy
     "${import[@]}" -keystore trust.jks -storetype JKS
-    cd .. && mv partial tls
+    [[ -s watcher.p12 && -s trust.p12 ]] && cd .. && mv partial tls
 )
+
+prepare() {
+    download
+    make_certificates >broker.log 2>&1 || fail "cannot make certificates; see $dir/broker.log"
+}
 
 configure() {
     local security=org.apache.kafka.common.security
-    make_certificates >broker.log 2>&1 || fail "cannot make certificates; see $dir/broker.log"
     # Retention goes by record time, so without log.retention.ms=-1 replayed history would expire at once.
     cat >server.properties <<PROPERTIES
 process.roles=broker,controller
@@ -108,7 +112,7 @@ PROPERTIES
 
 start() {
     is_running && fail "a broker is already running from $dir; stop it first"
-    download
+    prepare
     configure
     java -Xmx768m -XX:+UseSerialGC -cp "jars-$version/*" kafka.Kafka server.properties >broker.log 2>&1 </dev/null &
     echo $! >pid
@@ -137,10 +141,10 @@ stop() {
 }
 
 case ${1:-} in
-start | stop)
+prepare | start | stop)
     mkdir -p "$dir"
     cd "$dir"
     "$1"
     ;;
-*) fail "usage: $0 start|stop" ;;
+*) fail "usage: $0 prepare|start|stop" ;;
 esac

@@ -1,4 +1,4 @@
-//! Admin requests that librdkafka has and rdkafka does not wrap: consumer groups' offsets, and what this user may do.
+//! Admin requests that librdkafka has and rdkafka does not wrap: the means to make one, and consumer groups' offsets.
 
 use std::{
     collections::BTreeMap,
@@ -8,7 +8,7 @@ use std::{
 
 use rdkafka::{
     TopicPartitionList,
-    bindings::{self as rd, rd_kafka_AclOperation_t as Acl, rd_kafka_admin_op_t as Request},
+    bindings::{self as rd, rd_kafka_admin_op_t as Request},
     consumer::Consumer,
     types::RDKafkaRespErr,
 };
@@ -30,13 +30,6 @@ pub struct GroupProgress {
     pub group: String,
     /// The next offset that it will read, in each partition that was asked about and that it has passed.
     pub committed: Offsets,
-}
-
-/// What an ACL may let a user do with a topic.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Operation {
-    Read,
-    Write,
 }
 
 impl Cluster {
@@ -106,8 +99,12 @@ impl Cluster {
         )
     }
 
-    /// What this user may do with each topic. One is left out if the broker does not say, as those before Kafka 2.3 do not.
-    pub fn rights(&self, topics: &[&str]) -> Result<BTreeMap<String, Vec<Operation>>> {
+    /// Lends `read` the description of each topic, whether or not it exists or may be described.
+    pub(super) fn describe_topics<T>(
+        &self,
+        topics: &[&str],
+        read: impl Fn(*const rd::rd_kafka_TopicDescription_t) -> Option<T>,
+    ) -> Result<BTreeMap<String, T>> {
         if self.is_embedded() || topics.is_empty() {
             return Ok(BTreeMap::new());
         }
@@ -127,24 +124,14 @@ impl Cluster {
             |event| unsafe {
                 let result = rd::rd_kafka_event_DescribeTopics_result(event);
                 let described = array(|count| rd::rd_kafka_DescribeTopics_result_topics(result, count));
-                let rights = described.iter().filter_map(|topic| {
-                    let allowed =
-                        array(|count| rd::rd_kafka_TopicDescription_authorized_operations(*topic, count).cast_mut());
-                    let name = CStr::from_ptr(rd::rd_kafka_TopicDescription_name(*topic)).to_string_lossy();
-                    let known = allowed.iter().filter_map(|operation| match operation {
-                        Acl::RD_KAFKA_ACL_OPERATION_READ => Some(Operation::Read),
-                        Acl::RD_KAFKA_ACL_OPERATION_WRITE => Some(Operation::Write),
-                        _ => None,
-                    });
-                    (!allowed.is_empty()).then(|| (name.into_owned(), known.collect()))
-                });
-                rights.collect()
+                let name = |topic| CStr::from_ptr(rd::rd_kafka_TopicDescription_name(topic)).to_string_lossy();
+                described.iter().filter_map(|topic| Some((name(*topic).into_owned(), read(*topic)?))).collect()
             },
         )
     }
 
     /// Makes one request, and lends its answer to `read` if it succeeded.
-    fn request<T>(
+    pub(super) fn request<T>(
         &self,
         kind: Request,
         action: &str,
@@ -178,7 +165,7 @@ impl Cluster {
 ///
 /// # Safety
 /// The array must last for `'a`.
-unsafe fn array<'a, T>(get: impl FnOnce(&mut usize) -> *mut T) -> &'a [T] {
+pub(super) unsafe fn array<'a, T>(get: impl FnOnce(&mut usize) -> *mut T) -> &'a [T] {
     let mut count = 0;
     let start = get(&mut count);
     // SAFETY: librdkafka sets the length of what it returns, and the caller vouches for the lifetime.

@@ -11,6 +11,7 @@ mod java;
 mod oauth;
 mod own_topics;
 mod reader;
+mod rights;
 mod scan;
 mod sender;
 mod subscription;
@@ -18,7 +19,7 @@ mod writer;
 
 use std::time::SystemTime;
 
-pub use admin::{GroupProgress, Operation};
+pub use admin::GroupProgress;
 pub use cluster::{Cluster, Edge, Listing, Partition, Retained};
 pub use connection::{Connection, is_client_property};
 pub use embedded::EmbeddedCluster;
@@ -27,6 +28,7 @@ pub use group::{Group, Handover, SESSION_TIMEOUT};
 pub use java::spell_out;
 pub use own_topics::{DEFAULT_PREFIX, OwnTopics, shard_of};
 pub use reader::{PartitionClock, Polled, Reader, Record, denied};
+pub use rights::Operation;
 pub use scan::{Scanner, read_topic};
 pub use sender::send;
 pub use subscription::{Commits, Subscription, Turn};

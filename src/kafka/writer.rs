@@ -150,7 +150,8 @@ impl Writer {
         let prefix = &self.topics.prefix;
         let remedy = match error.rdkafka_error_code() {
             Some(Code::TransactionalIdAuthorizationFailed | Code::ClusterAuthorizationFailed) => {
-                format!("grant this user Write on transactional ids that start with {prefix}-")
+                let cause = format!("this user lacks Write on transactional ids that start with {prefix}-");
+                return Fault::Lasting(Error::new(cause, "grant it, or use --local, which writes nothing"));
             }
             Some(Code::TopicAuthorizationFailed) => {
                 format!("grant this user Write on topics that start with {prefix}.")

@@ -63,6 +63,12 @@ struct Patient {
     watched: Listing,
 }
 
+impl Patient {
+    fn home(&self) -> (&Cluster, &Listing) {
+        (&self.cluster, &self.listing)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Health {
@@ -118,7 +124,8 @@ pub fn run(args: DoctorArgs, format: Format) -> Result<ExitCode> {
 fn check_selection(patient: &Patient, selection: &Selection, report: &mut Report) -> Result<()> {
     let help = "check the name, and that this user may read the topic; one that it may not describe is invisible";
     for pattern in selection.unmatched(patient.watched.keys()) {
-        report.fail("topics", Error::new(format!("no topic to watch matches -t {pattern:?}"), help))?;
+        let unmatched = || Error::new(format!("no topic to watch matches -t {pattern:?}"), help);
+        report.fail("topics", rights::hidden(patient, pattern).unwrap_or_else(unmatched))?;
     }
     if patient.watched.is_empty() {
         report.warn("topics", Error::new("there is no topic to watch yet", help))?;

@@ -1,0 +1,75 @@
+"""Starts the services of docker-compose.yml with its very settings, but for the registry. scripts/deployment.sh runs it."""
+
+import json
+import subprocess
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from container import Container
+from harness import ROOT, check, eventually, running
+
+Json = dict[str, Any]
+
+HOSTS = b"127.0.0.1 localhost kafka registry\n"
+
+
+def start_kafka(service: Json, jars: Path, folder: Path) -> AbstractContextManager[object]:
+    """The image turns each KAFKA_ variable into a property in this way."""
+    settings = {
+        name.removeprefix("KAFKA_").lower().replace("_", "."): it for name, it in service["environment"].items()
+    }
+    lines = [f"{key}={value}\n" for key, value in (settings | {"log.dirs": "kafka"}).items()]
+    (folder / "server.properties").write_text("".join(lines), encoding="utf-8")
+    (folder / "hosts").write_bytes(HOSTS)
+    java = ["java", "-XX:TieredStopAtLevel=1", "-Djdk.net.hosts.file=hosts", "-cp", f"{jars}/*"]
+    storage = ["kafka.tools.StorageTool", "format", "--cluster-id=AAAAAAAAAAAAAAAAAAAAZw", "-c", "server.properties"]
+    subprocess.run([*java, *storage], cwd=folder, capture_output=True, check=True)
+    return running([*java, "kafka.Kafka", "server.properties"], folder / "kafka.log")
+
+
+def create_topic_of(health_check: list[str]) -> None:
+    """It goes through the listener for the host, which that tests too."""
+    flags = dict(word.split("=") for word in health_check if "=" in word)
+    admin = AdminClient({"bootstrap.servers": "localhost:9092", "log_level": 0})
+    admin.create_topics([NewTopic(flags["--topic"], int(flags["--partitions"]))])[flags["--topic"]].result()
+
+
+def container(service: Json, binary: Path, root: Path) -> Container:
+    made = Container(binary, root, service.get("environment", {}))
+    made.add_file("/etc/hosts", HOSTS)
+    for path in service["tmpfs"]:
+        made.add_volume(path)
+    for volume in service.get("volumes", []):
+        if volume["type"] == "bind":
+            made.add_file(volume["target"], Path(volume["source"]).read_bytes())
+        else:
+            made.add_volume(volume["target"])
+    return made
+
+
+def main(binary: Path, jars: Path, folder: Path) -> None:
+    printed = subprocess.run(
+        ["docker-compose", "config", "--format=json"], cwd=ROOT, stdout=subprocess.PIPE, check=True
+    )
+    services = json.loads(printed.stdout)["services"]
+    shop, watcher = (container(services[name], binary, folder / name) for name in ("shop", "topicdrift"))
+    health_check = services["topicdrift"]["healthcheck"]["test"][1:]
+    check(watcher.attempt(health_check).returncode == 2, "the health check fails while nothing runs")
+    with start_kafka(services["kafka"], jars, folder):
+        create_topic_of(services["kafka"]["healthcheck"]["test"])
+        with shop.start(services["shop"]["command"]), watcher.start(services["topicdrift"]["command"]):
+            eventually("the health check passes", lambda: watcher.attempt(health_check).returncode == 0)
+            events = ["topicdrift", "events", "-o", "json"]
+            lines = eventually("the shop drifts", lambda: watcher.attempt(events).stdout).splitlines()
+            first = json.loads(lines[0])
+            found = [first[key] for key in ("kind", "path", "owners")]
+            check(found == ["field_removed", "order.referrer", ["checkout"]], "its first event is the story's", lines)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
