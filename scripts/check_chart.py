@@ -51,9 +51,11 @@ def get(kind: str, name: str) -> Json:
 
 
 @contextmanager
-def api_server(key: Path, folder: Path) -> Iterator[None]:
+def api_server(folder: Path) -> Iterator[None]:
     """Its one namespace admits only pods that meet the `restricted` standard."""
     (folder / "tokens.csv").write_text("token,admin,1,system:masters\n", encoding="utf-8")
+    key = folder / "accounts.key"
+    run("openssl", "genrsa", "-out", key)
     os.environ["KUBECONFIG"] = str(folder / "kubeconfig")
     run("kubectl", "config", "set-cluster", "test", "--server=https://127.0.0.1:6443", "--insecure-skip-tls-verify")
     run("kubectl", "config", "set-credentials", "admin", "--token=token")
@@ -217,7 +219,7 @@ def check_own_files(binary: Path, tls: Path, folder: Path) -> None:
 
 def main(binary: Path, tls: Path, folder: Path) -> None:
     check_refusals()
-    with api_server(tls / "ca.key", folder):
+    with api_server(folder):
         check_strimzi_example(binary, tls, folder)
         check_own_files(binary, tls, folder)
 

@@ -1,6 +1,7 @@
 """Starts the services of docker-compose.yml with its very settings, but for the registry. scripts/deployment.sh runs it."""
 
 import json
+import socket
 import subprocess
 import sys
 from contextlib import AbstractContextManager
@@ -25,7 +26,7 @@ def start_kafka(service: Json, jars: Path, folder: Path) -> AbstractContextManag
     }
     lines = [f"{key}={value}\n" for key, value in (settings | {"log.dirs": "kafka"}).items()]
     (folder / "server.properties").write_text("".join(lines), encoding="utf-8")
-    (folder / "hosts").write_bytes(HOSTS)
+    (folder / "hosts").write_bytes(HOSTS + f"127.0.0.1 {socket.gethostname()}".encode())
     java = ["java", "-XX:TieredStopAtLevel=1", "-Djdk.net.hosts.file=hosts", "-cp", f"{jars}/*"]
     storage = ["kafka.tools.StorageTool", "format", "--cluster-id=AAAAAAAAAAAAAAAAAAAAZw", "-c", "server.properties"]
     subprocess.run([*java, *storage], cwd=folder, capture_output=True, check=True)
