@@ -64,14 +64,16 @@ def api_server(folder: Path) -> Iterator[None]:
     flags = f"""--etcd-servers=http://127.0.0.1:2379 --cert-dir=api --token-auth-file=tokens.csv --bind-address=127.0.0.1
         --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24
         --service-account-issuer=test --service-account-key-file={key} --service-account-signing-key-file={key}
-        --disable-admission-plugins=ServiceAccount --shutdown-send-retry-after"""
-    with running(["etcd"], folder / "etcd.log"), running(["kube-apiserver", *flags.split()], folder / "api.log"):
+        --disable-admission-plugins=ServiceAccount"""
+    with running(["etcd"], folder / "etcd.log"), running(["kube-apiserver", *flags.split()], folder / "api.log") as api:
         eventually("kube-apiserver is ready", lambda: attempt("kubectl", "get", "--raw=/readyz").returncode == 0)
         run("kubectl", "create", "namespace", "kafka")
         run("kubectl", "label", "namespace", "kafka", "pod-security.kubernetes.io/enforce=restricted")
         define("monitoring.coreos.com", "ServiceMonitor")
         define("kafka.strimzi.io", "KafkaUser")
         yield
+        # An orderly stop takes 40 seconds.
+        api.kill()
 
 
 def define(group: str, kind: str) -> None:
