@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs topicdrift from this checkout's path and from its git URL, and runs each binary's demo elsewhere.
-# The git URL gives the last commit. Both builds use target/, so the C libraries compile once, and
-# target/release/topicdrift is left as built from the checkout.
+# Installs topicdrift from this checkout's git URL, which gives the last commit, and from a path that holds only what
+# .dockerignore lets the Dockerfile see. It then runs each binary's demo elsewhere.
+# Both builds are unoptimised and use target/, so that they share the C libraries with the tests.
 set -euo pipefail
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -12,7 +12,7 @@ cd "$scratch"
 check() {
     local name=$1
     shift
-    cargo install --locked --root "$scratch/$name" --target-dir "$checkout/target" "$@"
+    cargo install --locked --debug --root "$scratch/$name" --target-dir "$checkout/target" "$@"
     "$scratch/$name/bin/topicdrift" demo >"$name.txt"
     for kind in field_removed field_added type_changed presence_shifted value_added; do
         if ! grep -q "$kind" "$name.txt"; then
@@ -25,4 +25,6 @@ check() {
 }
 
 check git --git "file://${checkout// /%20}" --rev "$(git -C "$checkout" rev-parse HEAD)" topicdrift
-check path --path "$checkout"
+mkdir context
+sed -n 's/^!//p' "$checkout/.dockerignore" | tar --create --directory "$checkout" --files-from - | tar --extract --directory context
+check path --path context
