@@ -9,10 +9,13 @@ mod decode;
 mod detect;
 mod engine;
 mod error;
+#[cfg(any(test, feature = "faults"))]
+mod faults;
 mod files;
 #[cfg(any(test, feature = "fuzz"))]
 #[doc(hidden)]
 pub mod fuzz;
+mod heap;
 mod http;
 mod incident;
 mod kafka;
@@ -33,6 +36,11 @@ mod view;
 mod window;
 
 pub use cli::main;
+#[doc(hidden)]
+pub use heap::Metered;
+#[cfg(feature = "faults")]
+#[doc(hidden)]
+pub use service::simulation::simulate;
 
 #[cfg(feature = "bench")]
 pub use {engine::bench::profile_for_benchmark, view::bench::TrailForBenchmark};

@@ -58,6 +58,15 @@ impl Access {
         Ok(Self(Box::new(topics::Topics::connect(connection, own)?)))
     }
 
+    /// For our topics on a cluster of their own. `watched` serves only for questions about the watched topics.
+    pub fn through_separate_kafka(
+        connection: &Connection,
+        own: OwnTopics,
+        watched: Option<Connection>,
+    ) -> Result<Self> {
+        Ok(Self(Box::new(topics::Topics::connect(connection, own)?.watching(watched))))
+    }
+
     /// `connection` serves only for questions about the watched topics, which the directory cannot answer.
     pub fn through_folder(directory: &Path, connection: Option<Connection>) -> Result<Self> {
         Ok(Self(Box::new(folder::Folder::open(directory, connection)?)))

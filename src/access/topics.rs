@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
+    sync::OnceLock,
     thread,
     time::Duration,
 };
@@ -30,6 +31,15 @@ pub struct Topics {
     own: OwnTopics,
     /// Those of ours that this user can see.
     listing: Listing,
+    watched: Watched,
+}
+
+/// Where the watched topics are.
+enum Watched {
+    Here,
+    /// Reached only when asked about, so that all else works while it is down.
+    Elsewhere(Connection, Box<OnceLock<Result<Cluster>>>),
+    Unknown,
 }
 
 impl Topics {
@@ -37,7 +47,21 @@ impl Topics {
         let cluster = Cluster::connect(connection)?;
         let mut listing = cluster.topics()?;
         listing.retain(|topic, _| own.includes(topic));
-        Ok(Self { cluster, own, listing })
+        Ok(Self { cluster, own, listing, watched: Watched::Here })
+    }
+
+    pub fn watching(self, watched: Option<Connection>) -> Self {
+        Self { watched: watched.map_or(Watched::Unknown, |there| Watched::Elsewhere(there, Box::default())), ..self }
+    }
+
+    fn watched(&self) -> Result<Option<&Cluster>> {
+        match &self.watched {
+            Watched::Here => Ok(Some(&self.cluster)),
+            Watched::Elsewhere(there, cluster) => {
+                cluster.get_or_init(|| Cluster::connect(there)).as_ref().map(Some).map_err(Error::clone)
+            }
+            Watched::Unknown => Ok(None),
+        }
     }
 
     fn partitions(&self, own_topic: &str) -> Result<Vec<i32>> {
@@ -77,7 +101,11 @@ impl Topics {
 
 impl Source for Topics {
     fn brokers(&self) -> Option<&str> {
-        Some(self.cluster.connection().brokers())
+        match &self.watched {
+            Watched::Here => Some(self.cluster.connection().brokers()),
+            Watched::Elsewhere(there, _) => Some(there.brokers()),
+            Watched::Unknown => None,
+        }
     }
 
     fn statuses(&self, topic: Option<&str>, position: &mut Offsets) -> Result<Vec<TopicStatus>> {
@@ -156,15 +184,17 @@ impl Source for Topics {
     }
 
     fn holdings(&self, topic: &str) -> Result<Retained> {
-        self.cluster.holdings(topic)
+        let unknown =
+            || Error::new(format!("cannot tell what {topic:?} holds"), "add -b HOST:PORT for the watched cluster");
+        self.watched()?.ok_or_else(unknown)?.holdings(topic)
     }
 
     fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets> {
-        self.cluster.offsets_at(topic, time)
+        self.watched()?.map_or(Ok(Offsets::new()), |cluster| cluster.offsets_at(topic, time))
     }
 
     fn readers(&self, topic: &str, from: &Offsets) -> Result<Vec<GroupProgress>> {
-        self.cluster.readers(topic, from)
+        self.watched()?.map_or(Ok(Vec::new()), |cluster| cluster.readers(topic, from))
     }
 
     fn pause(&self, limit: Duration) -> bool {

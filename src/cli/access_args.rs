@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{kafka_args::KafkaArgs, run::parse_prefix};
+use super::{kafka_args::KafkaArgs, own_cluster_args::OwnClusterArgs, run::parse_prefix};
 use crate::{
     access::Access,
     error::{Error, Result},
@@ -20,19 +20,26 @@ pub struct AccessArgs {
     #[arg(env = "TOPICDRIFT_PREFIX")]
     prefix: String,
     #[command(flatten)]
+    own_cluster: OwnClusterArgs,
+    #[command(flatten)]
     kafka: KafkaArgs,
 }
 
 impl AccessArgs {
     pub fn is_given(&self) -> bool {
-        self.data_dir.is_some() || self.kafka.is_given()
+        self.data_dir.is_some() || self.kafka.is_given() || self.own_cluster.is_given()
     }
 
     /// The flags that say where the records are, for a command that we suggest. `-X` may hold secrets, and is left out.
     pub fn spelled(&self) -> Vec<String> {
         let prefix = (self.prefix != DEFAULT_PREFIX).then(|| ["--prefix".to_owned(), self.prefix.clone()]);
         let directory = self.data_dir.iter().map(|path| ["--data-dir".to_owned(), path.display().to_string()]);
-        self.kafka.spelled().into_iter().chain(prefix.into_iter().chain(directory).flatten()).collect()
+        self.kafka
+            .spelled()
+            .into_iter()
+            .chain(self.own_cluster.spelled())
+            .chain(prefix.into_iter().chain(directory).flatten())
+            .collect()
     }
 
     /// Like `open`, but makes the data directory if there is none yet.
@@ -48,6 +55,9 @@ impl AccessArgs {
     /// The flags of a `run` work here too: beside -b, a directory that is only a cache is left alone.
     pub fn open(&self) -> Result<Access> {
         let connection = self.kafka.is_given().then(|| self.kafka.connection()).transpose()?;
+        if let Some(own) = self.own_cluster.connection()? {
+            return Access::through_separate_kafka(&own, OwnTopics::new(&self.prefix), connection);
+        }
         match (&self.data_dir, connection) {
             (Some(directory), None) => Access::through_folder(directory, None),
             (Some(directory), connection) if Role::of(directory)? != Some(Role::Cache) => {

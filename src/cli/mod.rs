@@ -11,6 +11,7 @@ mod gate;
 mod kafka_args;
 mod logging;
 mod output;
+mod own_cluster_args;
 mod probe;
 mod profile;
 mod profile_text;

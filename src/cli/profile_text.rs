@@ -22,6 +22,7 @@ type Row = [String; 6];
 pub fn render(topic: &str, report: &ProfileReport) -> String {
     let bold = Style::new().bold();
     let mut facts = vec![counted(report.messages, "message"), counted(report.fields.len() as u64, "field")];
+    facts.extend(report.sample_rate.map(|share| format!("a {} sample", percent(share))));
     facts.extend((report.tombstones > 0).then(|| counted(report.tombstones, "tombstone")));
     facts.extend((report.undecodable > 0).then(|| format!("{} undecodable", thousands(report.undecodable))));
     facts.extend((report.deletes > 0).then(|| counted(report.deletes, "delete")));

@@ -15,6 +15,7 @@ use super::{
     kafka_args::KafkaArgs,
     logging::LogFormat,
     output::{self, Format},
+    own_cluster_args::OwnClusterArgs,
     registry_args::RegistryArgs,
 };
 use crate::{
@@ -23,7 +24,7 @@ use crate::{
     http,
     kafka::{DEFAULT_PREFIX, OwnTopics},
     notify::Notifier,
-    service::{self, Control, Options, Pace, Printer, Selection, Start},
+    service::{self, Budget, Control, Options, Pace, Printer, Selection, Start},
 };
 
 /// Under the 30 seconds that Kubernetes allows before it kills.
@@ -58,11 +59,17 @@ pub struct RunArgs {
     #[arg(short = 'e', long = "exit")]
     exit_at_end: bool,
     /// Write nothing to the cluster: print events, and keep state in --data-dir
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["own_brokers", "own_config"])]
     local: bool,
     /// A cache that speeds up restarts, or with --local the only copy of the state
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
+    /// The memory to stay within, such as 2GiB [default: the container's limit, else half of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_memory: Option<u64>,
+    /// The most bytes of records that this replica reads in a second
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "50MiB")]
+    max_read_rate: u64,
     /// Serve /healthz, /livez, /readyz and /metrics on HOST:PORT, or on a PORT of loopback
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     listen: Option<SocketAddr>,
@@ -88,6 +95,8 @@ pub struct TopicArgs {
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PREFIX, value_parser = parse_prefix)]
     #[arg(env = "TOPICDRIFT_PREFIX")]
     prefix: String,
+    #[command(flatten)]
+    pub own_cluster: OwnClusterArgs,
 }
 
 impl TopicArgs {
@@ -108,6 +117,8 @@ pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
         window: args.window,
         selection: args.topics.selection()?,
         own_topics: args.topics.own_topics(),
+        home: args.topics.own_cluster.connection()?,
+        budget: Budget::new(args.max_memory, args.max_read_rate)?,
         start: if args.from.is_some() { Start::Beginning } else { Start::Retained },
         exit_at_end: args.exit_at_end,
         data_dir: args.data_dir,
@@ -178,10 +189,33 @@ fn parse_address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
     first.ok_or("write a port such as 8080, or an address such as 0.0.0.0:8080")
 }
 
+fn parse_size(text: &str) -> std::result::Result<u64, &'static str> {
+    const HELP: &str = "write a size with its unit, such as 512MiB, 2GiB or 20MB";
+    let text = text.trim().trim_end_matches("/s").to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|each: char| each.is_ascii_alphabetic()).ok_or(HELP)?);
+    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let (unit, base) = unit.strip_suffix('i').map_or((unit, 1000_f64), |unit| (unit, 1024.0));
+    let power = ["k", "m", "g", "t"].iter().position(|known| *known == unit).ok_or(HELP)?;
+    let bytes = number.trim().parse::<f64>().map_err(|_| HELP)? * base.powi(power as i32 + 1);
+    (bytes >= 1000.0).then_some(bytes as u64).ok_or(HELP)
+}
+
 pub fn parse_prefix(text: &str) -> std::result::Result<String, String> {
     let is_legal = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
     if (1..=MAX_PREFIX_CHARS).contains(&text.len()) && text.chars().all(is_legal) {
         return Ok(text.to_owned());
     }
     Err(format!("use up to {MAX_PREFIX_CHARS} letters, digits, dots, dashes and underscores"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_needs_its_unit() {
+        let sizes = ["512MiB", "2Gi", "1.5 kB", "20mb/s", "512", "-1GiB", "0MB", "lots", "5 parsecs"];
+        let expected = [Some(512 << 20), Some(2 << 30), Some(1_500), Some(20_000_000), None, None, None, None, None];
+        assert_eq!(sizes.map(|text| parse_size(text).ok()), expected);
+    }
 }

@@ -53,6 +53,9 @@ pub struct Entry {
     pub key_schema: Option<LocalSchema>,
     /// Page when nothing arrives for this long.
     pub max_silence: Option<Interval>,
+    /// The share of messages to judge, for a topic too large to judge whole. The default is 1.
+    #[serde(default, deserialize_with = "lenient::number")]
+    pub sample: Option<f64>,
     /// `none` makes every field sensitive.
     pub values: Option<ValuePolicy>,
     /// Who answers for this entry. Copied into events, as are `labels` and `runbook`.
@@ -241,6 +244,7 @@ impl Entry {
         if self.schema.is_some() && self.part.is_some_and(|part| part != Part::Value) {
             return Err("`schema` is always the value's, whatever `part` says; a key's is `key_schema`".to_owned());
         }
+        check_share("sample", self.sample)?;
         self.thresholds.check()?;
         for (path, field) in &self.fields {
             field.thresholds.check().map_err(|why| format!("{path}: {why}"))?;

@@ -15,6 +15,8 @@ pub struct TopicRules {
     pub window: Duration,
     pub segment_by: Option<Path>,
     pub max_silence: Option<Duration>,
+    /// The share of messages that is judged, if that is not all.
+    pub sample: Option<f64>,
     pub assertions: Vec<Assertion>,
     /// Fields that `purge` erased, in any part. They outrank the config.
     pub withheld: Vec<Path>,
@@ -79,6 +81,7 @@ impl TopicRules {
             window: window.or(configured).unwrap_or(DEFAULT_WINDOW),
             segment_by: entries.iter().rev().find_map(|entry| entry.segment_by.clone()),
             max_silence: entries.iter().rev().find_map(|entry| entry.max_silence).map(|interval| interval.0),
+            sample: entries.iter().rev().find_map(|entry| entry.sample).filter(|share| *share < 1.0),
             assertions: assertions(&entries),
             withheld: Vec::new(),
             entries,

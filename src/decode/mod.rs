@@ -51,6 +51,16 @@ impl Decoded {
 
     /// A record is read whole or not at all.
     pub fn read(&mut self, value: &[u8], message: &Message<'_>) -> Result<(), Refusal> {
+        let read = std::panic::AssertUnwindSafe(|| self.read_parts(value, message));
+        std::panic::catch_unwind(read).unwrap_or_else(|_| {
+            *self = Self::new(self.catalog.clone());
+            Err(Refusal::Crashed)
+        })
+    }
+
+    fn read_parts(&mut self, value: &[u8], message: &Message<'_>) -> Result<(), Refusal> {
+        #[cfg(any(test, feature = "faults"))]
+        crate::faults::panic_on(crate::faults::DECODER_POISON, Some(value));
         self.key.format = None;
         self.value.read_value(value, message.headers, &self.catalog)?;
         let tape = &mut self.value.tape;

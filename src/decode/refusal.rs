@@ -26,6 +26,8 @@ pub enum Refusal {
         "it is in no format that topicdrift knows: perhaps encrypted, or Avro or Protobuf that needs a local schema"
     )]
     Unknown,
+    #[error("the decoder crashed on it, which is a bug in topicdrift")]
+    Crashed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

@@ -46,13 +46,34 @@ impl Baseline {
         let (mut in_fields, is_full) = self.judge_fields(&profile.without_snapshot(), context, evidence);
         in_fields.retain(|finding| !self.declared.has_announced(finding));
         findings.extend(in_fields);
-        findings.extend(wire::judge_snapshot_types(&mut self.whole, profile, context));
+        if profile.streamed.is_some() {
+            findings.extend(wire::judge_row_types(&mut self.whole, &profile.fields, "a snapshot", context));
+        }
         findings.extend(self.declared.judge(profile, context));
         findings.extend(self.wire.judge(profile, &context.tick));
         findings.extend(self.topic.judge(profile, context, evidence, is_complete));
         findings.extend(self.topic.judge_limit(profile, is_full, context.tick.block));
         findings.extend(self.assertions.judge(profile, context));
         findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
+    }
+
+    /// Judges rows that are a table as it stands, such as a compacted topic's backlog. They show fields and types, but
+    /// only the last record of each key, so they teach no distribution.
+    pub fn judge_table(&mut self, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
+        let mut findings = self.declared.judge_event_types(&self.layout, profile, context);
+        self.adopt(&profile.layout);
+        findings.extend(wire::judge_row_types(&mut self.whole, &profile.fields, "the backlog", context));
+        let room = MAX_PATHS.saturating_sub(self.path_count());
+        self.whole.count_types(&profile.fields, room);
+        findings.extend(self.declared.judge(profile, context));
+        findings.extend(self.wire.judge(profile, &context.tick));
+        findings.extend(self.assertions.judge(profile, context));
+        findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
+    }
+
+    /// In all event types.
+    pub fn path_count(&self) -> usize {
+        self.scopes().map(|scope| scope.fields.len()).sum()
     }
 
     fn scopes(&self) -> impl Iterator<Item = &Scope> {
@@ -68,7 +89,7 @@ impl Baseline {
 
     /// Also says whether there is no room for more paths.
     fn judge_fields(&mut self, profile: &Profile, context: &Context<'_>, evidence: f64) -> (Vec<Finding>, bool) {
-        let mut room = MAX_PATHS.saturating_sub(self.scopes().map(|scope| scope.fields.len()).sum());
+        let mut room = MAX_PATHS.saturating_sub(self.path_count());
 
         // The totals have first claim on the paths that are left.
         let mut room_for_segments =
@@ -91,12 +112,17 @@ impl Baseline {
         (reconciled.collect(), room.min(room_for_segments) == 0)
     }
 
-    /// Learns from a block that is to raise nothing, not even a broken rule.
-    pub fn learn(&mut self, profile: &Profile, context: &Context<'_>) {
-        self.judge(profile, context, true);
+    /// For after a block that is to raise nothing, not even a broken rule.
+    pub fn let_pass(&mut self) {
         (self.assertions, self.topic.over_limit_for) = (Assertions::default(), 0);
         self.declared.accept_all();
         self.wire.accept_all();
+    }
+
+    /// Learns from a block in silence.
+    pub fn learn(&mut self, profile: &Profile, context: &Context<'_>) {
+        self.judge(profile, context, true);
+        self.let_pass();
     }
 
     fn adopt(&mut self, layout: &Layout) {
@@ -149,7 +175,7 @@ impl Baseline {
             (Source::WireFormat, _) => self.wire.has_new_format(),
             (Source::Snapshot, _) => self.wire.is_snapshotting(),
             (Source::Limit, _) => self.topic.over_limit_for > 0,
-            (Source::Addition | Source::Silence, _) => false,
+            (Source::Addition | Source::Silence | Source::Gap, _) => false,
         }
     }
 

@@ -110,6 +110,7 @@ pub enum Source {
     Snapshot,
     Limit,
     Silence,
+    Gap,
 }
 
 impl Source {

@@ -91,6 +91,13 @@ impl Pace {
         tick
     }
 
+    /// Describes a block that teaches no distribution, and so brings the end of learning no nearer.
+    pub fn pass(&mut self, span: Span, width: i64, content: Odometer, silent: bool) -> Tick {
+        let tick = self.clone().advance(span, width, content, silent);
+        self.blocks += 1;
+        Tick { learning: silent, ..tick }
+    }
+
     /// Blocks go on being numbered, since open incidents refer to them.
     pub fn start_learning(&mut self) {
         *self = Self { blocks: self.blocks, ..Self::default() };

@@ -80,6 +80,17 @@ impl Scope {
         findings
     }
 
+    /// Learns only which fields there are, and their types. `room` is the number of new paths that may be admitted.
+    pub fn count_types(&mut self, fields: &Fields, mut room: usize) {
+        for (id, stats) in fields {
+            if room > 0 && !self.fields.contains_key(id) {
+                self.fields.insert(id.clone(), FieldBaseline::new(id, false));
+                room -= 1;
+            }
+            self.fields.get_mut(id).into_iter().for_each(|field| field.count_types(stats));
+        }
+    }
+
     /// Drops what was learned under an object before it was known to be a map.
     pub fn forget_keys_of(&mut self, map: &FieldId) {
         self.fields.retain(|id, _| id == map || !id.is_within(map));

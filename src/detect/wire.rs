@@ -8,7 +8,7 @@ use super::{Context, Finding, Probe, Source, pace::Tick, scope::Scope, spelling:
 use crate::{
     decode::{Encoding, Framing, WireFormat},
     model::{FieldId, Kind, Part, Path, Severity},
-    profile::{Profile, Sighting, ValueType},
+    profile::{Fields, Profile, Sighting, ValueType},
 };
 
 /// A new format, or a snapshot, is over once this many blocks have had none of it.
@@ -189,10 +189,10 @@ impl Legibility {
     }
 }
 
-/// Types that only a snapshot's rows have. `whole` has just learned the rest of the block.
-pub fn judge_snapshot_types(whole: &mut Scope, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
+/// Types that only the rows of a table have, such as those of a snapshot. `whole` has learned all else.
+pub fn judge_row_types(whole: &mut Scope, fields: &Fields, table: &str, context: &Context<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (id, stats) in profile.fields.iter().filter(|_| profile.streamed.is_some()) {
+    for (id, stats) in fields {
         let Some(field) = whole.fields.get_mut(id) else { continue };
         let is_known = field.types.iter().sum::<u64>() >= TYPES_KNOWN_AFTER && !context.tick.learning;
         let usual =
@@ -200,7 +200,7 @@ pub fn judge_snapshot_types(whole: &mut Scope, profile: &Profile, context: &Cont
         for kind in ValueType::ALL {
             let (found, known) = (stats.of_type(kind), &mut field.types[kind as usize]);
             if is_known && *known == 0 && found.count > 0 {
-                let summary = format!("is of type {} in {} rows of a snapshot (was {usual})", kind.name(), found.count);
+                let summary = format!("is of type {} in {} rows of {table} (was {usual})", kind.name(), found.count);
                 let finding =
                     Finding::new(Kind::TypeChanged, Some(id.clone()), Source::Addition, context.tick.block, summary);
                 let probe = Some(Probe::rate(id, Statistic::Type(kind), true));

@@ -1,8 +1,10 @@
 //! Drives one topic: windows, then judgement, then incidents.
 
+mod continuity;
 mod decisions;
 mod trail;
 
+use continuity::Continuity;
 use serde::{Deserialize, Serialize};
 
 use super::{block::Block, silence::Silence};
@@ -12,16 +14,18 @@ use crate::{
     detect::{Baseline, Context, Pace, Salt},
     incident::{Book, Evidence, Setting},
     model::{
-        DriftEvent, Kind, Message, Offsets, Phase, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp, TopicName,
-        TopicStatus,
+        DriftEvent, Kind, Message, Offsets, Phase, Position, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp,
+        TopicName, TopicStatus,
     },
     profile::{Outcome, Profile, Sample, find_discriminator},
     trail::{Day, Trail},
     window::{Step, Windows},
 };
 
-/// A window that fills with late records is judged at this size, or a backfill would never be.
+/// A window that fills with records from the past or the future is judged at this size, or it might never be.
 const MAX_LATE_RECORDS: u64 = 5000;
+/// Roughly what a path costs, in a baseline or in the open block.
+const PATH_BYTES: usize = 4 << 10;
 
 /// All that must survive a restart. The open block is not in it: its records are read again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -39,6 +43,10 @@ pub struct TopicState {
     judged_through: Offsets,
     /// Records before these offsets are learned in silence.
     backlog_ends: Option<Offsets>,
+    /// Records before these offsets are what compaction has left, and teach no distribution.
+    table_ends: Option<Offsets>,
+    #[serde(default)]
+    continuity: Continuity,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -84,6 +92,8 @@ impl TopicEngine {
             resume_window: None,
             judged_through: Offsets::new(),
             backlog_ends: None,
+            table_ends: None,
+            continuity: Continuity::default(),
         };
         Self::restore(name, rules, state)
     }
@@ -91,10 +101,10 @@ impl TopicEngine {
     pub fn restore(name: TopicName, rules: TopicRules, mut state: TopicState) -> Self {
         state.baseline.segment_by(rules.segment_by.clone());
         state.baseline.forget_sensitive(&rules);
-        state.trail.forget_sensitive(&rules);
+        state.trail.follow(&rules);
         state.baseline.layout.named = rules.named_fields();
         let mut windows = Windows::new(width(&rules), state.resume_window);
-        state.backlog_ends.iter().for_each(|ends| windows.hold_back_from(ends.clone()));
+        state.backlog_ends.iter().chain(&state.table_ends).for_each(|ends| windows.hold_back_from(ends.clone()));
         let catalog = Catalog::default();
         let block = Block::new(state.baseline.layout.clone(), &catalog);
         let mut engine =
@@ -121,6 +131,12 @@ impl TopicEngine {
         self.state.backlog_ends = Some(ends);
     }
 
+    /// Checks the records before `ends` for types and rules only.
+    pub fn read_as_table_until(&mut self, ends: Offsets) {
+        self.windows.hold_back_from(ends.clone());
+        self.state.table_ends = Some(ends);
+    }
+
     /// Takes the next record of a partition. `now` is the wall clock, which a file does not have.
     pub fn push(&mut self, message: &Message<'_>, now: Option<Timestamp>) {
         let at = message.position;
@@ -131,7 +147,9 @@ impl TopicEngine {
                 Setting { name: &self.name, rules: &self.rules, window: self.window_at(at.timestamp), block: 0 };
             self.events.extend(self.state.book.end_silence(&setting));
         }
-        if self.windows.offer(message, now) {
+        if self.rules.sample.is_some_and(|share| !is_drawn(at, share)) {
+            self.windows.pass_over(at);
+        } else if self.windows.offer(message, now) {
             self.count(message);
         } else {
             self.advance();
@@ -152,6 +170,17 @@ impl TopicEngine {
     /// Whether a partition has run so far ahead that it should not be fetched for now.
     pub fn wants_pause(&self, partition: i32) -> bool {
         self.windows.wants_pause(partition)
+    }
+
+    /// Whether a partition could be paused without holding up the others.
+    pub fn is_ahead(&self, partition: i32) -> bool {
+        self.windows.is_ahead(partition)
+    }
+
+    /// A rough figure for the bytes that it holds, by which to compare topics.
+    pub fn weight(&self) -> usize {
+        let paths = self.state.baseline.path_count() + self.block.profiler.paths();
+        self.windows.held_bytes() + self.block.sample.bytes() + paths * PATH_BYTES
     }
 
     /// Judges the open window as it stands, and leaves it open. It is learned once, when it closes.
@@ -181,6 +210,10 @@ impl TopicEngine {
         }
     }
 
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     pub fn take_events(&mut self) -> Vec<DriftEvent> {
         std::mem::take(&mut self.events)
     }
@@ -201,6 +234,7 @@ impl TopicEngine {
             open: self.state.book.open_events(),
             judged_through: self.state.judged_through.clone(),
             updated_at: now,
+            sample_rate: self.rules.sample,
             mutes: self.mutes(),
             purged: self.purges().to_vec(),
         }
@@ -209,6 +243,10 @@ impl TopicEngine {
     /// Consistent at any time with the events raised so far.
     pub fn state(&self) -> &TopicState {
         &self.state
+    }
+
+    pub fn windows_closed(&self) -> u64 {
+        self.progress.windows
     }
 
     pub fn progress(&self) -> Progress {
@@ -230,6 +268,7 @@ impl TopicEngine {
         let window = self.windows.open().unwrap_or_default();
         self.progress.messages += 1;
         self.progress.late += u64::from(message.position.timestamp < window.start);
+        self.block.late += u64::from(self.windows.is_future(message.position.timestamp));
         match self.block.add(message, window.start, &self.rules) {
             Outcome::Profiled | Outcome::Rowless => {}
             Outcome::Tombstone => self.progress.tombstones += 1,
@@ -247,7 +286,7 @@ impl TopicEngine {
                 Step::Close(window) => self.close_window(window, false),
                 Step::EndOfBacklog => {
                     self.close_window(self.windows.open().unwrap_or_default(), true);
-                    self.state.backlog_ends = None;
+                    (self.state.backlog_ends, self.state.table_ends) = (None, None);
                     self.reach_cut();
                 }
             }
@@ -258,7 +297,9 @@ impl TopicEngine {
         let held_records = std::mem::take(&mut self.block.in_open_window) > 0;
         self.block.windows += u64::from(held_records);
         self.progress.windows += u64::from(held_records);
-        self.state.silence.note_gap(self.windows.open().map_or(0, |next| next.start.0.saturating_sub(window.start.0)));
+        if let Some(next) = self.windows.open().filter(|_| self.state.table_ends.is_none()) {
+            self.state.silence.note_gap(next.start.0.saturating_sub(window.start.0));
+        }
         let messages = self.block.profiler.messages();
         if self.state.pace.is_enough(messages) || (must_learn && messages > 0) {
             self.judge_and_learn(window);
@@ -280,15 +321,19 @@ impl TopicEngine {
         let state = &mut self.state;
         let block = std::mem::replace(&mut self.block, Block::new(Default::default(), &self.catalog));
         let (span, content) = block.extent(window);
-        let is_backlog = state.backlog_ends.is_some();
-        let tick = state.pace.advance(span, width(&self.rules), content, is_backlog);
+        let (is_backlog, is_table) = (state.backlog_ends.is_some(), state.table_ends.is_some());
+        let step = if is_table { Pace::pass } else { Pace::advance };
+        let tick = step(&mut state.pace, span, width(&self.rules), content, is_backlog);
         let profile = block.profiler.finish(&self.rules);
         state.trail.close_block(&block.trail, &profile, Day::of(window.start), &self.rules);
         let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
+        let findings = match is_table {
+            true => state.baseline.judge_table(&profile, &context),
+            false => state.baseline.judge(&profile, &context, true),
+        };
         if is_backlog {
-            state.baseline.learn(&profile, &context);
+            state.baseline.let_pass();
         } else {
-            let findings = state.baseline.judge(&profile, &context, true);
             let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
             let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
             self.events.extend(state.book.review(&state.baseline, &setting));
@@ -307,7 +352,7 @@ impl TopicEngine {
     /// Judges the open block against a copy of the baseline, and opens incidents if something is at least `least` severe.
     fn preview(&mut self, window: Span, least: Severity) {
         let (state, block) = (&mut self.state, &mut self.block);
-        if !block.has_news || state.backlog_ends.is_some() {
+        if !block.has_news || state.backlog_ends.is_some() || state.table_ends.is_some() {
             return;
         }
         block.has_news = least == Severity::Page;
@@ -329,4 +374,10 @@ impl TopicEngine {
 
 fn width(rules: &TopicRules) -> i64 {
     (rules.window.as_millis() as i64).max(1)
+}
+
+/// By a hash of its place, so that every partition gives the same share, and a replay draws the same records.
+fn is_drawn(at: Position, share: f64) -> bool {
+    let lot = xxhash_rust::xxh3::xxh3_64_with_seed(&at.offset.to_le_bytes(), at.partition as u64);
+    (lot as f64) < share * u64::MAX as f64
 }

@@ -89,6 +89,13 @@ impl Book {
         events
     }
 
+    /// Opens an incident for a finding that is news even while one like it is open.
+    pub fn file_alone(&mut self, finding: Finding, evidence: &Evidence<'_>, setting: &Setting<'_>) -> Vec<DriftEvent> {
+        let member = Member::from(&finding);
+        let opened = self.open(vec![(finding, member)], evidence, setting);
+        [opened].into_iter().chain(self.make_room(setting)).collect()
+    }
+
     /// Consumers know only `resolved` as an end that nobody decided, so the summary says what really happened.
     fn make_room(&mut self, setting: &Setting<'_>) -> Option<DriftEvent> {
         let candidates = self.open.iter().enumerate().filter(|_| self.open.len() > MAX_OPEN);
@@ -162,6 +169,7 @@ impl Book {
             owners: finding.owners,
             labels: BTreeMap::new(),
             runbook: None,
+            sample_rate: None,
             decision: None,
         };
         let mut incident = Incident {
@@ -190,13 +198,30 @@ impl Book {
         self.resolve(setting, |incident| {
             // One opened on a window that was still filling gets time for the baseline to see it too.
             setting.block >= incident.opened_in + 3
-                && !matches!(incident.members[0].source, Source::Addition | Source::Silence)
+                && !matches!(incident.members[0].source, Source::Addition | Source::Silence | Source::Gap)
                 && !incident.holds(baseline)
         })
     }
 
     pub fn end_silence(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
         self.resolve(setting, |incident| incident.members[0].source == Source::Silence)
+    }
+
+    pub fn has_open_gap(&self) -> bool {
+        self.open.iter().any(|incident| incident.members[0].source == Source::Gap)
+    }
+
+    pub fn end_gaps(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
+        self.resolve(setting, |incident| incident.members[0].source == Source::Gap)
+    }
+
+    pub fn give_up(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
+        let closed = |mut incident: Incident| {
+            let summary = &mut incident.latest.summary;
+            *summary = format!("no longer followed, as the topic is gone. The drift was: {summary}");
+            incident.publish(EventState::Resolved, setting)
+        };
+        self.open.drain(..).map(closed).collect()
     }
 
     fn resolve(&mut self, setting: &Setting<'_>, is_over: impl Fn(&Incident) -> bool) -> Vec<DriftEvent> {

@@ -18,6 +18,7 @@ use crate::{
 const MAX_MEMBERS: usize = 50;
 /// Only this many of them are compared with a new finding.
 pub const MEMBERS_COMPARED: usize = 8;
+const IN_A_SAMPLE: &str = "; judged on a sample of";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Incident {
@@ -173,6 +174,12 @@ impl Incident {
         let state = if mute.is_some() { EventState::Muted } else { state };
         let event = &mut self.latest;
         event.window = setting.window;
+        if let Some(share) = setting.rules.sample.filter(|_| !matches!(event.kind, Kind::DataGap | Kind::TopicSilent)) {
+            event.sample_rate = Some(share);
+            if !event.summary.contains(IN_A_SAMPLE) {
+                event.summary = format!("{}{IN_A_SAMPLE} {} of messages", event.summary, percent(share));
+            }
+        }
         if event.owners.is_empty() {
             event.owners = setting.rules.owners();
         }

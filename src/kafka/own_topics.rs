@@ -134,7 +134,7 @@ impl OwnTopics {
             Error::new(
                 format!("cannot create our topics: {why}"),
                 format!(
-                    "use --local, which writes nothing, or create them and let this user read and write them:{commands}"
+                    "use --local, which writes nothing, or --own-brokers, or create them and let this user read and write them:{commands}"
                 ),
             )
         };

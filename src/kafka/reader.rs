@@ -26,6 +26,11 @@ const MAX_UNSTAMPED_RUN: u32 = 1_000;
 const TUNING: Settings<'static> =
     &[("queued.max.messages.kbytes", "8192"), ("fetch.max.bytes", "8388608"), ("fetch.queue.backoff.ms", "10")];
 
+/// What librdkafka holds for a record, beside its bytes.
+const RECORD_OVERHEAD: u64 = 1_024;
+/// The broker sends a larger batch all the same.
+const MIN_FETCH_BYTES: u64 = 100_000;
+
 pub struct Reader {
     consumer: Client<BaseConsumer<Complaints>>,
 }
@@ -39,28 +44,79 @@ pub enum Polled<'a> {
     Nothing,
 }
 
+/// What came of a `deliver`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Heard {
+    Record,
+    /// The broker refused a fetch, without saying for which topic.
+    Denied,
+    /// Some partition no longer holds the offset that we are at, and gives nothing until it is started again.
+    OutOfRange,
+    Nothing,
+}
+
+/// A record as the broker sent it.
+pub struct Delivery<'a> {
+    pub topic: &'a str,
+    pub partition: i32,
+    pub offset: i64,
+    pub millis: Option<i64>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [Header],
+}
+
+impl<'a> Delivery<'a> {
+    /// As the engine takes it.
+    pub fn message(&self, clock: &mut PartitionClock, now: Timestamp) -> Message<'a> {
+        let position =
+            Position { timestamp: clock.stamp(self.millis, now), partition: self.partition, offset: self.offset };
+        Message { position, key: self.key, value: self.value, headers: self.headers }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let headers = self.headers.iter().map(|(name, value)| name.len() + length(value.as_deref()));
+        length(self.key) + length(self.value) + headers.sum::<usize>()
+    }
+}
+
 impl Reader {
-    /// For following many partitions. librdkafka insists on a group's name, even unused.
+    /// For following our own topics.
     pub fn following(connection: &Connection, group: &str) -> Result<Self> {
-        Self::new(connection, group, "250", "false")
+        Self::new(connection, group, &[("fetch.wait.max.ms", "250")], &[])
+    }
+
+    /// For following the watched topics, with about `bytes` fetched ahead. It never skips what has expired, but says so.
+    pub fn watching(connection: &Connection, group: &str, bytes: u64) -> Result<Self> {
+        let sizes = [bytes / 2 / 1_000, bytes / RECORD_OVERHEAD, (bytes / 4).max(MIN_FETCH_BYTES), MIN_FETCH_BYTES];
+        let [kbytes, records, fetch, batch] = sizes.map(|size| size.max(1).to_string());
+        let tuning = [
+            ("fetch.wait.max.ms", "250"),
+            ("queued.max.messages.kbytes", &kbytes),
+            ("queued.min.messages", &records),
+            ("fetch.max.bytes", &fetch),
+        ];
+        // A producer's `message.max.bytes`, from a shared file, would forbid a smaller fetch.
+        Self::new(connection, group, &tuning, &[("auto.offset.reset", "error"), ("message.max.bytes", &batch)])
     }
 
     /// For reading one range after another, where a fetch left waiting would delay the next.
     pub fn scanning(connection: &Connection, group: &str) -> Result<Self> {
-        Self::new(connection, group, "10", "true")
+        Self::new(connection, group, &[("fetch.wait.max.ms", "10")], &[("enable.partition.eof", "true")])
     }
 
-    fn new(connection: &Connection, group: &str, fetch_wait_ms: &str, reports_end: &str) -> Result<Self> {
-        let required = [
+    /// librdkafka insists on a group's name, even unused.
+    fn new(connection: &Connection, group: &str, tuning: Settings<'_>, required: Settings<'_>) -> Result<Self> {
+        let common = [
             ("group.id", group),
             ("group.protocol", "classic"),
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
-            ("enable.partition.eof", reports_end),
             ("auto.offset.reset", "earliest"),
             ("isolation.level", "read_committed"),
         ];
-        let tuning = [TUNING, &[("fetch.wait.max.ms", fetch_wait_ms)]].concat();
+        let (tuning, required) = ([TUNING, tuning].concat(), [&common, required].concat());
         Ok(Self { consumer: connection.client(&tuning, &required, Complaints::default())? })
     }
 
@@ -83,7 +139,27 @@ impl Reader {
     }
 
     pub fn poll(&self, timeout: Duration) -> Result<Polled<'_>> {
-        match self.consumer.poll(timeout) {
+        self.interpret(self.consumer.poll(timeout))
+    }
+
+    /// Lends the next record, if there is one, to `each`.
+    pub fn deliver(&self, timeout: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Heard> {
+        let polled = self.consumer.poll(timeout);
+        if let Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) = polled {
+            return Ok(Heard::OutOfRange);
+        }
+        Ok(match self.interpret(polled)? {
+            Polled::Record(record) => {
+                each(&record.delivery(&record.headers()));
+                Heard::Record
+            }
+            Polled::Denied => Heard::Denied,
+            Polled::End | Polled::Nothing => Heard::Nothing,
+        })
+    }
+
+    fn interpret<'a>(&self, polled: Option<KafkaResult<BorrowedMessage<'a>>>) -> Result<Polled<'a>> {
+        match polled {
             Some(Ok(message)) => Ok(Polled::Record(Record(message))),
             Some(Err(KafkaError::PartitionEOF(_))) => Ok(Polled::End),
             Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::TopicAuthorizationFailed))) => Ok(Polled::Denied),
@@ -128,10 +204,6 @@ pub fn denied(topic: &str) -> Error {
 pub struct Record<'a>(BorrowedMessage<'a>);
 
 impl Record<'_> {
-    pub fn topic(&self) -> &str {
-        self.0.topic()
-    }
-
     pub fn partition(&self) -> i32 {
         self.0.partition()
     }
@@ -150,9 +222,12 @@ impl Record<'_> {
 
     /// Lends the record to `visit` as the engine takes it.
     pub fn visit<T>(&self, clock: &mut PartitionClock, now: Timestamp, visit: impl FnOnce(&Message<'_>) -> T) -> T {
-        let timestamp = clock.stamp(self.0.timestamp().to_millis(), now);
-        let position = Position { timestamp, partition: self.partition(), offset: self.offset() };
-        visit(&Message { position, key: self.key(), value: self.value(), headers: &self.headers() })
+        visit(&self.delivery(&self.headers()).message(clock, now))
+    }
+
+    fn delivery<'a>(&'a self, headers: &'a [Header]) -> Delivery<'a> {
+        let (partition, offset, millis) = (self.partition(), self.offset(), self.0.timestamp().to_millis());
+        Delivery { topic: self.0.topic(), partition, offset, millis, key: self.key(), value: self.value(), headers }
     }
 
     /// rdkafka's safe accessor panics on a name that is not UTF-8, which any producer can send.

@@ -20,6 +20,8 @@ use crate::error::Error;
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(20);
 const INIT_TIMEOUT: Duration = Duration::from_secs(30);
 const ATTEMPT: Duration = Duration::from_secs(1);
+const WITHOUT_TRANSACTIONS: &str = "keep our topics on a cluster that has them with --own-brokers, and a --prefix if \
+                                    that one is shared, or use --local, which writes nothing";
 
 /// Why a shard's owner must drop its producer, and its memory with it.
 #[derive(Debug)]
@@ -54,22 +56,13 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Aborts the previous owner's open transaction, and makes its later commits fail.
-    pub fn fence(
-        connection: &Connection,
-        topics: &OwnTopics,
-        shard: i32,
-        is_cancelled: &dyn Fn() -> bool,
-    ) -> Result<Self, Fault> {
-        Self::start(connection, topics, shard, &format!("{}-{shard}", topics.prefix), is_cancelled)
-    }
-
     /// Finds out whether transactions work, under an id that fences no shard's owner. It writes nothing.
     pub fn try_out(connection: &Connection, topics: &OwnTopics) -> Result<(), Fault> {
         Self::start(connection, topics, 0, &format!("{}-doctor", topics.prefix), &|| false).map(drop)
     }
 
-    fn start(
+    /// Aborts the open transaction of this id, and makes later commits of its earlier producers fail.
+    pub fn start(
         connection: &Connection,
         topics: &OwnTopics,
         shard: i32,
@@ -90,35 +83,39 @@ impl Writer {
         }
     }
 
-    /// Writes all of the records or none, and returns the offset of the last in the state topic, if that is known.
-    ///
-    /// After an error the writer must be dropped. The commit may have landed, and aborting can undo our fencing.
-    pub fn commit(&self, records: &[Outgoing<'_>]) -> Result<Option<i64>, Fault> {
-        self.transact(records)
-            .map_err(|why| self.fault(&format!("commit a checkpoint for shard {}", self.shard), &why))?;
+    pub fn begin(&self) -> Result<(), Fault> {
+        self.producer.begin_transaction().map_err(|why| self.failed_checkpoint(&why))
+    }
+
+    pub fn send(&self, record: &Outgoing<'_>) -> Result<(), Fault> {
+        let mut outgoing = match record.to {
+            Destination::Events => BaseRecord::<str, [u8]>::to(&self.topics.events),
+            Destination::Status => BaseRecord::to(&self.topics.status),
+            Destination::History => BaseRecord::to(&self.topics.history).partition(self.shard),
+            Destination::State => BaseRecord::to(&self.topics.state).partition(self.shard),
+        };
+        (outgoing.key, outgoing.payload) = (Some(record.key), record.value);
+        let add = |all: OwnedHeaders, (key, value): &(String, String)| all.insert(Header { key, value: Some(value) });
+        outgoing.headers = (!record.headers.is_empty()).then(|| record.headers.iter().fold(OwnedHeaders::new(), add));
+        self.producer.send(outgoing).map_err(|(why, _)| self.failed_checkpoint(&why))
+    }
+
+    /// Returns the offset of the last record in the state topic, if that is known.
+    pub fn commit(&self) -> Result<Option<i64>, Fault> {
+        // Left to itself, the commit waits for deliveries in steps of 100 ms.
+        self.retry(TRANSACTION_TIMEOUT, &|| false, || self.producer.flush(Duration::from_millis(2)))
+            .and_then(|()| self.retry(TRANSACTION_TIMEOUT, &|| false, || self.producer.commit_transaction(ATTEMPT)))
+            .map_err(|why| self.failed_checkpoint(&why))?;
         Ok(self.producer.context().report().state_offset.take())
     }
 
-    fn transact(&self, records: &[Outgoing<'_>]) -> KafkaResult<()> {
-        self.producer.begin_transaction()?;
-        for record in records {
-            let mut outgoing = match record.to {
-                Destination::Events => BaseRecord::<str, [u8]>::to(&self.topics.events),
-                Destination::Status => BaseRecord::to(&self.topics.status),
-                Destination::History => BaseRecord::to(&self.topics.history).partition(self.shard),
-                Destination::State => BaseRecord::to(&self.topics.state).partition(self.shard),
-            };
-            (outgoing.key, outgoing.payload) = (Some(record.key), record.value);
-            let add =
-                |all: OwnedHeaders, (key, value): &(String, String)| all.insert(Header { key, value: Some(value) });
-            outgoing.headers =
-                (!record.headers.is_empty()).then(|| record.headers.iter().fold(OwnedHeaders::new(), add));
-            // The transaction would commit without a record that was refused here.
-            self.producer.send(outgoing).map_err(|(why, _)| why)?;
-        }
-        // Left to itself, the commit waits for deliveries in steps of 100 ms.
-        self.retry(TRANSACTION_TIMEOUT, &|| false, || self.producer.flush(Duration::from_millis(2)))?;
-        self.retry(TRANSACTION_TIMEOUT, &|| false, || self.producer.commit_transaction(ATTEMPT))
+    #[cfg(any(test, feature = "faults"))]
+    pub fn abort(&self) -> Result<(), Fault> {
+        self.producer.abort_transaction(ATTEMPT).map_err(|why| self.failed_checkpoint(&why))
+    }
+
+    fn failed_checkpoint(&self, error: &KafkaError) -> Fault {
+        self.fault(&format!("commit a checkpoint for shard {}", self.shard), error)
     }
 
     /// Serves queued logs and errors, which would otherwise pile up between commits.
@@ -158,9 +155,12 @@ impl Writer {
             }
             Some(Code::MessageSizeTooLarge) => format!("let topics that start with {prefix}. take records of 1 MB"),
             Some(Code::UnsupportedFeature | Code::UnsupportedVersion | Code::UnsupportedForMessageFormat) => {
-                "this broker lacks transactions; use --local".into()
+                format!("this broker lacks transactions; {WITHOUT_TRANSACTIONS}")
             }
-            _ => return Fault::Passing(Error::new(cause, "check that the brokers are up and support transactions")),
+            _ => {
+                let help = format!("check that the brokers are up; if they lack transactions, {WITHOUT_TRANSACTIONS}");
+                return Fault::Passing(Error::new(cause, help));
+            }
         };
         Fault::Lasting(Error::new(cause, remedy))
     }
@@ -221,5 +221,23 @@ impl ProducerContext for Deliveries {
             Err((KafkaError::MessageProduction(Code::PurgeQueue | Code::PurgeInflight), _)) => {}
             Err((why, _)) => drop(report.failure.get_or_insert_with(|| why.clone())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::{mocking::MockCluster, types::RDKafkaApiKey};
+
+    use super::*;
+
+    #[test]
+    fn a_broker_without_transactions_is_refused_with_the_ways_round_it() {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.apiversion(RDKafkaApiKey::InitProducerId, None, None).unwrap();
+        let connection = Connection::new([("bootstrap.servers".to_owned(), cluster.bootstrap_servers())]).unwrap();
+        let Err(Fault::Lasting(why)) = Writer::try_out(&connection, &OwnTopics::new("test")) else {
+            panic!("it should be refused for good");
+        };
+        assert!(["--own-brokers", "--prefix", "--local"].iter().all(|flag| why.help.contains(flag)), "{}", why.help);
     }
 }

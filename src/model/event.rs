@@ -44,6 +44,9 @@ pub struct DriftEvent {
     pub owners: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub runbook: Option<String>,
+    /// The share of messages that was judged, when the topic is sampled. Counts in the event are of that sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample_rate: Option<f64>,
     /// The decision that caused this event.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<DecisionNote>,

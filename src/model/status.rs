@@ -23,6 +23,9 @@ pub struct TopicStatus {
     pub judged_through: Offsets,
     /// A heartbeat, written even while the topic is idle.
     pub updated_at: Timestamp,
+    /// The share of messages that is judged, when the topic is sampled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample_rate: Option<f64>,
     /// Mutes by selector that are in force.
     #[serde(default)]
     pub mutes: Vec<Mute>,

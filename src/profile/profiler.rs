@@ -99,6 +99,10 @@ impl Profiler {
         self.messages
     }
 
+    pub fn paths(&self) -> usize {
+        self.visit.paths
+    }
+
     /// The record just added.
     pub fn decoded(&self) -> &Decoded {
         &self.decoded

@@ -28,6 +28,9 @@ pub struct ProfileReport {
     /// Deletes in change capture, which have no fields.
     #[serde(default)]
     pub deletes: u64,
+    /// The share of messages that was profiled, when the topic is sampled. Every count is of that sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample_rate: Option<f64>,
     /// How many values came in each wire format.
     #[serde(default)]
     pub formats: BTreeMap<String, u64>,
@@ -129,6 +132,7 @@ impl Profile {
             tombstones: self.tombstones,
             undecodable: self.undecodable,
             deletes: self.rowless,
+            sample_rate: None,
             formats: self.wire.formats[0].iter().map(|(format, seen)| (format.to_string(), seen.tally.count)).collect(),
             signatures: columns.map(|(path, column)| (path.clone(), column.signature.to_string())).collect(),
             schemas: schemas.iter().map(schema_line).collect(),

@@ -37,6 +37,10 @@ impl Sample {
         &self.catalog
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn offer(&mut self, message: &Message<'_>) {
         let lot = lot(message.position);
         if message.value.is_none()

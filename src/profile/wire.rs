@@ -88,7 +88,7 @@ impl Wire {
                 }
             }
             Refusal::NoSchema(_) | Refusal::Glue => self.add_formats(decoded, at),
-            Refusal::Malformed(_) | Refusal::Unknown => {}
+            Refusal::Malformed(_) | Refusal::Unknown | Refusal::Crashed => {}
         }
     }
 

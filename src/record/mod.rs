@@ -38,6 +38,8 @@ pub struct Layout {
     pub log_id: u64,
     /// Topics hash to shards, so their number cannot change.
     pub shards: i32,
+    /// The watched cluster, to which all offsets in the shard belong.
+    pub cluster_id: Option<String>,
 }
 
 /// Marks the point up to which a new owner must read.
@@ -64,8 +66,6 @@ pub struct Command {
 /// How far the logs of a primary store have come.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
-    /// Random. It tells a position in this store's history from one in another's.
-    pub store_id: u64,
     pub events: i64,
     pub history: i64,
     pub commands: i64,
@@ -144,6 +144,22 @@ impl Records {
             .and_then(|decoder| decoder.take(MAX_DECODED_BYTES).read_to_end(&mut packed))
             .map_err(|why| damaged(key, &why))?;
         rmp_serde::from_slice(&packed).map_err(|why| damaged(key, &why))
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.0.iter().map(|(key, bytes)| (key.as_str(), bytes.as_slice()))
+    }
+
+    /// Fails if a newer topicdrift wrote any of them.
+    pub fn check_versions(&self) -> Result<()> {
+        let mut versions =
+            self.chunks().filter_map(|(key, bytes)| Some((key, u32::from_be_bytes(*bytes.first_chunk()?))));
+        versions.try_for_each(|(key, version)| check_version(version, &format_args!("the stored record {key}")))
+    }
+
+    /// The values of one family.
+    pub fn all<T: DeserializeOwned>(&self, family: Family<'_>) -> impl Iterator<Item = Result<T>> {
+        self.0.range(family.range()).filter_map(|(chunk, first)| Some(self.decode(chunk.strip_suffix("/0")?, first)))
     }
 
     /// Moves the chunks under these keys out.

@@ -56,9 +56,9 @@ fn a_newer_or_damaged_record_is_an_error_and_never_absent() {
 }
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stored");
-const LAYOUT: Layout = Layout { log_id: 7, shards: 16 };
+const LAYOUT: Layout = Layout { log_id: 7, shards: 16, cluster_id: None };
 const REPLAYED: ReplayedInput = ReplayedInput { fingerprint: 3, messages: 5 };
-const COUNTERS: Counters = Counters { store_id: 8, events: 1, history: 1, commands: 3 };
+const COUNTERS: Counters = Counters { events: 1, history: 1, commands: 3 };
 const RULES: &str = "topics: [{match: orders, owner: checkout, fields: {status: {values: [paid]}}}]";
 const NOW: Timestamp = Timestamp(20_000_000);
 const PER_WINDOW: i64 = 100;

@@ -1,10 +1,14 @@
 //! The service: finds topics, shares them among replicas by shard, and runs a worker for each shard.
 
+mod budget;
+mod clock;
 mod ledger;
 mod outlet;
-mod restore;
 mod selection;
 mod shard;
+#[cfg(any(test, feature = "faults"))]
+pub mod simulation;
+mod site;
 mod watch;
 mod workers;
 
@@ -18,8 +22,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
+pub use budget::Budget;
 pub use outlet::{Companion, Outlet};
 pub use selection::Selection;
 pub use watch::MAX_BACKLOG;
@@ -29,7 +34,7 @@ use crate::{
     config::{Config, TopicRules},
     decode::Catalog,
     error::{Error, Result},
-    kafka::{Cluster, Connection, Fault, Group, Handover, Listing, OwnTopics, Partition, SESSION_TIMEOUT},
+    kafka::{Cluster, Connection, Fault, Group, Handover, Listing, OwnTopics, SESSION_TIMEOUT},
     model::DriftEvent,
     record::{Family, Key},
     registry::{Registry, add_local_schema},
@@ -53,6 +58,9 @@ pub struct Options {
     pub window: Option<Duration>,
     pub selection: Selection,
     pub own_topics: OwnTopics,
+    /// The cluster of our own topics, if it is not the watched one.
+    pub home: Option<Connection>,
+    pub budget: Budget,
     pub start: Start,
     pub exit_at_end: bool,
     pub data_dir: Option<PathBuf>,
@@ -121,6 +129,7 @@ impl Control {
 struct Context {
     options: Options,
     cluster: Cluster,
+    separate_home: Option<Cluster>,
     store: Option<Store>,
     shards: i32,
     /// The watched topics, as last listed.
@@ -131,20 +140,9 @@ struct Context {
 }
 
 impl Context {
-    fn listing(&self) -> Arc<Listing> {
-        lock(&self.listing).clone()
-    }
-
-    /// A watched topic's partitions. One that was created a moment ago is worth a new listing.
-    fn find(&self, topic: &str) -> Option<Vec<Partition>> {
-        let may_be_new = !self.options.exit_at_end && self.options.selection.watches(topic, &self.options.own_topics);
-        if may_be_new
-            && !self.listing().contains_key(topic)
-            && let Ok(listing) = list(&self.cluster, &self.options)
-        {
-            *lock(&self.listing) = Arc::new(listing);
-        }
-        self.listing().get(topic).cloned()
+    /// The cluster of our own topics.
+    fn home(&self) -> &Cluster {
+        self.separate_home.as_ref().unwrap_or(&self.cluster)
     }
 
     /// They only stand in for a registry that is down, so failing to keep them stops nothing.
@@ -157,23 +155,15 @@ impl Context {
         }
     }
 
-    fn cluster_name(&self) -> &str {
-        self.options.config.cluster.as_deref().unwrap_or(self.cluster.id())
-    }
-
     fn discover(&self, control: &Control) {
         while !sleep_unless(self.options.pace.discovery, || control.is_stopping()) {
             let listed = list(&self.cluster, &self.options);
-            let was_reachable = self.is_reachable.swap(listed.is_ok(), Ordering::Relaxed);
-            match listed {
-                Ok(listing) => {
-                    *lock(&self.listing) = Arc::new(listing);
-                    if !was_reachable {
-                        info!("the brokers answer again");
-                    }
-                }
-                Err(why) if was_reachable => warn!("{why}"),
-                Err(_) => {}
+            let listed = listed.map(|listing| *lock(&self.listing) = Arc::new(listing));
+            let answered = listed.and_then(|()| self.separate_home.iter().try_for_each(|home| home.topics().map(drop)));
+            match (self.is_reachable.swap(answered.is_ok(), Ordering::Relaxed), answered) {
+                (false, Ok(())) => info!("the brokers answer again"),
+                (true, Err(why)) => warn!("{why}"),
+                _ => {}
             }
         }
     }
@@ -184,11 +174,12 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
     // A broken schema file must fail now, and not on the day that its topic appears.
     options.config.local_schemas().try_for_each(|(part, file)| add_local_schema(&Catalog::default(), part, file))?;
     let cluster = Cluster::connect(connection)?;
+    let separate_home = options.home.as_ref().map(Cluster::connect).transpose()?;
     let listing = list(&cluster, &options)?;
     check_selection(&options, &listing)?;
     let scratch = (options.local.is_some() && options.data_dir.is_none()).then(scratch_directory).transpose()?;
     let directory = options.data_dir.as_deref().or(scratch.as_ref().map(tempfile::TempDir::path));
-    let store = directory.map(|directory| open_store(directory, &options, &cluster)).transpose()?;
+    let store = directory.map(|directory| open_store(directory, &options, &cluster)).transpose()?.flatten();
     match store.as_ref().map(|store| store.all(Family::Schemas)) {
         Some(Ok(cached)) => options.registry.preload(cached),
         Some(Err(why)) => warn!("starting without the schemas that were kept: {why}"),
@@ -200,12 +191,14 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
     });
     let shards = match options.local {
         Some(_) => thread::available_parallelism().map_or(1, usize::from).min(MAX_LOCAL_WORKERS) as i32,
-        None => options.own_topics.ensure(&cluster)?,
+        None => options.own_topics.ensure(separate_home.as_ref().unwrap_or(&cluster))?,
     };
     info!("found {} topics to watch on {}", listing.len(), connection.brokers());
+    debug!("keeping to {}", options.budget.describe());
     let listing = Mutex::new(Arc::new(listing));
     let (is_reachable, obstacles) = (AtomicBool::new(true), Mutex::default());
-    let context = Arc::new(Context { options, cluster, store, shards, listing, is_reachable, obstacles });
+    let context =
+        Arc::new(Context { options, cluster, separate_home, store, shards, listing, is_reachable, obstacles });
     Outlet::open(&context)?;
 
     let workers = Arc::new(Mutex::new(Workers::new(context.clone())));
@@ -214,7 +207,7 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
         None
     } else {
         let (workers, control) = (workers.clone(), control.clone());
-        Some(Group::join(connection, &context.options.own_topics, move |handover| {
+        Some(Group::join(context.home().connection(), &context.options.own_topics, move |handover| {
             if !control.is_stopping() {
                 lock(&workers).hand_over(handover);
             }
@@ -291,10 +284,11 @@ fn scratch_directory() -> Result<tempfile::TempDir> {
         .map_err(|why| Error::new(format!("cannot make a temporary folder: {why}"), "give --data-dir a folder"))
 }
 
-fn open_store(directory: &Path, options: &Options, cluster: &Cluster) -> Result<Store> {
-    let role =
-        if options.local.is_some() { Role::Primary { cluster_id: Some(cluster.id().into()) } } else { Role::Cache };
-    Store::open(directory, &role)
+fn open_store(directory: &Path, options: &Options, cluster: &Cluster) -> Result<Option<Store>> {
+    match options.local {
+        Some(_) => Store::open(directory, &Role::Primary { cluster_id: Some(cluster.id().into()) }).map(Some),
+        None => Store::open_cache(directory),
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -15,6 +15,7 @@ use tracing::{info, warn};
 use super::{
     Context,
     ledger::{Ledger, ShardLog},
+    lock,
     shard::Shard,
     sleep_unless,
 };
@@ -53,7 +54,7 @@ impl Signals {
         *self.order.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn give(&self, order: Order) {
+    pub fn give(&self, order: Order) {
         *self.order.lock().unwrap_or_else(PoisonError::into_inner) = order;
     }
 
@@ -185,10 +186,14 @@ fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
         let started = Instant::now();
         let ledger = match (&context.options.local, &context.store) {
             (Some(print), Some(store)) => Ok(Ledger::Local { store, print, shard, shards: context.shards }),
-            _ => ShardLog::acquire(context, shard, &is_cancelled).map(|log| Ledger::Kafka(Box::new(log))),
+            _ => ShardLog::acquire(context.site(), shard, &is_cancelled).map(|log| Ledger::Kafka(Box::new(log))),
         };
-        let why = match ledger.and_then(|ledger| Shard::new(context, shard, signals, ledger).run()) {
-            Ok(()) | Err(Fault::Cancelled) => break,
+        let why = match ledger.and_then(|ledger| Shard::new(context.site(), shard, signals, ledger).run()) {
+            Ok(obstacles) => {
+                lock(&context.obstacles).extend(obstacles);
+                break;
+            }
+            Err(Fault::Cancelled) => break,
             Err(Fault::Lasting(why)) => return Err(why),
             Err(Fault::Passing(why)) => why,
         };

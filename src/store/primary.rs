@@ -166,8 +166,7 @@ impl Store {
     }
 
     fn counters(&self, _turn: &MutexGuard<'_, ()>) -> Result<Counters> {
-        let stored = self.scan(Key::Counters.range())?.get(Key::Counters)?;
-        Ok(stored.unwrap_or_else(|| Counters { store_id: fastrand::u64(..), ..Counters::default() }))
+        Ok(self.scan(Key::Counters.range())?.get(Key::Counters)?.unwrap_or_default())
     }
 
     /// A value's first chunk replaces all that it had, which may have been more.

@@ -4,7 +4,7 @@ use std::{fs, io::ErrorKind, io::Write, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::unusable;
+use super::{DATABASE, cache::CACHE, unusable};
 use crate::{
     error::{Error, Result},
     record::{FORMAT_VERSION, check_version},
@@ -58,20 +58,38 @@ struct Stamp {
 pub fn check_or_write(directory: &Path, role: &Role, has_database: bool) -> Result<()> {
     match Role::of(directory)? {
         Some(found) if found == *role => Ok(()),
-        Some(Role::Imported) if *role != Role::Cache => write(directory, role).map_err(|why| unusable(directory, &why)),
-        Some(found) => {
-            Err(refusal(directory, format!("holds {}, and cannot also hold {}", found.describe(), role.describe())))
-        }
+        Some(Role::Imported) => write(directory, role).map_err(|why| unusable(directory, &why)),
+        Some(found) => Err(is_taken(directory, &found, role)),
         None if has_database => Err(refusal(directory, format!("holds a database but no {FILE}"))),
         None => write(directory, role).map_err(|why| unusable(directory, &why)),
     }
+}
+
+/// Whether a directory may be a cache, but has yet to be stamped as one. A stamp that cannot be read is replaced only
+/// beside a cache's database, with no primary one.
+pub fn is_needed_for_cache(directory: &Path) -> Result<bool> {
+    let has_primary = directory.join(DATABASE).exists();
+    let is_garbled =
+        || fs::read(directory.join(FILE)).is_ok_and(|bytes| serde_json::from_slice::<Stamp>(&bytes).is_err());
+    match Role::of(directory) {
+        Ok(Some(Role::Cache)) => Ok(false),
+        Ok(Some(found)) => Err(is_taken(directory, &found, &Role::Cache)),
+        Ok(None) if has_primary => Err(refusal(directory, format!("holds a database but no {FILE}"))),
+        Ok(None) => Ok(true),
+        Err(_) if !has_primary && directory.join(CACHE).exists() && is_garbled() => Ok(true),
+        Err(why) => Err(why),
+    }
+}
+
+fn is_taken(directory: &Path, found: &Role, wanted: &Role) -> Error {
+    refusal(directory, format!("holds {}, and cannot also hold {}", found.describe(), wanted.describe()))
 }
 
 fn refusal(directory: &Path, why: String) -> Error {
     Error::new(format!("the data directory {} {why}", directory.display()), "give --data-dir another folder")
 }
 
-fn write(directory: &Path, role: &Role) -> std::io::Result<()> {
+pub fn write(directory: &Path, role: &Role) -> std::io::Result<()> {
     let draft = directory.join("stamp.new");
     let mut file = fs::File::create(&draft)?;
     file.write_all(&serde_json::to_vec(&Stamp { format_version: FORMAT_VERSION, role: Some(role.clone()) })?)?;

@@ -1,4 +1,7 @@
 use super::*;
+use crate::model::Timestamp;
+
+const NOW: Timestamp = Timestamp(1_000);
 
 const REPLAY: Role = Role::Primary { cluster_id: None };
 
@@ -7,7 +10,11 @@ fn local(cluster_id: &str) -> Role {
 }
 
 fn refusal(directory: &Path, role: &Role) -> String {
-    Store::open(directory, role).err().expect("the directory should be refused").cause
+    open(directory, role).err().expect("the directory should be refused").cause
+}
+
+fn open(directory: &Path, role: &Role) -> Result<Store> {
+    if *role == Role::Cache { Store::open_cache(directory).map(Option::unwrap) } else { Store::open(directory, role) }
 }
 
 fn records(entries: &[&str]) -> Records {
@@ -17,20 +24,20 @@ fn records(entries: &[&str]) -> Records {
 /// A directory whose database sled cannot open, and the file that makes it so.
 fn corrupt(role: &Role) -> (tempfile::TempDir, PathBuf) {
     let directory = tempfile::tempdir().unwrap();
-    stamp::check_or_write(directory.path(), role, false).unwrap();
-    let settings = directory.path().join(DATABASE).join("conf");
-    fs::create_dir(directory.path().join(DATABASE)).unwrap();
-    fs::write(&settings, "these are not sled's settings").unwrap();
-    (directory, settings)
+    stamp::write(directory.path(), role).unwrap();
+    let database = directory.path().join(if *role == Role::Cache { cache::CACHE } else { DATABASE });
+    fs::create_dir(&database).unwrap();
+    fs::write(database.join("conf"), "these are not sled's settings").unwrap();
+    (directory, database.join("conf"))
 }
 
 #[test]
 fn a_locked_directory_is_refused_and_keeps_its_data() {
     let directory = tempfile::tempdir().unwrap();
-    let store = Store::open(directory.path(), &Role::Cache).unwrap();
-    store.replace_shard(0, records(&["a"]), 7).unwrap();
+    let store = open(directory.path(), &Role::Cache).unwrap();
+    store.replace_shard(0, records(&["a"]), 7, NOW).unwrap();
     assert!(refusal(directory.path(), &Role::Cache).contains("in use by another topicdrift"));
-    assert_eq!(store.load_shard(0).unwrap(), Some((records(&["a"]), 7)));
+    assert_eq!(store.load_shard(0, NOW).unwrap(), Some((records(&["a"]), 7)));
 }
 
 #[test]
@@ -42,7 +49,7 @@ fn a_directory_serves_only_the_role_it_was_stamped_with() {
     ];
     for (stamped, asked, expected) in cases {
         let directory = tempfile::tempdir().unwrap();
-        drop(Store::open(directory.path(), &stamped).unwrap());
+        drop(open(directory.path(), &stamped).unwrap());
         let cause = refusal(directory.path(), &asked);
         assert!(cause.contains(expected), "{cause}");
     }
@@ -69,7 +76,7 @@ fn a_newer_damaged_or_missing_stamp_is_refused() {
 #[test]
 fn a_corrupt_cache_is_rebuilt_and_a_corrupt_primary_is_left_alone() {
     let (directory, _) = corrupt(&Role::Cache);
-    assert_eq!(Store::open(directory.path(), &Role::Cache).unwrap().load_shard(0).unwrap(), None);
+    assert_eq!(open(directory.path(), &Role::Cache).unwrap().load_shard(0, NOW).unwrap(), None);
 
     let (directory, settings) = corrupt(&REPLAY);
     assert!(refusal(directory.path(), &REPLAY).contains("cannot open the database"));
@@ -79,14 +86,14 @@ fn a_corrupt_cache_is_rebuilt_and_a_corrupt_primary_is_left_alone() {
 #[test]
 fn shards_are_updated_and_replaced_apart() {
     let directory = tempfile::tempdir().unwrap();
-    let store = Store::open(directory.path(), &Role::Cache).unwrap();
+    let store = open(directory.path(), &Role::Cache).unwrap();
     for shard in [0, 1] {
-        store.replace_shard(shard, records(&["a", "b"]), 2).unwrap();
+        store.replace_shard(shard, records(&["a", "b"]), 2, NOW).unwrap();
     }
-    store.update_shard(0, vec![("a".into(), None), ("c".into(), Some(b"c".into()))], 5).unwrap();
-    store.replace_shard(1, records(&["b", "d"]), 1).unwrap();
-    assert_eq!(store.load_shard(0).unwrap(), Some((records(&["b", "c"]), 5)));
-    assert_eq!(store.load_shard(1).unwrap(), Some((records(&["b", "d"]), 1)));
+    store.update_shard(0, vec![("a".into(), None), ("c".into(), Some(b"c".into()))], 5, NOW).unwrap();
+    store.replace_shard(1, records(&["b", "d"]), 1, NOW).unwrap();
+    assert_eq!(store.load_shard(0, NOW).unwrap(), Some((records(&["b", "c"]), 5)));
+    assert_eq!(store.load_shard(1, NOW).unwrap(), Some((records(&["b", "d"]), 1)));
 }
 
 #[test]
@@ -109,4 +116,42 @@ fn a_directory_of_imported_baselines_goes_to_its_first_user() {
     assert!(refusal(directory.path(), &Role::Cache).contains("holds imported baselines"));
     drop(Store::open(directory.path(), &local("one")).unwrap());
     assert!(refusal(directory.path(), &REPLAY).contains("on cluster \"one\""));
+}
+
+#[test]
+fn a_cache_whose_stamp_is_lost_or_garbled_is_stamped_again() {
+    for stamp in [None, Some(""), Some("\u{1}garbage")] {
+        let directory = tempfile::tempdir().unwrap();
+        let file = directory.path().join("stamp.json");
+        drop(open(directory.path(), &Role::Cache).unwrap());
+        stamp.map_or_else(|| fs::remove_file(&file), |text| fs::write(&file, text)).unwrap();
+        drop(open(directory.path(), &Role::Cache).unwrap());
+        assert_eq!(Role::of(directory.path()).unwrap(), Some(Role::Cache));
+    }
+}
+
+#[test]
+fn a_copy_that_is_old_or_does_not_add_up_is_not_used() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = open(directory.path(), &Role::Cache).unwrap();
+    store.replace_shard(0, records(&["a", "b"]), 2, NOW).unwrap();
+    assert_eq!(store.load_shard(0, Timestamp(NOW.0 + 86_400_000)).unwrap(), None);
+
+    store.database.open_tree("shard/0").unwrap().insert("a", "an older value").unwrap();
+    store.update_shard(0, vec![("b".into(), None)], 3, NOW).unwrap();
+    assert!(store.load_shard(0, NOW).unwrap_err().cause.contains("the copy of shard 0 is damaged"));
+    drop(store);
+    assert_eq!(open(directory.path(), &Role::Cache).unwrap().load_shard(0, NOW).unwrap(), None);
+    assert!(!directory.path().join(cache::SUSPECT).exists());
+}
+
+#[test]
+fn a_stamp_of_every_version_is_read() {
+    for version in 1..=crate::record::FORMAT_VERSION {
+        let roles = [("cache", Role::Cache), ("local", local("one")), ("replay", REPLAY), ("imported", Role::Imported)];
+        for (name, role) in roles {
+            let folder = format!("{}/tests/fixtures/stamps/v{version}/{name}", env!("CARGO_MANIFEST_DIR"));
+            assert_eq!(Role::of(Path::new(&folder)).unwrap(), Some(role));
+        }
+    }
 }

@@ -27,6 +27,9 @@ pub struct Calendar {
     /// Where the data has got to, which in a replay is long before today.
     present: Option<Day>,
     blocks: u64,
+    /// By the rules in force, and so not saved.
+    #[serde(skip)]
+    pub sample_rate: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -54,6 +57,7 @@ impl Calendar {
         for (day, profile) in parts {
             let open = self.days.entry(*day).or_default();
             open.summary.add(profile, &admits);
+            open.summary.note_sampling(self.sample_rate);
             (open.touched_in, open.has_changed) = (self.blocks, true);
         }
         self.present = parts.iter().map(|(day, _)| *day).max().map(|newest| newest.min(window)).or(self.present);
@@ -102,7 +106,11 @@ impl Calendar {
         let changed =
             self.days.iter_mut().filter_map(|(day, open)| std::mem::take(&mut open.has_changed).then_some(*day));
         let changed: BTreeSet<Day> = changed.chain(open_block.iter().map(|(day, _)| *day)).collect();
-        open_block.iter().for_each(|(day, profile)| days.entry(*day).or_default().add(profile, &admits));
+        for (day, profile) in open_block {
+            let summary = days.entry(*day).or_default();
+            summary.add(profile, &admits);
+            summary.note_sampling(self.sample_rate);
+        }
         // A day that closed since the last time has changed its week too.
         let closed = self.finished.iter().map(|profile| profile.period.first_day().monday());
         let closed = closed.filter(|monday| self.weeks.contains_key(monday));

@@ -122,8 +122,9 @@ impl Trail {
         block.observer.purge(&purge.path);
     }
 
-    /// Erases, from the days still gathering, the values of fields that `rules` mark as sensitive.
-    pub fn forget_sensitive(&mut self, rules: &TopicRules) {
+    /// Takes the rules in force, and erases what they mark as sensitive from the days still gathering.
+    pub fn follow(&mut self, rules: &TopicRules) {
+        self.calendar.sample_rate = rules.sample;
         self.calendar.withhold(&|field| rules.sensitivity(field) == Some(true));
     }
 }

@@ -21,6 +21,8 @@ pub struct Summary {
     tombstones: u64,
     undecodable: u64,
     deletes: u64,
+    /// The lowest of any block.
+    sample_rate: Option<f64>,
     formats: BTreeMap<String, u64>,
     /// By the latest schema that declares each.
     signatures: BTreeMap<Path, Signature>,
@@ -80,7 +82,12 @@ impl Summary {
         }
     }
 
+    pub fn note_sampling(&mut self, share: Option<f64>) {
+        self.sample_rate = self.sample_rate.into_iter().chain(share).reduce(f64::min);
+    }
+
     pub fn merge(&mut self, other: &Self) {
+        self.note_sampling(other.sample_rate);
         let layout = Layout { segment_by: other.segment_by.clone(), maps: other.maps.clone(), ..Layout::default() };
         self.add_topic([other.messages, other.tombstones, other.undecodable, other.deletes], &layout);
         other.formats.iter().for_each(|(format, count)| *self.formats.entry(format.clone()).or_default() += count);
@@ -137,6 +144,7 @@ impl Summary {
         (report.fields, report.key, report.headers) = (full.fields, full.key, full.headers);
         (report.messages, report.tombstones, report.undecodable) = (self.messages, self.tombstones, self.undecodable);
         (report.deletes, report.segment_by) = (self.deletes, self.segment_by.clone());
+        report.sample_rate = self.sample_rate;
         report.formats.clone_from(&self.formats);
         report.signatures =
             self.signatures.iter().map(|(path, signature)| (path.clone(), signature.to_string())).collect();

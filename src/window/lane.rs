@@ -39,7 +39,23 @@ impl Lane {
 
     /// A lane that still needs witnesses is never full, or huge records would stall it.
     pub fn is_full(&self) -> bool {
-        self.full && self.waiting.len() > WITNESSES
+        self.full && self.is_ahead()
+    }
+
+    /// Whether it has all that it needs to place its first record.
+    pub fn is_ahead(&self) -> bool {
+        self.waiting.len() > WITNESSES
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Moves past a record that is not to be counted.
+    pub fn pass_over(&mut self, offset: i64) {
+        if offset >= self.expected {
+            (self.expected, self.idle) = (offset + 1, false);
+        }
     }
 
     pub fn mark_idle(&mut self, end: i64) {
@@ -68,6 +84,10 @@ impl Lane {
 
     pub fn pop(&mut self) -> Option<OwnedMessage> {
         let record = self.waiting.pop_front()?;
+        if self.waiting.is_empty() {
+            // A catch-up would otherwise leave every partition its largest buffer.
+            self.waiting.shrink_to(4 * WITNESSES);
+        }
         self.bytes -= record.view().size();
         self.full &= self.bytes > FULL_BYTES / 2;
         Some(record)

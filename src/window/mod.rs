@@ -7,7 +7,7 @@ mod lane;
 
 use std::collections::BTreeMap;
 
-use crate::model::{Message, Offsets, OwnedMessage, Span, Timestamp};
+use crate::model::{Message, Offsets, OwnedMessage, Position, Span, Timestamp};
 use lane::{Lane, Next};
 
 /// A record dated this far past the wall clock cannot move a window.
@@ -66,6 +66,28 @@ impl Windows {
         self.lanes.get(&partition).is_some_and(Lane::is_full)
     }
 
+    /// Whether a partition could be paused without holding up the open window.
+    pub fn is_ahead(&self, partition: i32) -> bool {
+        self.lanes.get(&partition).is_some_and(Lane::is_ahead)
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.lanes.values().map(Lane::bytes).sum()
+    }
+
+    /// Whether a time lies too far past the wall clock to move a window.
+    pub fn is_future(&self, time: Timestamp) -> bool {
+        time > self.horizon()
+    }
+
+    fn horizon(&self) -> Timestamp {
+        self.now.map_or(Timestamp::LATEST, |now| Timestamp(now.0 + FUTURE_SLACK_MILLIS))
+    }
+
+    pub fn pass_over(&mut self, at: Position) {
+        self.lanes.entry(at.partition).or_insert_with(|| Lane::new(at.offset)).pass_over(at.offset);
+    }
+
     pub fn mark_idle(&mut self, partition: i32, end: i64) {
         self.lanes.entry(partition).or_insert_with(|| Lane::new(end)).mark_idle(end);
     }
@@ -89,7 +111,7 @@ impl Windows {
 
     pub fn step(&mut self) -> Option<Step> {
         let open = self.open();
-        let horizon = self.now.map_or(Timestamp::LATEST, |now| Timestamp(now.0 + FUTURE_SLACK_MILLIS));
+        let horizon = self.horizon();
         let (mut earliest, mut waiting) = (None::<Timestamp>, false);
         for (partition, lane) in &mut self.lanes {
             let barrier = self.backlog_ends.as_ref().map(|ends| ends.get(partition).copied().unwrap_or(0));
@@ -114,7 +136,6 @@ impl Windows {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Position;
 
     /// The offsets counted in each window of width 10, as (partition, offset).
     fn cut(partitions: &[&[i64]], order: &mut fastrand::Rng) -> Vec<Vec<(i32, i64)>> {

@@ -116,6 +116,14 @@ impl Broker {
         self.await_partitions(topic, 0);
     }
 
+    /// Deletes the records before these offsets, as retention would.
+    pub fn expire(&self, topic: &str, starts: &BTreeMap<i32, i64>) {
+        let mut list = TopicPartitionList::new();
+        starts.iter().for_each(|(id, start)| list.add_partition_offset(topic, *id, Offset::Offset(*start)).unwrap());
+        let deleted = block_on(self.admin_client().delete_records(&list, &AdminOptions::new())).unwrap();
+        deleted.elements().iter().for_each(|partition| partition.error().unwrap());
+    }
+
     fn admin_client(&self) -> AdminClient<DefaultClientContext> {
         self.config().create().unwrap()
     }

@@ -16,6 +16,7 @@ mod decisions;
 mod doctor;
 mod drift;
 mod gate;
+mod hostile;
 mod no_broker;
 mod notify;
 mod orders;

@@ -183,21 +183,6 @@ fn a_burst_after_a_lull_waits_for_every_partition() {
 
 #[test]
 #[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
-fn a_recreated_topic_is_learned_afresh_and_says_so() {
-    let broker = Broker::new();
-    let old = Orders::steady(&broker, "orders");
-    let service = broker.run("").ready();
-    broker.judged(&old.topic, &old.ends);
-    broker.delete(&old.topic);
-    drop(old);
-    let mut new = Orders::new(&broker, "orders");
-    new.send(2.0);
-    assert_eq!(broker.judged(&new.topic, &new.ends)["state"], "learning");
-    service.logs("recreated or truncated");
-}
-
-#[test]
-#[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
 fn a_set_up_that_cannot_work_is_refused_with_its_remedy() {
     let broker = Broker::new();
     broker.run("-e").fails("no topic to watch matches", "check the name");

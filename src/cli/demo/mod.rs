@@ -68,6 +68,8 @@ fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
         window: Some(Duration::from_millis(WINDOW_MILLIS as u64)),
         selection: Selection::new(&[], &[])?,
         own_topics: own.clone(),
+        home: None,
+        budget: Default::default(),
         start: Start::Beginning,
         exit_at_end: false,
         data_dir: None,

@@ -61,11 +61,13 @@ struct Patient {
     /// Every topic that this user can see.
     listing: Listing,
     watched: Listing,
+    /// The cluster of our own topics and what is on it, if that is another.
+    separate: Option<(Cluster, Listing)>,
 }
 
 impl Patient {
     fn home(&self) -> (&Cluster, &Listing) {
-        (&self.cluster, &self.listing)
+        self.separate.as_ref().map_or((&self.cluster, &self.listing), |(cluster, listing)| (cluster, listing))
     }
 }
 
@@ -100,7 +102,9 @@ pub fn run(args: DoctorArgs, format: Format) -> Result<ExitCode> {
     let listing = cluster.topics()?;
     let mut watched = listing.clone();
     watched.retain(|topic, _| selection.watches(topic, &own));
-    let patient = Patient { cluster, registry, config, own, listing, watched };
+    let separate = args.topics.own_cluster.connection()?.as_ref().map(Cluster::connect).transpose()?;
+    let separate = separate.map(|home| home.topics().map(|listing| (home, listing))).transpose()?;
+    let patient = Patient { cluster, registry, config, own, listing, watched, separate };
 
     let mut report = Report { format, failed: 0, warned: 0 };
     let brokers = counted(patient.cluster.broker_count() as u64, "broker");

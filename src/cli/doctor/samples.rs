@@ -122,8 +122,9 @@ fn check_rules(
         return Ok(());
     }
     // A baseline knows fields that are too rare for the sample. There may be none, or none that this user may read.
-    if patient.listing.contains_key(&patient.own.state) {
-        let access = Access::through_kafka(patient.cluster.connection(), patient.own.clone());
+    let (home, listing) = patient.home();
+    if listing.contains_key(&patient.own.state) {
+        let access = Access::through_kafka(home.connection(), patient.own.clone());
         known.extend(
             access.and_then(|access| access.state(topic)).into_iter().flatten().flat_map(|state| state.fields()),
         );

@@ -59,7 +59,7 @@ pub fn run(args: &ReplayArgs, pattern: &str, registry: &Registry, format: Format
         let cluster_name = config.cluster.clone().unwrap_or_else(|| cluster.id().to_owned());
         let name = TopicName { cluster: Some(cluster_name), topic: (*topic).to_owned() };
         let mut player = Player::new(name, rules, &schemas.catalog, store.as_ref(), format)?;
-        (player.source, player.is_named) = (Source::Topic, topics.len() > 1);
+        (player.source, player.is_named, player.alerts) = (Source::Topic, topics.len() > 1, Some(Vec::new()));
         let partitions: Vec<i32> = listing[*topic].iter().map(|partition| partition.id).collect();
         let unread = ranges_since(&cluster, topic, &partitions, args.since)?;
         let reason = play(&scanner, topic, unread, &schemas, &mut player)?;
@@ -74,7 +74,7 @@ pub fn run(args: &ReplayArgs, pattern: &str, registry: &Registry, format: Format
             counts.warn_of_undecodable();
             player.conclude()?;
         }
-        player.alerts().iter().for_each(|event| workload.add(event));
+        player.alerts.iter().flatten().for_each(|event| workload.add(event));
     }
     // One idle or unreadable topic among many does not spoil the others' result.
     if failures.len() == topics.len() {

@@ -20,6 +20,9 @@ use crate::{
     store::Store,
 };
 
+/// With no store, nobody reads the paper trail, and it would pile up.
+const WINDOWS_BETWEEN_DISCARDS: u64 = 2_000;
+
 pub struct Player<'a> {
     pub source: Source,
     /// Whether the summary names the topic, as one of several.
@@ -35,8 +38,10 @@ pub struct Player<'a> {
     /// Each partition's next offset.
     positions: Offsets,
     tally: Tally,
-    /// The events above `log`.
-    alerts: Vec<DriftEvent>,
+    /// The events above `log`, for a caller that has set this to `Some`.
+    pub alerts: Option<Vec<DriftEvent>>,
+    /// The number of windows at which the trail is next thrown away.
+    next_discard: u64,
     format: Format,
 }
 
@@ -67,7 +72,8 @@ impl<'a> Player<'a> {
             shift: 0,
             positions: Offsets::new(),
             tally: Tally::default(),
-            alerts: Vec::new(),
+            alerts: None,
+            next_discard: WINDOWS_BETWEEN_DISCARDS,
             format,
         })
     }
@@ -121,10 +127,6 @@ impl<'a> Player<'a> {
         progress.undecodable > 0 || progress.messages == progress.tombstones
     }
 
-    pub fn alerts(&self) -> &[DriftEvent] {
-        &self.alerts
-    }
-
     fn push(&mut self, message: &Message<'_>) {
         let partition = message.position.partition;
         let next_offset = self.positions.entry(partition).or_default();
@@ -149,7 +151,13 @@ impl<'a> Player<'a> {
             event.first_seen.iter_mut().for_each(|first| first.offset = (first.offset - self.shift).max(0));
             self.tally.add(&event);
             aside(|| output::print_event_from(self.source, &event, self.format))?;
-            self.alerts.extend(Some(event).filter(|event| event.severity > Severity::Log));
+            if let Some(alerts) = self.alerts.as_mut().filter(|_| event.severity > Severity::Log) {
+                alerts.push(event);
+            }
+        }
+        if self.store.is_none() && self.engine.windows_closed() >= self.next_discard {
+            self.engine.take_trail(wall_clock(), false);
+            self.next_discard += WINDOWS_BETWEEN_DISCARDS;
         }
         Ok(())
     }

@@ -72,7 +72,7 @@ impl TopicEngine {
             return Err(objection);
         }
         let events = Vec::from_iter(state.book.accept(incident, note));
-        if has_unread && state.backlog_ends.is_none() {
+        if has_unread && state.backlog_ends.is_none() && state.table_ends.is_none() {
             state.book.decided.cut = Some(state.judged_through.clone());
             self.resume_decisions();
         }

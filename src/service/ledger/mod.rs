@@ -1,7 +1,9 @@
 //! Where a shard's checkpoints go and its decisions come from: Kafka, or under `--local` the store alone.
 
 mod published;
+mod restore;
 mod shard_log;
+mod transaction;
 
 use serde::de::DeserializeOwned;
 
@@ -11,8 +13,8 @@ use super::{Printer, Step};
 use crate::{
     error::Result,
     kafka::{Fault, shard_of},
-    model::Decision,
-    record::{Entry, Key, Lookup},
+    model::{Decision, TopicStatus},
+    record::{Entry, Family, Key, Lookup},
     store::Store,
 };
 
@@ -34,6 +36,17 @@ impl Lookup for Ledger<'_> {
 }
 
 impl Ledger<'_> {
+    /// Those of the shard's topics that can be read, as last saved.
+    pub fn statuses(&self) -> Vec<TopicStatus> {
+        match self {
+            Self::Kafka(log) => log.statuses(),
+            Self::Local { store, shard, shards, .. } => {
+                let all: Vec<TopicStatus> = store.all(Family::Statuses).unwrap_or_default();
+                all.into_iter().filter(|status| shard_of(&status.topic, *shards) == *shard).collect()
+            }
+        }
+    }
+
     /// It gives the same again until a checkpoint says that they were applied.
     pub fn inbox(&self) -> Result<Inbox> {
         match self {

@@ -6,27 +6,30 @@ use tracing::{info, warn};
 use super::{
     Inbox,
     published::{Headers, event_headers, event_json, json, status_json},
+    restore,
+    transaction::Fence,
 };
 use crate::{
-    access::{read_commands, stored_in_shard},
     error::{Error, Result},
-    kafka::{Destination, Edge, Fault, Outgoing, Writer},
-    model::DriftEvent,
+    kafka::{Destination, Fault, Outgoing},
+    model::{DriftEvent, TopicStatus},
     record::{Change, Entry, Family, Key, Layout, Records},
-    service::{Context, Step, restore},
-    store::Store,
+    service::{
+        Step,
+        site::{Cache, Site},
+    },
 };
 
 /// Commands in one checkpoint. Each may hold a baseline.
 const MAX_INBOX: i64 = 100;
 
-/// Its records never outlive its writer.
+/// Its records never outlive its fence.
 pub struct ShardLog<'a> {
-    context: &'a Context,
+    site: Site<'a>,
     shard: i32,
-    writer: Writer,
+    fence: Fence<'a>,
     records: Records,
-    cache: Option<&'a Store>,
+    cache: Option<&'a dyn Cache>,
     /// The first offset that `records` may lack.
     next_offset: i64,
     next_command: i64,
@@ -34,24 +37,19 @@ pub struct ShardLog<'a> {
 
 impl<'a> ShardLog<'a> {
     /// Fences, then reads, and only then writes.
-    pub fn acquire(context: &'a Context, shard: i32, is_cancelled: &dyn Fn() -> bool) -> Step<Self> {
-        let topics = &context.options.own_topics;
-        let writer = Writer::fence(context.cluster.connection(), topics, shard, is_cancelled)?;
-        let (records, next_offset) = restore::claim_and_read(context, &writer, shard, is_cancelled)?;
+    pub fn acquire(site: Site<'a>, shard: i32, is_cancelled: &dyn Fn() -> bool) -> Step<Self> {
+        let fence = Fence::raise(site, shard, is_cancelled)?;
+        let (records, next_offset) = restore::claim_and_read(site, &fence, shard, is_cancelled)?;
+        records.check_versions().map_err(Fault::Lasting)?;
         let next_command = records.get(Key::NextCommand).map_err(Fault::Lasting)?.unwrap_or_default();
-        let mut log =
-            Self { context, shard, writer, records, cache: context.store.as_ref(), next_offset, next_command };
-        let layout: Option<Layout> = log.records.get(Key::Layout).map_err(Fault::Lasting)?;
-        if let Some(Layout { shards, .. }) = layout.clone().filter(|layout| layout.shards != context.shards) {
-            return Err(Fault::Lasting(Error::new(
-                format!("{} has {} partitions, but its state was spread over {shards}", topics.state, context.shards),
-                "its partitions must never change; learn afresh under another --prefix",
-            )));
-        }
-        let copy = log.records.clone();
-        log.write_cache(|cache| cache.replace_shard(shard, copy, next_offset));
+        let layout: Option<Layout> = records.get(Key::Layout).map_err(Fault::Lasting)?;
+        layout.iter().try_for_each(|layout| check_layout(layout, site)).map_err(Fault::Lasting)?;
+        let copy = site.cache.map(|_| records.clone()).unwrap_or_default();
+        let mut log = Self { site, shard, fence, records, cache: site.cache, next_offset, next_command };
+        log.write_cache(|cache| cache.replace(shard, copy, next_offset));
         if layout.is_none() {
-            let layout = Layout { log_id: fastrand::u64(..), shards: context.shards };
+            let cluster_id = Some(site.watched.id().to_owned());
+            let layout = Layout { log_id: fastrand::u64(..), shards: site.shards, cluster_id };
             let changes = log.records.put(Key::Layout, &layout).map_err(Fault::Lasting)?;
             log.transact(Vec::new(), changes)?;
         }
@@ -62,23 +60,28 @@ impl<'a> ShardLog<'a> {
         self.records.get(key)
     }
 
+    pub fn statuses(&self) -> Vec<TopicStatus> {
+        self.records.all(Family::Statuses).flatten().collect()
+    }
+
     pub fn inbox(&self) -> Result<Inbox> {
-        let (cluster, commands) = (&self.context.cluster, self.context.options.own_topics.commands.as_str());
-        let ends = cluster.offsets([(commands, self.shard)], Edge::End)?;
-        if ends.get(commands).and_then(|ends| ends.get(&self.shard)) == Some(&self.next_command) {
+        let (home, own) = (self.site.home, &self.site.options.own_topics);
+        if home.end(&own.commands, self.shard)? == Some(self.next_command) {
             return Ok(Inbox::new());
         }
-        let held = cluster.retained(commands, &[self.shard])?[&self.shard].clone();
+        let held = home.held(&own.commands, self.shard)?;
         if self.next_command < held.start {
             warn!("commands {} to {} of shard {} expired unread", self.next_command, held.start - 1, self.shard);
         }
         // An offset past the end is one in a topic that has since been recreated.
         let start = if self.next_command > held.end { held.start } else { self.next_command.max(held.start) };
         let (mut inbox, end) = (Inbox::new(), held.end.min(start + MAX_INBOX));
-        read_commands(cluster, (commands, self.shard), start..end, &mut |offset, command| match command {
-            Ok(command) => inbox.push((offset, Some(command.decision))),
-            Err(why) => warn!("skipping offset {offset} of partition {} of {commands}: {why}", self.shard),
-        })?;
+        for (offset, command) in home.commands(own, self.shard, start..end)? {
+            match command {
+                Ok(command) => inbox.push((offset, Some(command.decision))),
+                Err(why) => warn!("skipping offset {offset} of partition {} of {}: {why}", self.shard, own.commands),
+            }
+        }
         inbox.push((end - 1, None));
         Ok(inbox)
     }
@@ -114,7 +117,7 @@ impl<'a> ShardLog<'a> {
             return Ok(());
         }
         let keys: Vec<_> = purged.iter().map(|entry| Family::ProfilesOf(&entry.topic).range()).collect();
-        let mut stored = stored_in_shard(&self.context.cluster, &self.context.options.own_topics, self.shard, &keys)?;
+        let mut stored = self.site.home.stored(&self.site.options.own_topics, self.shard, &keys)?;
         for (entry, keys) in purged.into_iter().zip(keys) {
             entry.purge_profiles(stored.extract(keys).values().collect::<Result<_>>()?);
         }
@@ -144,28 +147,40 @@ impl<'a> ShardLog<'a> {
         });
         let public =
             published.iter().map(|(to, key, json, headers)| Outgoing { to: *to, key, value: Some(json), headers });
-        let outgoing: Vec<Outgoing<'_>> = private.chain(public).collect();
-        if outgoing.is_empty() {
-            self.writer.serve_events();
-            return Ok(());
-        }
-        let last_offset = self.writer.commit(&outgoing)?;
+        let last_offset = self.fence.commit(&Vec::from_iter(private.chain(public)))?;
         // sled comes second: a cache that lags Kafka catches up, while one that ran ahead would hold what nobody else saw.
         if !changes.is_empty() {
             let changes: Vec<Change> = changes.into_iter().map(restore::as_held).collect();
             changes.iter().cloned().for_each(|change| self.records.apply(change));
             self.next_offset = last_offset.map_or(self.next_offset, |offset| offset + 1);
             let (shard, next_offset) = (self.shard, self.next_offset);
-            self.write_cache(|cache| cache.update_shard(shard, changes, next_offset));
+            self.write_cache(|cache| cache.update(shard, changes, next_offset));
         }
         Ok(())
     }
 
     /// After one failure the cache is left as it is, since a later batch would hide the gap.
-    fn write_cache(&mut self, write: impl FnOnce(&Store) -> Result<()>) {
+    fn write_cache(&mut self, write: impl FnOnce(&dyn Cache) -> Result<()>) {
         if let Some(Err(why)) = self.cache.map(write) {
             warn!("shard {} goes on without its cache: {why}", self.shard);
             self.cache = None;
         }
+    }
+}
+
+fn check_layout(layout: &Layout, site: Site<'_>) -> Result<()> {
+    let state = &site.options.own_topics.state;
+    if layout.shards != site.shards {
+        return Err(Error::new(
+            format!("{state} has {} partitions, but its state was spread over {}", site.shards, layout.shards),
+            "its partitions must never change; learn afresh under another --prefix",
+        ));
+    }
+    match layout.cluster_id.as_deref().filter(|id| *id != site.watched.id()) {
+        None => Ok(()),
+        Some(id) => Err(Error::new(
+            format!("{state} holds the state of cluster {id:?}, and -b is cluster {:?}", site.watched.id()),
+            "give each watched cluster its own --prefix",
+        )),
     }
 }

@@ -49,7 +49,7 @@ impl Outlet {
 
     /// The cluster that holds our topics.
     pub fn cluster(&self) -> &Cluster {
-        &self.context.cluster
+        self.context.home()
     }
 
     pub fn own_topics(&self) -> &OwnTopics {

@@ -1,17 +1,22 @@
 //! Carries out the decisions that wait for a shard. Each is applied once, since the checkpoint that holds its effects
 //! also takes it out of the inbox.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tracing::{info, warn};
 
 use super::Shard;
 use crate::{
     engine::TopicState,
-    kafka::{Fault, shard_of, wall_clock},
+    kafka::{Fault, Partition, shard_of},
     model::{Action, Decision},
     record::{Entry, Key, Lookup},
-    service::{Step, watch::Occasion, workers::Order},
+    service::{
+        Step,
+        clock::{self, wall_clock},
+        watch::{Occasion, guarded},
+        workers::Order,
+    },
 };
 
 /// How long an inbox that cannot be read is left alone. Topics are judged meanwhile.
@@ -19,12 +24,14 @@ const INBOX_BACKOFF: Duration = Duration::from_secs(5);
 
 impl Shard<'_> {
     pub(super) fn take_decisions(&mut self) -> Step {
-        while self.signals.order() == Order::Run && self.inbox_failed_at.is_none_or(|at| at.elapsed() > INBOX_BACKOFF) {
+        while self.signals.order() == Order::Run
+            && self.inbox_failed_at.is_none_or(|at| clock::since(at) > INBOX_BACKOFF)
+        {
             let inbox = match self.ledger.inbox() {
                 Ok(inbox) => inbox,
-                Err(why) if self.context.options.exit_at_end => return Err(Fault::Passing(why)),
+                Err(why) if self.site.options.exit_at_end => return Err(Fault::Passing(why)),
                 Err(why) => {
-                    if self.inbox_failed_at.replace(Instant::now()).is_none() {
+                    if self.inbox_failed_at.replace(clock::now()).is_none() {
                         warn!("shard {} cannot take decisions: {why}; {}", self.number, why.help);
                     }
                     break;
@@ -36,8 +43,8 @@ impl Shard<'_> {
             }
             for (number, decision) in inbox {
                 match decision {
-                    Some(decision) => self.carry_out(number, &decision)?,
-                    None => self.applied.push(number),
+                    Some(decision) => self.carry_out(number, decision)?,
+                    None => self.applied.push((number, None)),
                 }
             }
             self.checkpoint(Occasion::Routine)?;
@@ -45,38 +52,49 @@ impl Shard<'_> {
         Ok(())
     }
 
-    fn carry_out(&mut self, number: i64, decision: &Decision) -> Step {
-        let (context, topic) = (self.context, decision.topic.as_str());
+    fn carry_out(&mut self, number: i64, decision: Decision) -> Step {
+        let (site, topic) = (self.site, decision.topic.as_str());
         info!(?topic, by = ?decision.by, "received a decision to {}", decision.action.name());
-        let is_ours = shard_of(topic, context.shards) == self.number;
+        let is_ours = shard_of(topic, site.shards) == self.number;
         let is_unopened = is_ours && !self.watches.contains_key(topic);
-        let partitions = is_unopened.then(|| context.find(topic)).flatten();
+        let partitions = is_unopened.then(|| self.find(topic)).flatten();
         if let Some(partitions) = &partitions
-            && !self.is_first_import(decision)?
+            && !self.must_stay_aside(topic)
+            && !self.is_first_import(&decision)
         {
-            self.follow_topic_if_able(topic, partitions)?;
+            self.follow_topic_if_able(topic, partitions, site.watched.log_ids(&[topic]).get(topic))?;
         }
         if let Some(watch) = self.watches.get_mut(topic) {
-            watch.decide(decision);
-            self.applied.push(number);
+            watch.guard(|watch| watch.decide(&decision));
+            self.applied.push((number, Some(decision)));
             return Ok(());
         }
         // Earlier decisions first, since one number stands for all before it.
         self.checkpoint(Occasion::Routine)?;
-        let cluster = Some(context.cluster_name().to_owned());
+        let cluster = Some(site.cluster_name());
         // Values must be erasable even after their topic is gone.
-        let entry = if partitions.is_some() || (is_ours && matches!(decision.action, Action::Purge { .. })) {
-            let rules = partitions.map(|_| context.options.rules_for(topic));
-            Entry::decided_at_rest(&self.ledger, decision, (cluster, rules), wall_clock()).map_err(Fault::Lasting)?
-        } else {
-            Entry::unwatched(cluster, decision, wall_clock())
-        };
-        self.ledger.commit(vec![entry], &[number])
+        let may_decide = partitions.is_some() || (is_ours && matches!(decision.action, Action::Purge { .. }));
+        let place = (cluster.clone(), partitions.map(|_| site.options.rules_for(topic)));
+        let decide = || guarded(|| Entry::decided_at_rest(&self.ledger, &decision, place, wall_clock()));
+        let decided = may_decide.then(decide).flatten().and_then(|entry| entry.inspect_err(|why| warn!("{why}")).ok());
+        self.asides.get_mut(topic).into_iter().for_each(|aside| aside.is_published = false);
+        self.ledger
+            .commit(vec![decided.unwrap_or_else(|| Entry::unwatched(cluster, &decision, wall_clock()))], &[number])
+    }
+
+    /// A watched topic's partitions. One that was created a moment ago is worth a new listing.
+    fn find(&self, topic: &str) -> Option<Vec<Partition>> {
+        let (options, watched) = (self.site.options, self.site.watched);
+        let may_be_new = !options.exit_at_end && options.selection.watches(topic, &options.own_topics);
+        if may_be_new && !watched.listing().contains_key(topic) {
+            watched.relist();
+        }
+        watched.listing().get(topic).cloned()
     }
 
     /// Such a topic is opened only afterwards, or its backlog would be learned on top of the imported baseline.
-    fn is_first_import(&self, decision: &Decision) -> Step<bool> {
-        let state = || self.ledger.get::<TopicState>(Key::State(&decision.topic)).map_err(Fault::Lasting);
-        Ok(matches!(decision.action, Action::Import { .. }) && state()?.is_none())
+    fn is_first_import(&self, decision: &Decision) -> bool {
+        matches!(decision.action, Action::Import { .. })
+            && matches!(self.ledger.get::<TopicState>(Key::State(&decision.topic)), Ok(None))
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::schemas::Held;
-use crate::kafka::PartitionClock;
+use crate::{kafka::PartitionClock, service::clock};
 
 /// A partition stalls when it has records to give and gives none for this long.
 pub const STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -18,6 +18,8 @@ pub struct Cursor {
     pub goal: i64,
     pub clock: PartitionClock,
     pub is_fetching: bool,
+    /// The consumer may have stopped, or be at another offset than `next`.
+    pub must_restart: bool,
     /// The record at `next`, while it waits for its schema.
     pub held: Option<Held>,
     /// `next` as of the last tick.
@@ -37,9 +39,10 @@ impl Cursor {
             goal: unread.end,
             clock: PartitionClock::default(),
             is_fetching: false,
+            must_restart: false,
             held: None,
             ticked: unread.start,
-            moved_at: Instant::now(),
+            moved_at: clock::now(),
             stuck_since: None,
             is_at_end: false,
             is_idle: false,

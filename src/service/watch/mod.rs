@@ -1,27 +1,31 @@
 //! One watched topic: its engine, and how far each partition has been read.
 
 mod cursor;
+mod opening;
 mod report;
 mod schemas;
 mod skim;
 
 use std::{
     collections::BTreeMap,
-    ops::Range,
+    panic::{self, AssertUnwindSafe},
     time::{Duration, Instant},
 };
 
-use tracing::{info, warn};
+pub use opening::Log;
+pub use report::{GIVEN_UP, Occasion};
 
-pub use report::Occasion;
-
-use super::{Options, Start};
+use super::{
+    Options,
+    clock::{self, wall_clock},
+    site::Fetcher,
+};
 use crate::{
     config::TopicRules,
     decode::Catalog,
     engine::{TopicEngine, TopicState},
     error::Result,
-    kafka::{Reader, Record, Retained, wall_clock},
+    kafka::Delivery,
     metrics::TopicMeter,
     model::{Offsets, Phase, Timestamp, TopicName, TopicStatus},
     record::Entry,
@@ -36,6 +40,23 @@ pub const MAX_BACKLOG: i64 = 500_000;
 /// A topic lags when it has not reached where its end was this long ago.
 const LAG_LIMIT: Duration = Duration::from_secs(30);
 
+/// After this long, a topic that the brokers do not list is taken as deleted.
+const MISSING_LIMIT_MILLIS: i64 = 86_400_000;
+/// What a pause throws away of a partition that has more: one fetch, at librdkafka's default size.
+const PREFETCH_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Presence {
+    Listed,
+    MissingSince(Timestamp),
+    GivenUp,
+}
+
+/// `None` if `work` panicked. Whatever it was changing must then be dropped.
+pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).ok()
+}
+
 pub struct Watch<'a> {
     name: TopicName,
     options: &'a Options,
@@ -46,6 +67,10 @@ pub struct Watch<'a> {
     phase: Phase,
     cursors: BTreeMap<i32, Cursor>,
     skim: Skim,
+    presence: Presence,
+    has_crashed: bool,
+    bytes_read: u64,
+    records_read: u64,
     meter: TopicMeter,
     refusals_forgotten_at: Instant,
     has_told_of_outage: bool,
@@ -66,49 +91,6 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// Starts on a topic that has no checkpoint.
-    pub fn first_sight(name: TopicName, options: &'a Options, retained: &Retained) -> Result<Self> {
-        let mut watch = Self::new(name, options, None, Offsets::new())?;
-        let Self { engine, name, .. } = &mut watch;
-        let starts = match options.start {
-            Start::Beginning => retained.clone(),
-            Start::Retained => newest(retained, MAX_BACKLOG),
-        };
-        for (partition, range) in &starts {
-            engine.add_partition(*partition, range.start);
-        }
-        let backlog: i64 = starts.values().map(|range| range.end - range.start).sum();
-        if options.start == Start::Retained && backlog > 0 {
-            engine.learn_silently_until(retained.iter().map(|(partition, range)| (*partition, range.end)).collect());
-            info!(topic = %name.topic, "new topic: learning from its newest {backlog} offsets, and alerting on none of them");
-        } else {
-            info!(topic = %name.topic, "new topic: reading from the beginning");
-        }
-        watch.add_partitions(&starts);
-        Ok(watch)
-    }
-
-    pub fn resume(
-        name: TopicName,
-        options: &'a Options,
-        state: TopicState,
-        judged: Offsets,
-        retained: &Retained,
-    ) -> Result<Self> {
-        // A baseline that was imported has no offsets, and judges what comes from now on.
-        let starts_now = judged.is_empty() && options.start == Start::Retained;
-        let from = if starts_now { "its imported baseline" } else { "its checkpoint" };
-        info!(topic = %name.topic, "resuming from {from}");
-        let mut watch = Self::new(name, options, Some(state), judged)?;
-        if starts_now {
-            watch.add_partitions(&newest(retained, 0));
-        } else {
-            watch.add_partitions(retained);
-            (watch.has_changed, watch.saved_at) = (false, Some(Instant::now()));
-        }
-        Ok(watch)
-    }
-
     fn new(name: TopicName, options: &'a Options, state: Option<TopicState>, judged_through: Offsets) -> Result<Self> {
         let rules = options.rules_for(&name.topic);
         let catalog = options.registry.catalog_for(&rules)?;
@@ -126,10 +108,14 @@ impl<'a> Watch<'a> {
             catalog,
             cursors: BTreeMap::new(),
             skim: Skim::default(),
+            presence: Presence::Listed,
+            has_crashed: false,
+            bytes_read: 0,
+            records_read: 0,
             meter: TopicMeter::default(),
-            refusals_forgotten_at: Instant::now(),
+            refusals_forgotten_at: clock::now(),
             has_told_of_outage: false,
-            goals_set_at: Instant::now(),
+            goals_set_at: clock::now(),
             caught_up_to: None,
             open_window_judged_at: None,
             has_unsaved_rules: true,
@@ -144,54 +130,62 @@ impl<'a> Watch<'a> {
         self.rules.max_silence.is_some()
     }
 
-    pub fn add_partitions(&mut self, retained: &Retained) {
-        for (partition, range) in retained {
-            let next = self.engine.add_partition(*partition, range.start);
-            self.cursors.insert(*partition, Cursor::new(next..range.end));
-            self.skip_expired(*partition, range.start);
-        }
-        self.has_changed = true;
+    /// Runs code that a bug could make panic. After one that does, the topic takes no more, and is set aside.
+    pub fn guard<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let outcome = if self.has_crashed { None } else { guarded(|| work(self)) };
+        self.has_crashed = outcome.is_none();
+        outcome
     }
 
-    /// Moves up to the partition's `start`, and returns whether that skipped anything.
-    pub fn skip_expired(&mut self, partition: i32, start: i64) -> bool {
-        let Some(cursor) = self.cursors.get_mut(&partition).filter(|cursor| cursor.next < start) else { return false };
-        warn!(topic = %self.name.topic, "offsets {} to {} of partition {partition} expired unread", cursor.next, start - 1);
-        (cursor.next, cursor.stuck_since) = (start, None);
-        true
+    pub fn has_crashed(&self) -> bool {
+        self.has_crashed
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.presence != Presence::Listed
+    }
+
+    pub fn is_given_up(&self) -> bool {
+        self.presence == Presence::GivenUp
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.engine.has_events()
+    }
+
+    pub fn weight(&self) -> usize {
+        self.engine.weight()
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = i32> {
         self.cursors.keys().copied()
     }
 
-    /// Returns whether the partition should go on being fetched.
-    pub fn push(&mut self, record: &Record<'_>, now: Timestamp) -> bool {
-        if !self.options.exit_at_end && self.cursors.get(&record.partition()).is_some_and(|cursor| cursor.is_idle) {
-            self.wake(Instant::now());
+    /// Returns whether the partition should go on being fetched. While memory `is_tight`, none may read ahead.
+    pub fn push(&mut self, record: &Delivery<'_>, now: Timestamp, is_tight: bool) -> bool {
+        #[cfg(any(test, feature = "faults"))]
+        crate::faults::panic_on(crate::faults::ENGINE_POISON, record.value);
+        if !self.options.exit_at_end && self.cursors.get(&record.partition).is_some_and(|cursor| cursor.is_idle) {
+            self.wake(clock::now());
         }
-        let Some(cursor) = self.cursors.get_mut(&record.partition()) else { return true };
-        if self.options.exit_at_end && record.offset() >= cursor.end {
+        let Some(cursor) = self.cursors.get_mut(&record.partition) else { return true };
+        if self.options.exit_at_end && record.offset >= cursor.end {
             cursor.next = cursor.end;
             return false;
         }
         if cursor.held.is_some() {
             return false;
         }
-        cursor.held = record.visit(&mut cursor.clock, now, |message| {
-            let Supply::Ready = self.options.registry.supply(&self.catalog, message) else {
-                return Some(Held::new(message));
-            };
-            self.engine.push(message, Some(now));
-            None
-        });
-        if cursor.held.is_some() {
-            cursor.next = record.offset();
+        let message = record.message(&mut cursor.clock, now);
+        let Supply::Ready = self.options.registry.supply(&self.catalog, &message) else {
+            (cursor.held, cursor.next) = (Some(Held::new(&message)), record.offset);
             return false;
-        }
-        cursor.next = cursor.next.max(record.offset() + 1);
+        };
+        self.engine.push(&message, Some(now));
+        cursor.next = cursor.next.max(record.offset + 1);
+        (self.bytes_read, self.records_read) = (self.bytes_read + record.bytes() as u64, self.records_read + 1);
         self.has_changed = true;
-        !self.engine.wants_pause(record.partition())
+        !must_pause(&self.engine, record.partition, is_tight)
     }
 
     /// An idle partition has records again, and so may the others. Were they left idle, the first to deliver its
@@ -209,23 +203,33 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Starts, pauses and resumes partitions as the engine needs them.
-    pub fn steer(&mut self, reader: &Reader) -> Result<()> {
+    /// Starts, pauses and resumes partitions as the engine needs them. Gives about how many fetched bytes that wastes.
+    pub fn steer(&mut self, reader: &dyn Fetcher, is_tight: bool) -> Result<u64> {
         self.release_held();
+        let (topic, mut discarded) = (&self.name.topic, 0);
         for (partition, cursor) in &mut self.cursors {
             let is_done = self.options.exit_at_end && cursor.next >= cursor.end;
-            let must_wait = self.skim.is_on || cursor.held.is_some() || self.engine.wants_pause(*partition);
-            match (cursor.is_fetching, !is_done && !must_wait) {
-                (false, true) => reader.start(&self.name.topic, *partition, cursor.next)?,
-                (true, false) => reader.stop(&self.name.topic, *partition)?,
-                _ => continue,
+            let must_wait = self.skim.is_on || cursor.held.is_some() || must_pause(&self.engine, *partition, is_tight);
+            let must_restart = std::mem::take(&mut cursor.must_restart);
+            if cursor.is_fetching && (is_done || must_wait || must_restart) {
+                reader.stop(topic, *partition)?;
+                cursor.is_fetching = false;
+                let unread = (cursor.end - cursor.next).max(0) as u64;
+                discarded += unread.saturating_mul(self.bytes_read / self.records_read.max(1)).min(PREFETCH_BYTES);
             }
-            cursor.is_fetching = !cursor.is_fetching;
+            if !(cursor.is_fetching || is_done || must_wait) {
+                reader.start(topic, *partition, cursor.next)?;
+                cursor.is_fetching = true;
+            }
         }
-        Ok(())
+        Ok(discarded)
     }
 
-    pub fn unassign(&self, reader: &Reader) -> Result<()> {
+    pub fn restart_partitions(&mut self) {
+        self.cursors.values_mut().for_each(|cursor| cursor.must_restart = true);
+    }
+
+    pub fn unassign(&self, reader: &dyn Fetcher) -> Result<()> {
         let mut fetching = self.cursors.iter().filter(|(_, cursor)| cursor.is_fetching);
         fetching.try_for_each(|(partition, _)| reader.stop(&self.name.topic, *partition))
     }
@@ -241,6 +245,13 @@ impl<'a> Watch<'a> {
     ///
     /// Unless the reader `ran_dry` since the last tick, a partition that gave nothing may only be waiting its turn.
     pub fn tick(&mut self, ends: Option<&Offsets>, ran_dry: bool, now: Instant) {
+        if matches!(self.presence, Presence::MissingSince(then) if wall_clock().0 - then.0 > MISSING_LIMIT_MILLIS) {
+            self.engine.give_up(wall_clock());
+            (self.presence, self.has_changed, self.saved_at) = (Presence::GivenUp, true, None);
+        }
+        if self.is_missing() {
+            return;
+        }
         self.mind_schemas(now);
         let are_ends_known = ends.is_some() || self.options.exit_at_end;
         if self.skim.is_on {
@@ -290,7 +301,12 @@ impl<'a> Watch<'a> {
         let has_unread = self.cursors.values().any(|cursor| !cursor.is_at_end)
             || uncommitted_ends.is_some_and(|ends| ends.iter().any(holds_more));
         let is_wanted = self.has_max_silence() || !(self.options.exit_at_end || self.skim.is_on);
-        if is_wanted && !self.is_lagging(now) && !has_unread {
+        let is_due = match self.presence {
+            Presence::Listed => is_wanted && !self.is_lagging(now) && !has_unread,
+            Presence::MissingSince(_) => self.has_max_silence(),
+            Presence::GivenUp => false,
+        };
+        if is_due {
             self.engine.check_silence(wall_clock());
         }
     }
@@ -313,14 +329,8 @@ impl<'a> Watch<'a> {
     }
 }
 
-/// At most `limit` offsets in all. Each partition gives the same share of its own, so that they cover a like time.
-fn newest(retained: &Retained, limit: i64) -> Retained {
-    let total: i128 = retained.values().map(|range| i128::from(range.end - range.start)).sum();
-    let tail = |range: &Range<i64>| {
-        let length = i128::from(range.end - range.start) * total.min(limit.into()) / total.max(1);
-        range.end - length as i64..range.end
-    };
-    retained.iter().map(|(partition, range)| (*partition, tail(range))).collect()
+fn must_pause(engine: &TopicEngine, partition: i32, is_tight: bool) -> bool {
+    if is_tight { engine.is_ahead(partition) } else { engine.wants_pause(partition) }
 }
 
 #[cfg(test)]

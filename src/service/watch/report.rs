@@ -7,16 +7,21 @@ use std::{
 
 use tracing::info;
 
-use super::Watch;
+use super::{Presence, Watch};
 use crate::{
     engine::{LEARNING_MESSAGES, LEARNING_WINDOWS},
-    kafka::{denied, wall_clock},
+    kafka::denied,
     model::{Decision, Phase, TopicStatus},
     record::Entry,
+    service::clock::wall_clock,
 };
 
 /// The most that a crash makes us read again. An event, a decision or a shutdown saves at once.
 const SAVE_INTERVAL: Duration = Duration::from_secs(3_600);
+
+const MISSING: &str = "the brokers do not list it: it was deleted, or this user may no longer see it";
+/// The reason in the last status of a topic.
+pub const GIVEN_UP: &str = "it was deleted, and is no longer followed";
 
 /// Why a checkpoint is taken, from the least that it must hold to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +46,8 @@ impl Watch<'_> {
         }
         status.judged_through.clone_from(&self.judged_through);
         let (state, reason) = match (self.stalled_partitions(now).first(), self.registry_outage(now)) {
+            _ if self.presence == Presence::GivenUp => (Phase::Stalled, Some(GIVEN_UP.to_owned())),
+            _ if self.is_missing() => (Phase::Stalled, Some(MISSING.to_owned())),
             (Some(_), _) if was_denied => (Phase::Denied, Some(denied(&self.name.topic).cause)),
             (Some(partition), _) => {
                 (Phase::Stalled, Some(format!("partition {partition} has records, and gives none")))
@@ -56,13 +63,17 @@ impl Watch<'_> {
     pub fn contribute(&mut self, occasion: Occasion, was_denied: bool, now: Instant) -> Option<Entry<'_>> {
         let mut entry = std::mem::replace(&mut self.draft, Entry::new(&self.name.topic));
         self.engine.end_mutes(wall_clock());
+        self.engine.end_gaps(wall_clock());
         entry.events.extend(self.engine.take_events());
         entry.take_trail(&mut self.engine, wall_clock(), occasion == Occasion::Parting);
 
         let phase_before = self.phase;
         let status = self.status(now, was_denied);
         let lag = self.cursors.values().map(|cursor| (cursor.end - cursor.next).max(0)).sum();
-        self.meter.observe(&status, lag, self.engine.progress());
+        // Deleting a topic is routine, and must not look like a stall to whoever watches the service.
+        if !self.is_missing() {
+            self.meter.observe(&status, lag, self.engine.progress());
+        }
         let is_overdue = self.saved_at.is_none_or(|then| now.saturating_duration_since(then) > SAVE_INTERVAL);
         // Commands read the saved state, which should have a baseline once the status says that there is one.
         let has_learned = (phase_before, self.phase) == (Phase::Learning, Phase::Watching);

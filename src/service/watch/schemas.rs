@@ -7,9 +7,9 @@ use tracing::{info, warn};
 use super::{Watch, cursor::STALL_LIMIT};
 use crate::{
     error::Error,
-    kafka::wall_clock,
     model::{Message, OwnedMessage},
     registry::Supply,
+    service::clock::{self, wall_clock},
 };
 
 /// A schema that the registry lacked may have been registered since.
@@ -26,7 +26,7 @@ pub struct Held {
 
 impl Held {
     pub fn new(message: &Message<'_>) -> Self {
-        Self { message: message.into(), since: Instant::now(), outage: None }
+        Self { message: message.into(), since: clock::now(), outage: None }
     }
 
     /// Why it has waited for longer than a schema should take, and since when.
@@ -51,7 +51,7 @@ impl Watch<'_> {
                     continue;
                 }
                 Supply::Pending => {}
-                Supply::Down(why) => held.outage = Some((why, held.outage.map_or_else(Instant::now, |(_, at)| at))),
+                Supply::Down(why) => held.outage = Some((why, held.outage.map_or_else(clock::now, |(_, at)| at))),
             }
             cursor.held = Some(held);
         }

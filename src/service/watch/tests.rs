@@ -1,8 +1,8 @@
-use super::*;
+use super::{opening::newest, *};
 use crate::{
     config::Config,
-    kafka::OwnTopics,
-    service::{Pace, Selection},
+    kafka::{OwnTopics, Retained},
+    service::{Pace, Selection, Start},
 };
 
 fn options() -> Options {
@@ -11,6 +11,8 @@ fn options() -> Options {
         window: None,
         selection: Selection::new(&[], &[]).unwrap(),
         own_topics: OwnTopics::new("test"),
+        home: None,
+        budget: Default::default(),
         start: Start::Beginning,
         exit_at_end: false,
         data_dir: None,
@@ -25,6 +27,10 @@ fn name() -> TopicName {
     TopicName { cluster: None, topic: "orders".into() }
 }
 
+fn log(retained: &Retained) -> Log<'_> {
+    Log { retained, id: None, is_compacted: &|| false }
+}
+
 /// Reads up to `position` of a partition that ends at `end`, at a time in seconds, and gives the state published.
 fn step(watch: &mut Watch<'_>, epoch: Instant, (seconds, position, end): (u64, i64, i64), was_denied: bool) -> Phase {
     let now = epoch + Duration::from_secs(seconds);
@@ -37,7 +43,8 @@ fn step(watch: &mut Watch<'_>, epoch: Instant, (seconds, position, end): (u64, i
 #[test]
 fn a_topic_lags_until_it_reaches_where_its_end_was_half_a_minute_ago() {
     let options = options();
-    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()).unwrap(), Instant::now());
+    let (mut watch, epoch) =
+        (Watch::first_sight(name(), &options, &log(&[(0, 0..100)].into())).unwrap(), Instant::now());
     let steps = [
         ("in the backlog", (1, 50, 110), Phase::Lagging),
         ("past the backlog, though not at the end", (2, 105, 120), Phase::Learning),
@@ -55,7 +62,8 @@ fn a_topic_lags_until_it_reaches_where_its_end_was_half_a_minute_ago() {
 fn a_partition_that_gives_nothing_is_stalled_or_denied() {
     for (was_denied, expected) in [(false, Phase::Stalled), (true, Phase::Denied)] {
         let options = options();
-        let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()).unwrap(), Instant::now());
+        let (mut watch, epoch) =
+            (Watch::first_sight(name(), &options, &log(&[(0, 0..100)].into())).unwrap(), Instant::now());
         let states = [(1, 0, 100), (40, 0, 100), (41, 100, 100)].map(|at| step(&mut watch, epoch, at, was_denied));
         assert_eq!(states, [Phase::Lagging, expected, Phase::Learning]);
     }
@@ -64,7 +72,8 @@ fn a_partition_that_gives_nothing_is_stalled_or_denied() {
 #[test]
 fn a_partition_that_waits_behind_others_lags_and_is_not_stalled() {
     let options = options();
-    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()).unwrap(), Instant::now());
+    let (mut watch, epoch) =
+        (Watch::first_sight(name(), &options, &log(&[(0, 0..100)].into())).unwrap(), Instant::now());
     step(&mut watch, epoch, (1, 0, 100), false);
     let later = epoch + Duration::from_secs(40);
     watch.tick(Some(&[(0, 100)].into()), false, later);
@@ -74,7 +83,8 @@ fn a_partition_that_waits_behind_others_lags_and_is_not_stalled() {
 #[test]
 fn a_partition_is_idle_only_at_its_end_and_after_the_grace_period() {
     let options = options();
-    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &[(0, 0..100)].into()).unwrap(), Instant::now());
+    let (mut watch, epoch) =
+        (Watch::first_sight(name(), &options, &log(&[(0, 0..100)].into())).unwrap(), Instant::now());
     let idle = [(1, 50, 100), (20, 50, 100), (21, 100, 100), (24, 100, 100), (27, 100, 100)].map(|reading| {
         step(&mut watch, epoch, reading, false);
         watch.is_idle()
@@ -85,7 +95,7 @@ fn a_partition_is_idle_only_at_its_end_and_after_the_grace_period() {
 #[test]
 fn an_unchanged_topic_writes_only_its_heartbeat() {
     let options = options();
-    let mut watch = Watch::first_sight(name(), &options, &[(0, 0..0)].into()).unwrap();
+    let mut watch = Watch::first_sight(name(), &options, &log(&[(0, 0..0)].into())).unwrap();
     let written = [Occasion::Routine, Occasion::Routine, Occasion::Heartbeat, Occasion::Parting].map(|occasion| {
         watch.contribute(occasion, false, Instant::now()).map(|entry| (entry.status.is_some(), entry.state.is_some()))
     });
@@ -95,8 +105,8 @@ fn an_unchanged_topic_writes_only_its_heartbeat() {
 #[test]
 fn judged_through_does_not_go_back_when_the_checkpoint_is_older() {
     let (options, retained) = (options(), Retained::from([(0, 0..100)]));
-    let state = Watch::first_sight(name(), &options, &retained).unwrap().engine.state().clone();
-    let mut watch = Watch::resume(name(), &options, state, [(0, 80)].into(), &retained).unwrap();
+    let state = Watch::first_sight(name(), &options, &log(&retained)).unwrap().engine.state().clone();
+    let mut watch = Watch::resume(name(), &options, state, [(0, 80)].into(), &log(&retained)).unwrap().unwrap();
     assert_eq!(watch.status(Instant::now(), false).judged_through, [(0, 80)].into());
 }
 

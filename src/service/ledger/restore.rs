@@ -1,14 +1,15 @@
 //! Reads a shard's state back from Kafka, skipping what the cache already has.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tracing::{debug, warn};
 
-use super::{Context, Step};
+use super::transaction::Fence;
 use crate::{
     error::Error,
-    kafka::{Destination, Fault, Outgoing, Polled, Reader, Writer, denied},
+    kafka::{Destination, Fault, Heard, Outgoing, denied},
     record::{Change, Claim, Family, Key, Layout, Records},
+    service::{Step, clock, site::Site},
 };
 
 /// Longer than any transaction that could hold back the end of the shard.
@@ -18,48 +19,52 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 ///
 /// An end offset would not do: under `read_committed` it can stop short of committed data.
 pub fn claim_and_read(
-    context: &Context,
-    writer: &Writer,
+    site: Site<'_>,
+    fence: &Fence<'_>,
     shard: i32,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Step<(Records, i64)> {
     let claim = Records::default().put(Key::Claim, &Claim { nonce: fastrand::u64(..) });
     let (claim_key, claim_bytes) = claim.map_err(Fault::Lasting)?.swap_remove(0);
-    let claim_offset = writer.commit(&[Outgoing {
+    let claim_offset = fence.commit(&[Outgoing {
         to: Destination::State,
         key: &claim_key,
         value: claim_bytes.as_deref(),
         headers: &[],
     }])?;
 
-    let mut cached = load_cache(context, shard).filter(|(_, next)| Some(*next) <= claim_offset);
-    let topics = &context.options.own_topics;
+    let mut cached = load_cache(site, shard).filter(|(_, next)| Some(*next) <= claim_offset);
+    let topics = &site.options.own_topics;
     let passing = |why: String| {
         Fault::Passing(Error::new(format!("cannot restore shard {shard}: {why}"), "check that the brokers are up"))
     };
-    let reader = Reader::scanning(context.cluster.connection(), &topics.prefix).map_err(Fault::Lasting)?;
-    let start = context.cluster.retained(&topics.state, &[shard]).map_err(Fault::Passing)?[&shard].start;
+    let reader = site.home.scan(topics).map_err(Fault::Lasting)?;
+    let start = site.home.held(&topics.state, shard).map_err(Fault::Passing)?.start;
     reader.start(&topics.state, shard, start).map_err(Fault::Passing)?;
 
     let mut records = Records::default();
-    let mut progressed_at = Instant::now();
+    let mut progressed_at = clock::now();
     while !is_cancelled() {
-        let record = match reader.poll(Duration::from_millis(100)).map_err(Fault::Passing)? {
-            Polled::Record(record) => record,
-            Polled::Denied => return Err(Fault::Lasting(denied(&topics.state))),
-            _ if progressed_at.elapsed() > STALL_TIMEOUT => return Err(passing(reader.last_complaint())),
-            Polled::End | Polled::Nothing => continue,
+        let mut read = None;
+        let heard = reader.deliver(Duration::from_millis(100), &mut |record| {
+            let key = String::from_utf8_lossy(record.key.unwrap_or_default()).into_owned();
+            read = Some((record.offset, key, record.value.map(<[u8]>::to_vec)));
+        });
+        let (offset, key, bytes) = match (heard.map_err(Fault::Passing)?, read) {
+            (_, Some(record)) => record,
+            (Heard::Denied, _) => return Err(Fault::Lasting(denied(&topics.state))),
+            _ if clock::since(progressed_at) > STALL_TIMEOUT => return Err(passing(reader.last_complaint())),
+            _ => continue,
         };
-        progressed_at = Instant::now();
-        let key = String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned();
-        if key == claim_key && record.value() == claim_bytes.as_deref() {
-            return Ok((records, record.offset() + 1));
+        progressed_at = clock::now();
+        if key == claim_key && bytes == claim_bytes {
+            return Ok((records, offset + 1));
         }
-        if claim_offset.is_some_and(|offset| record.offset() >= offset) {
+        if claim_offset.is_some_and(|ours| offset >= ours) {
             return Err(passing("another replica has claimed it".into()));
         }
         let is_layout = key == Key::Layout.chunk(0);
-        records.apply(as_held((key, record.value().map(<[u8]>::to_vec))));
+        records.apply(as_held((key, bytes)));
         // The layout, at the head of the log, shows whether the cache is a copy of this log.
         if let Some((copy, next)) = cached.take_if(|_| is_layout) {
             let layout = records.get::<Layout>(Key::Layout).map_err(Fault::Lasting)?;
@@ -80,8 +85,8 @@ pub fn as_held((key, bytes): Change) -> Change {
     (key, bytes.map(|bytes| if is_profile { Vec::new() } else { bytes }))
 }
 
-fn load_cache(context: &Context, shard: i32) -> Option<(Records, i64)> {
-    context.store.as_ref()?.load_shard(shard).unwrap_or_else(|why| {
+fn load_cache(site: Site<'_>, shard: i32) -> Option<(Records, i64)> {
+    site.cache?.load(shard).unwrap_or_else(|why| {
         warn!("restoring shard {shard} without its cache: {why}");
         None
     })

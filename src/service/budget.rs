@@ -1,0 +1,150 @@
+//! The memory and the read rate that all shards of a replica share.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use super::lock;
+use crate::{
+    error::{Error, Result},
+    heap,
+};
+
+/// The clients of sixteen shards take about a third of this before anything is read.
+const MIN_MEMORY: u64 = 256 << 20;
+/// Where the system does not say how much it has.
+const FALLBACK_MEMORY: u64 = 2 << 30;
+/// Of the budget, for our own heap. The rest is for the Kafka clients, and for what the allocator cannot give back.
+const HEAP_SHARE: f64 = 0.4;
+const PREFETCH_SHARE: f64 = 0.125;
+const MAX_PREFETCH: u64 = 16 << 20;
+/// Past this share of the heap's limit, no partition reads ahead.
+const TIGHT: f64 = 0.6;
+/// How much unused reading time is carried over.
+const BURST: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pressure {
+    None,
+    Tight,
+    /// Nothing more may be read until a topic has been set aside.
+    Over,
+}
+
+pub struct Budget {
+    memory: u64,
+    bytes_per_second: u64,
+    /// When all that has been read will have been paid for.
+    paid_at: Mutex<Option<Instant>>,
+    /// The weight of each shard's heaviest topic.
+    heaviest: Mutex<BTreeMap<i32, usize>>,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self {
+            memory: FALLBACK_MEMORY,
+            bytes_per_second: u64::MAX,
+            paid_at: Mutex::default(),
+            heaviest: Mutex::default(),
+        }
+    }
+}
+
+impl Budget {
+    pub fn new(memory: Option<u64>, bytes_per_second: u64) -> Result<Self> {
+        if memory.is_some_and(|memory| memory < MIN_MEMORY) {
+            return Err(Error::new("--max-memory is too small", format!("give at least {}MiB", MIN_MEMORY >> 20)));
+        }
+        heap::start_counting();
+        let memory = memory.unwrap_or_else(|| default_memory(|path| fs::read_to_string(path).ok()));
+        Ok(Self { memory, bytes_per_second, ..Self::default() })
+    }
+
+    pub fn describe(&self) -> String {
+        let rate = self.bytes_per_second as f64 / f64::from(1 << 20);
+        format!("{} MiB of memory, and reads of {rate:.1} MiB a second", self.memory >> 20)
+    }
+
+    /// What one shard's consumer may fetch ahead.
+    pub fn prefetch_bytes(&self, shards: i32) -> u64 {
+        ((self.memory as f64 * PREFETCH_SHARE) as u64 / shards as u64).min(MAX_PREFETCH)
+    }
+
+    /// As it would be with `more` bytes.
+    pub fn pressure_with(&self, more: usize) -> Pressure {
+        match (heap::bytes() + more as u64) as f64 / (self.memory as f64 * HEAP_SHARE) {
+            share if share > 1.0 => Pressure::Over,
+            share if share > TIGHT => Pressure::Tight,
+            _ => Pressure::None,
+        }
+    }
+
+    /// Takes the weight of a shard's heaviest topic, and returns whether no other shard has a heavier one.
+    pub fn weigh_in(&self, shard: i32, weight: usize) -> bool {
+        let mut heaviest = lock(&self.heaviest);
+        heaviest.insert(shard, weight);
+        heaviest.values().all(|other| *other <= weight)
+    }
+
+    pub fn shortage(&self) -> Error {
+        Error::new(
+            format!("it is set aside, as this replica's topics do not fit in {} MiB of memory", self.memory >> 20),
+            "raise --max-memory, add replicas, or leave the topic out with --exclude",
+        )
+    }
+
+    /// Takes bytes that a shard has read, and gives when it may read again. Shards are served in the order in which they ask.
+    pub fn charge(&self, bytes: u64, now: Instant) -> Instant {
+        let mut paid_at = lock(&self.paid_at);
+        let earliest = now.checked_sub(BURST).unwrap_or(now);
+        let cost = Duration::from_secs_f64(bytes as f64 / self.bytes_per_second as f64);
+        let from = paid_at.map_or(earliest, |then| then.max(earliest));
+        *paid_at.insert(from + cost)
+    }
+}
+
+/// The container's limit, or else half of the machine's memory.
+fn default_memory(read: impl Fn(&str) -> Option<String>) -> u64 {
+    let machine = read("/proc/meminfo").and_then(|text| {
+        let line = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
+        Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+    });
+    // Without a limit, version 2 says `max` and version 1 gives a huge number.
+    let container = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+        .into_iter()
+        .find_map(|path| read(path)?.trim().parse::<u64>().ok())
+        .filter(|limit| machine.is_some_and(|machine| *limit < machine));
+    container.or(machine.map(|machine| machine / 2)).unwrap_or(FALLBACK_MEMORY)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_is_the_container_s_limit_or_half_of_the_machine() {
+        let machine = Some("MemTotal:        8388608 kB\nMemFree: 1 kB\n");
+        let cases = [
+            (machine, Some("536870912\n"), 512 << 20),
+            (machine, Some("max\n"), 4 << 30),
+            (machine, Some("9223372036854771712\n"), 4 << 30),
+            (None, None, FALLBACK_MEMORY),
+        ];
+        for (meminfo, limit, expected) in cases {
+            let read = |path: &str| if path == "/proc/meminfo" { meminfo } else { limit }.map(str::to_owned);
+            assert_eq!(default_memory(read), expected, "{limit:?}");
+        }
+    }
+
+    #[test]
+    fn reading_is_paid_for_in_turn_and_idle_time_is_not_saved_up() {
+        let (budget, start) = (Budget { bytes_per_second: 1_000, ..Budget::default() }, Instant::now() + BURST);
+        let at = |millis| start + Duration::from_millis(millis);
+        assert_eq!([1_000, 500].map(|bytes| budget.charge(bytes, start)), [at(900), at(1_400)]);
+        assert_eq!(budget.charge(2_000, at(60_000)), at(61_900));
+    }
+}
