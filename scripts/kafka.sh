@@ -5,7 +5,7 @@
 #   scripts/kafka.sh stop
 #
 # KAFKA_PORT (19092; the controller takes the next port) and KAFKA_DIR (target/kafka) say where.
-# Every start begins with an empty cluster.
+# Every start begins with an empty cluster. `restart` kills the broker and keeps its data.
 #
 # That port lets anyone do anything. Two more have ACLs, with the certificates and stores in KAFKA_DIR/tls:
 #   port + 50   SASL_SSL, by PLAIN or SCRAM-SHA-512 as `watcher` with the password below, or by an unsigned JWT
@@ -114,6 +114,17 @@ start() {
     is_running && fail "a broker is already running from $dir; stop it first"
     prepare
     configure
+    launch
+}
+
+# Kills the broker, and starts it again on the data that it had.
+restart() {
+    halt
+    launch
+}
+
+launch() {
+    : >broker.log
     java -Xmx768m -XX:+UseSerialGC -cp "jars-$version/*" kafka.Kafka server.properties >broker.log 2>&1 </dev/null &
     echo $! >pid
     for _ in {1..240}; do
@@ -128,8 +139,7 @@ start() {
     fail "the broker did not start within two minutes; see $dir/broker.log"
 }
 
-stop() {
-    # The data is thrown away, so an orderly shutdown would only cost time.
+halt() {
     if is_running; then
         kill -KILL "$(cat pid)"
         for _ in {1..100}; do
@@ -137,14 +147,19 @@ stop() {
             sleep 0.1
         done
     fi
+}
+
+stop() {
+    # The data is thrown away, so an orderly shutdown would only cost time.
+    halt
     rm -rf pid data
 }
 
 case ${1:-} in
-prepare | start | stop)
+prepare | start | restart | stop)
     mkdir -p "$dir"
     cd "$dir"
     "$1"
     ;;
-*) fail "usage: $0 prepare|start|stop" ;;
+*) fail "usage: $0 prepare|start|restart|stop" ;;
 esac

@@ -1,0 +1,148 @@
+#!/usr/bin/env python3
+"""Check that memory stays flat in a long replay, and that the service keeps to its budget and its read rate.
+
+Needs Linux, and for the service confluent-kafka and a broker (scripts/kafka.sh starts one).
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from harness import check, eventually, fetch, free_address, running
+
+START_SECONDS = 1_500_000_000
+WINDOW_SECONDS = 300
+# Enough for each window to be judged alone.
+PER_WINDOW = 32
+READINGS = 10
+BUDGET_MIB = 256
+RATE_MIB = 2
+
+
+def peak_mib(process: "subprocess.Popen[bytes]") -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+STEADY = "".join(f'{{"t":@,"n":{index % 7},"state":"{"ab"[index % 2]}"}}\n' for index in range(PER_WINDOW))
+
+
+def steady(window: int) -> str:
+    return STEADY.replace("@", str(START_SECONDS + window * WINDOW_SECONDS))
+
+
+def novel(number: int) -> str:
+    """Never repeats a value, a map's key, a field's name or an event type."""
+    name = f"{number * 0x9E3779B97F4A7C15 % 2**64:x}"
+    return f'"id":"{name}","size":{number},"type":"t{number // 500}","by":{{"{name}":1}},"more":{{"f{number // 40}":1}}'
+
+
+def ever_new(window: int) -> str:
+    numbers = range(window * PER_WINDOW, (window + 1) * PER_WINDOW)
+    return "".join(f'{{"t":{START_SECONDS + window * WINDOW_SECONDS},{novel(number)}}}\n' for number in numbers)
+
+
+def check_replay(binary: Path, what: str, windows: int, write: Callable[[int], str]) -> None:
+    command = [str(binary), "replay", "-", "-t", "stream", "--time-field", "t"]
+    peaks = []
+    with tempfile.TemporaryFile() as output:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output) as replay:
+            assert replay.stdin
+            for window in range(windows):
+                replay.stdin.write(write(window).encode())
+                if (window + 1) % (windows // READINGS) == 0:
+                    peaks.append(peak_mib(replay))
+        output.seek(0)
+        summary = output.read().decode()[-500:]
+    check(f"{windows * PER_WINDOW:,} messages" in summary, f"all {windows:,} windows were replayed", summary)
+    readings = " ".join(f"{peak:.1f}" for peak in peaks)
+    check(peaks[-1] <= 1.05 * peaks[READINGS // 2 - 1] + 2, f"memory is flat {what}; MiB at each tenth: {readings}")
+
+
+def fill(broker: str, topics: list[str], partitions: int, messages: int, value: Callable[[int], bytes]) -> None:
+    admin = AdminClient({"bootstrap.servers": broker})
+    for created in admin.create_topics([NewTopic(topic, partitions) for topic in topics]).values():
+        created.result()
+    producer = Producer({"bootstrap.servers": broker, "enable.idempotence": True, "log_level": 0})
+    for number in range(messages):
+        data = value(number)
+        for topic in topics:
+            producer.produce(topic, data, partition=number % partitions, timestamp=START_SECONDS * 1000 + number * 300)
+        if number % 500 == 0:
+            producer.flush()
+    producer.flush()
+
+
+def metric(address: str, name: str) -> int:
+    found = re.findall(rf"^topicdrift_{name}\S* (\d+)$", fetch(f"http://{address}/metrics").decode(), re.MULTILINE)
+    return sum(map(int, found))
+
+
+def check_budget(binary: Path, broker: str, scratch: Path, topics: int) -> None:
+    name, messages, peaks = f"budget{uuid.uuid4().hex[:6]}", 2_000, {}
+
+    def wide(number: int) -> bytes:
+        return json.dumps({f"field{key}": f"{number * 7919 + key:x}" for key in range(150)}).encode()
+
+    fill(broker, [f"{name}-{number}" for number in range(topics)], 3, messages, wide)
+    for budget in (16 << 10, BUDGET_MIB):
+        address = free_address()
+        flags = ["-t", f"{name}-*", "--prefix", f"{name}{budget}", "--max-memory", f"{budget}MiB", "--listen", address]
+        with running([binary, "run", "-b", broker, *flags], scratch / "budget.log") as service:
+
+            def has_settled(address: str = address) -> bool:
+                return metric(address, "topics") == topics and metric(address, "lag_messages") == 0
+
+            eventually(f"within {budget} MiB, every topic is read or set aside", has_settled)
+            time.sleep(8)
+            peaks[budget], aside = peak_mib(service), metric(address, "stalled_topics")
+    free, held = peaks.values()
+    check(free > BUDGET_MIB, f"the load is over the budget, and takes {free:.0f} MiB without one")
+    check(
+        held <= BUDGET_MIB, f"the peak is within {BUDGET_MIB} MiB: {held:.0f} MiB, with {aside} of {topics} set aside"
+    )
+    check(aside < topics, "some topics go on")
+
+
+def check_rate(binary: Path, broker: str, scratch: Path) -> None:
+    name, address, value = f"rate{uuid.uuid4().hex[:6]}", free_address(), json.dumps({"text": "x" * 1000}).encode()
+    fill(broker, [f"{name}-{number}" for number in range(4)], 1, 12_000, lambda _: value)
+    flags = ["-t", f"{name}-*", "--local", "--max-read-rate", f"{RATE_MIB}MiB", "--listen", address]
+    with running([binary, "run", "-b", broker, *flags], scratch / "rate.log"):
+        eventually("reading has begun", lambda: metric(address, "messages_total"))
+        before, started = metric(address, "messages_total"), time.monotonic()
+        time.sleep(15)
+        rate = (metric(address, "messages_total") - before) * len(value) / 2**20 / (time.monotonic() - started)
+    # The counter is renewed once a second, so it can be out by one second in fifteen.
+    check(0 < rate <= 1.1 * RATE_MIB, f"at most {RATE_MIB} MiB are read in a second: {rate:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
+    parser.add_argument("--windows", type=int, default=1_000_000, help="of the steady replay; 0 skips it")
+    parser.add_argument("--new-windows", type=int, default=100_000, help="of ever-new keys and values; 0 skips it")
+    parser.add_argument("--broker", help="HOST:PORT, to check the service's budget and read rate too")
+    args = parser.parse_args()
+    if args.windows:
+        check_replay(args.binary, "over steady windows", args.windows, steady)
+    if args.new_windows:
+        check_replay(args.binary, "under ever-new keys and values", args.new_windows, ever_new)
+    if args.broker:
+        with tempfile.TemporaryDirectory() as scratch:
+            check_budget(args.binary, args.broker, Path(scratch), topics=60)
+            check_rate(args.binary, args.broker, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
