@@ -62,6 +62,7 @@ class Scene:
     def run_service(self) -> AbstractContextManager[object]:
         config = {
             "topics": [{"match": self.topic, "owner": "checkout", "fields": {"id": {"required": True}}}],
+            "external_url": f"http://{self.service}/",
             "receivers": {
                 "alertmanager": {"alertmanager": {"url": f"http://{self.alertmanager}"}},
                 "hook": {"webhook": {"url": f"http://{self.hook}/events"}},
@@ -149,6 +150,9 @@ def play(scene: Scene) -> None:
             "owner": "checkout",
         }
         check(expected.items() <= alert["labels"].items(), "it names the topic, field, severity and owner", alert)
+        check(
+            f"Incident {alert['labels']['incident']}" in fetch(alert["generatorURL"]).decode(), "it links to its page"
+        )
         scene.await_value('topicdrift_open_incidents{severity="page", muted="false"}', 1)
         scene.await_value("topicdrift_messages_total", scene.sent)
         scene.await_value("topicdrift_lag_messages", 0)

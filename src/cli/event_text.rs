@@ -3,9 +3,11 @@
 use anstyle::{AnsiColor, Style};
 
 use super::text;
+pub use crate::view::words::{decided, moment, time_of};
 use crate::{
     files::MESSAGES_PER_WINDOW,
-    model::{Cause, DecisionNote, DriftEvent, EventState, FieldId, Part, Position, Severity, Span, Timestamp},
+    model::{DriftEvent, EventState, Position, Severity, Span, Timestamp},
+    view::words::{cause, date_and_time},
 };
 
 const MARGIN: usize = 9;
@@ -111,33 +113,6 @@ pub fn headline(event: &DriftEvent) -> String {
     event.path.as_ref().map_or(event.kind.to_string(), |path| format!("{} on {path}", event.kind))
 }
 
-/// The decision behind an event, as a clause.
-pub fn decided(event: &DriftEvent) -> Option<String> {
-    let DecisionNote { action, at, by, reason, until } = event.decision.as_ref()?;
-    let what = match until.map(moment) {
-        Some(until) if event.state == EventState::Opened => return Some(format!("{by}'s mute ended at {until}")),
-        Some(until) => format!("mute until {until}"),
-        None => action.clone(),
-    };
-    let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    Some(format!("{what}, by {by} at {}{reason}", moment(*at)))
-}
-
-/// When an event came about, as far as it says. A window that is still open ends in the future.
-pub fn time_of(event: &DriftEvent) -> Timestamp {
-    match &event.decision {
-        Some(note) if event.state == EventState::Opened => note.until.unwrap_or(note.at),
-        Some(note) => note.at.max(event.window.start),
-        None => event.window.start,
-    }
-}
-
-/// To the second.
-pub fn moment(time: Timestamp) -> String {
-    let (date, time) = date_and_time(time.floor(1000));
-    format!("{date} {time} UTC")
-}
-
 fn first_seen(position: Position, source: Source) -> Option<String> {
     let message = || format!("message {}", text::thousands(position.offset.unsigned_abs() + 1));
     let (date, time) = date_and_time(position.timestamp);
@@ -149,15 +124,6 @@ fn first_seen(position: Position, source: Source) -> Option<String> {
         Source::Counted { .. } => Some(message()),
         Source::Comparison => None,
     }
-}
-
-fn cause(cause: &Cause) -> String {
-    let name = match (cause.part, cause.path.parse()) {
-        (Some(part @ (Part::Key | Part::Headers)), Ok(path)) => FieldId { part, path }.to_string(),
-        _ => cause.path.clone(),
-    };
-    let value = cause.value.as_deref().unwrap_or("one withheld value");
-    format!("{name} is {value} in {} of the offending messages", text::percent(cause.share))
 }
 
 fn related(event: &DriftEvent) -> Vec<String> {
@@ -173,12 +139,6 @@ fn span(window: Span) -> String {
     let ((start_date, start), (end_date, end)) = (date_and_time(window.start), date_and_time(window.end));
     let end_date = if end_date == start_date { String::new() } else { end_date + " " };
     format!("{start_date} {start} to {end_date}{end} UTC")
-}
-
-fn date_and_time(timestamp: Timestamp) -> (String, String) {
-    let spelled = timestamp.to_string();
-    let (date, time) = spelled.trim_end_matches('Z').split_once('T').unwrap_or_default();
-    (date.to_owned(), time.to_owned())
 }
 
 /// Counts incidents by the highest severity that they reached, for a closing line and the exit code.

@@ -21,10 +21,10 @@ use super::{
 use crate::{
     config::{Config, parse_duration},
     error::{Error, Result},
-    http,
+    http::{Server, read_token},
     kafka::{DEFAULT_PREFIX, OwnTopics},
     notify::Notifier,
-    service::{self, Budget, Control, Options, Pace, Printer, Selection, Start},
+    service::{self, Budget, Companion, Control, Options, Pace, Printer, Selection, Start},
 };
 
 /// Under the 30 seconds that Kubernetes allows before it kills.
@@ -70,9 +70,12 @@ pub struct RunArgs {
     /// The most bytes of records that this replica reads in a second
     #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "50MiB")]
     max_read_rate: u64,
-    /// Serve /healthz, /livez, /readyz and /metrics on HOST:PORT, or on a PORT of loopback
+    /// Serve the web page, /metrics and the probes on HOST:PORT, or on a PORT of loopback
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     listen: Option<SocketAddr>,
+    /// A file with the token that all but the probes then need [default: $TOPICDRIFT_TOKEN, else none]
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    token_file: Option<PathBuf>,
     /// How the log on standard error is written
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "TOPICDRIFT_LOG_FORMAT")]
     pub log_format: LogFormat,
@@ -111,8 +114,11 @@ impl TopicArgs {
 
 pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
     let config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+    let notifier: Arc<dyn Companion> = Arc::new(Notifier::new(&config, args.exit_at_end)?);
+    let bind = |address| Server::bind(address, read_token(args.token_file.as_deref())?, config.external_url.as_deref());
+    let server = args.listen.map(bind).transpose()?;
     let options = Options {
-        companions: vec![Arc::new(Notifier::new(&config, args.exit_at_end)?)],
+        companions: server.iter().map(Server::companion).chain([notifier]).collect(),
         config,
         window: args.window,
         selection: args.topics.selection()?,
@@ -127,12 +133,12 @@ pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
         registry: args.registry.registry(Some(&args.kafka))?,
     };
     let connection = args.kafka.connection()?;
-    until_interrupted(args.listen, move |control| service::run(&connection, options, control))
+    until_interrupted(server, move |control| service::run(&connection, options, control))
 }
 
 /// Runs `job` on its own thread, and asks it to stop on SIGTERM or Ctrl-C. A second signal does not wait for it.
 pub fn until_interrupted(
-    listen: Option<SocketAddr>,
+    server: Option<Server>,
     job: impl FnOnce(&Arc<Control>) -> Result<()> + Send + 'static,
 ) -> Result<ExitCode> {
     let cannot_start = |why: std::io::Error| Error::new(format!("cannot start: {why}"), "check the process's limits");
@@ -140,9 +146,7 @@ pub fn until_interrupted(
     let control = Arc::new(Control::default());
     let outcome = runtime.block_on(async {
         let mut signals = Signals::catch().map_err(cannot_start)?;
-        if let Some(address) = listen {
-            http::listen(address, control.clone()).await?;
-        }
+        server.map_or(Ok(()), |server| server.serve(control.clone()))?;
         let theirs = control.clone();
         let mut job = tokio::task::spawn_blocking(move || job(&theirs));
         let crashed = |_| Err(Error::new("the service crashed", "report this as a bug, with the lines above"));
@@ -181,7 +185,7 @@ impl Signals {
     }
 }
 
-fn parse_address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
+pub fn parse_address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
     if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }

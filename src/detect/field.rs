@@ -4,7 +4,7 @@ mod digest;
 mod portable;
 mod regime;
 
-pub use digest::{Promises, Trace};
+pub use digest::{Facet, Promises, Share, Trace};
 pub use portable::PortableField;
 use regime::Regime;
 use serde::{Deserialize, Serialize};
@@ -285,8 +285,9 @@ impl History {
                 None
             }
             Self::Perfect { value, weight, points } => {
-                *self =
-                    Self::Series(Box::new(Series::after(Figure::rate(*value, *weight), *points).with_steady_past()));
+                *self = Self::Series(Box::new(
+                    Series::after(Figure::rate(*value, *weight), *points).with_steady_past(tick.block),
+                ));
                 self.observe(reading, criteria, tick, evidence)
             }
             Self::Series(series) => series.observe(reading, &criteria(), tick, evidence),

@@ -22,7 +22,7 @@ mod wording;
 mod wording_of_levels;
 
 pub use baseline::{Baseline, Change, PortableBaseline};
-pub use field::{Promises, Trace};
+pub use field::{Facet, Promises, Share, Trace};
 pub use finding::{Finding, Probe, Source};
 pub use pace::{LEARNING_MESSAGES, LEARNING_WINDOWS, Odometer, Pace, Tick};
 pub use spelling::{amount, duration, percent, rounded};

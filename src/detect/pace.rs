@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Span;
+use crate::model::{Span, Timestamp};
 
 pub const LEARNING_WINDOWS: u64 = 20;
 pub const LEARNING_MESSAGES: u64 = 2000;
 /// On a quiet topic, windows are judged together until they hold this many messages.
 const BLOCK_MESSAGES: u64 = 64;
+const DATED_BLOCKS: usize = 64;
 
 /// A reading of a topic's clock, which runs in windows and messages.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -47,7 +48,10 @@ pub struct Pace {
     /// Counts windows that held a record.
     seen: Odometer,
     elapsed: u64,
-    last_end: Option<crate::model::Timestamp>,
+    last_end: Option<Timestamp>,
+    /// When each of the latest blocks ended, oldest first, for the time axis of a chart.
+    #[serde(default)]
+    ends: Vec<Timestamp>,
     /// The number of blocks that learning took, once it is over.
     learned_in: Option<u64>,
 }
@@ -55,6 +59,10 @@ pub struct Pace {
 impl Pace {
     pub fn blocks(&self) -> u64 {
         self.blocks
+    }
+
+    pub fn end_of(&self, block: u64) -> Option<Timestamp> {
+        self.ends.iter().rev().nth(usize::try_from(self.blocks.checked_sub(block + 1)?).ok()?).copied()
     }
 
     /// Whether a block with this many messages is ready. A topic that is usually busy has each window judged alone.
@@ -85,6 +93,8 @@ impl Pace {
             min_points: self.learned_in.map_or(0, |blocks| blocks.saturating_sub(2).clamp(2, 12) as u32),
         };
         (self.blocks, self.elapsed, self.last_end) = (self.blocks + 1, self.elapsed + elapsed, Some(span.end));
+        self.ends.push(span.end);
+        self.ends.drain(..self.ends.len().saturating_sub(DATED_BLOCKS));
         if self.elapsed >= LEARNING_WINDOWS && self.seen.messages >= LEARNING_MESSAGES && self.blocks >= 3 {
             self.learned_in.get_or_insert(self.blocks);
         }

@@ -1,54 +1,157 @@
-//! The read-only HTTP endpoints: probes for an orchestrator, and metrics.
+//! The read-only HTTP endpoints: probes, metrics, the web page and its JSON API.
 
-use std::{net::SocketAddr, sync::Arc};
+mod answers;
+mod guard;
+mod page;
+mod route;
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    sync::Arc,
+};
 
 use axum::{
     Router,
-    extract::State,
-    http::{StatusCode, header},
-    response::IntoResponse,
-    routing::get,
+    extract::{Request, State},
+    http::{HeaderValue, Method, StatusCode, header},
+    response::{IntoResponse, Response},
 };
-use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tracing::{info, warn};
 
 use crate::{
     error::{Error, Result},
     metrics,
-    service::Control,
+    service::{Companion, Control},
 };
+use answers::{Answers, Refusal};
+use guard::Guard;
+pub use guard::read_token;
+use route::Route;
 
-/// Binds now, and serves for as long as the calling runtime lives.
-pub async fn listen(address: SocketAddr, control: Arc<Control>) -> Result<()> {
-    let listener = TcpListener::bind(address).await.map_err(|why| {
-        Error::new(
-            format!("cannot listen on {address}: {why}"),
-            "give --listen a free port on an address of this machine",
-        )
-    })?;
-    info!("listening on http://{}", listener.local_addr().unwrap_or(address));
-    let routes = Router::new()
-        .route("/healthz", get(alive))
-        .route("/livez", get(alive))
-        .route("/readyz", get(ready))
-        .route("/metrics", get(measure));
-    tokio::spawn(async move {
-        if let Err(why) = axum::serve(listener, routes.with_state(control)).await {
-            warn!("the HTTP server stopped: {why}");
+/// Views that are worked on at once. Further requests wait, so that readers cannot starve the service.
+const MAX_BUSY: usize = 4;
+/// The page has no script and loads nothing from elsewhere, so text that escaped escaping could still do nothing.
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'self'; \
+                      frame-ancestors 'none'";
+
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    guard: Guard,
+    answers: Arc<Answers>,
+}
+
+struct Shared {
+    control: Arc<Control>,
+    guard: Guard,
+    answers: Arc<Answers>,
+    busy: Arc<Semaphore>,
+}
+
+impl Server {
+    pub fn bind(address: SocketAddr, token: Option<String>, external_url: Option<&str>) -> Result<Self> {
+        let listener = TcpListener::bind(address).map_err(|why| cannot_listen(address, &why))?;
+        let address = listener.local_addr().unwrap_or(address);
+        Ok(Self { listener, address, guard: Guard::new(address, token, external_url), answers: Arc::default() })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// For the service, which tells it where the records are.
+    pub fn companion(&self) -> Arc<dyn Companion> {
+        self.answers.clone()
+    }
+
+    /// Serves for as long as the calling runtime lives.
+    pub fn serve(self, control: Arc<Control>) -> Result<()> {
+        let Self { listener, address, guard, answers } = self;
+        let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
+        let listener = listener.map_err(|why| cannot_listen(address, &why))?;
+        info!("listening on http://{address}");
+        if guard.is_open_to_all() {
+            warn!(
+                "anyone who can reach {address} can read topics' fields and common values; --token-file prevents that"
+            );
         }
-    });
-    Ok(())
+        let shared = Arc::new(Shared { control, guard, answers, busy: Arc::new(Semaphore::new(MAX_BUSY)) });
+        tokio::spawn(async move {
+            if let Err(why) = axum::serve(listener, Router::new().fallback(handle).with_state(shared)).await {
+                warn!("the HTTP server stopped: {why}");
+            }
+        });
+        Ok(())
+    }
 }
 
-/// A broker outage must not fail this, since a restart cannot mend one. A worker that dies ends the process.
-async fn alive() -> &'static str {
-    "ok\n"
+fn cannot_listen(address: SocketAddr, why: &std::io::Error) -> Error {
+    Error::new(format!("cannot listen on {address}: {why}"), "give --listen a free port on an address of this machine")
 }
 
-async fn ready(State(control): State<Arc<Control>>) -> (StatusCode, &'static str) {
-    if control.is_ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let mut response = respond(&shared, request).await;
+    let fixed = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        // A purged value must not linger in a cache.
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(fixed.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
 }
 
-async fn measure(State(control): State<Arc<Control>>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics::render(control.is_ready()))
+async fn respond(shared: &Shared, request: Request) -> Response {
+    let typed = |kind: &'static str, body: String| ([(header::CONTENT_TYPE, kind)], body).into_response();
+    let (uri, headers) = (request.uri().clone(), request.headers());
+    match uri.path() {
+        _ if ![Method::GET, Method::HEAD].contains(request.method()) && shared.guard.admits(headers) => {
+            (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, HEAD")], "this is read-only\n").into_response()
+        }
+        // A broker outage must not fail this, since a restart cannot mend one. A worker that dies ends the process.
+        "/healthz" | "/livez" => "ok\n".into_response(),
+        "/readyz" if shared.control.is_ready() => "ready\n".into_response(),
+        "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response(),
+        _ if !shared.guard.admits(headers) => {
+            let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="topicdrift", charset="UTF-8""#)];
+            let text = "give the token as `Authorization: Bearer TOKEN`, or as the password under any user name\n";
+            (StatusCode::UNAUTHORIZED, challenge, text).into_response()
+        }
+        "/metrics" => typed("text/plain; version=0.0.4; charset=utf-8", metrics::render(shared.control.is_ready())),
+        _ if !shared.guard.is_addressed_to_us(headers) => {
+            (StatusCode::FORBIDDEN, "to use this host name, put it in the config's `external_url`\n").into_response()
+        }
+        "/style.css" => typed("text/css; charset=utf-8", page::STYLE.to_owned()),
+        "/icon.svg" => typed("image/svg+xml", page::ICON.to_owned()),
+        _ => {
+            let (answers, turn) = (shared.answers.clone(), shared.busy.clone().acquire_owned().await);
+            let work = tokio::task::spawn_blocking(move || {
+                let _turn = turn;
+                view(&answers, uri.path(), uri.query().unwrap_or_default())
+            });
+            work.await.unwrap_or_else(|_| (StatusCode::INTERNAL_SERVER_ERROR, "report this as a bug\n").into_response())
+        }
+    }
+}
+
+fn view(answers: &Answers, path: &str, query: &str) -> Response {
+    let api_path = path.strip_prefix(route::API).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let answer = Route::parse(api_path.unwrap_or(path), query).and_then(|route| Ok((answers.get(&route)?, route)));
+    let status = answer.as_ref().map_or_else(|refusal| refusal.status, |_| StatusCode::OK);
+    if api_path.is_none() {
+        let html = page::render(path, &answer);
+        return (status, [(header::CONTENT_TYPE, "text/html; charset=utf-8")], html).into_response();
+    }
+    let json = match answer {
+        Ok((answer, _)) => serde_json::to_string(&answer),
+        Err(Refusal { why, .. }) => serde_json::to_string(&serde_json::json!({"error": why.cause, "help": why.help})),
+    };
+    (
+        status,
+        [(header::CONTENT_TYPE, "application/json")],
+        json.expect("our answers have only text and integers as keys"),
+    )
+        .into_response()
 }

@@ -181,7 +181,8 @@ impl Cluster {
 
     /// Each partition's first offset from `time` on, or else its end.
     pub fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets> {
-        let partitions = self.partitions(topic)?;
+        // The mock cannot look up a time, and its first offsets would be a wrong answer.
+        let partitions = if self.is_embedded() { Vec::new() } else { self.partitions(topic)? };
         let mut offsets = Offsets::new();
         for edge in [Edge::End, Edge::At(time)] {
             offsets.extend(self.offsets(partitions.iter().map(|id| (topic, *id)), edge)?.into_values().flatten());

@@ -99,6 +99,16 @@ pub struct ArrayReport {
     pub empty_rate: f64,
 }
 
+impl FieldReport {
+    /// Erases all that is a value of the field.
+    pub fn withhold(&mut self) {
+        (self.sensitive, self.values) = (true, None);
+        if let Some(numeric) = &mut self.numeric {
+            (numeric.min, numeric.median, numeric.max) = (None, None, None);
+        }
+    }
+}
+
 /// One line of `sketches`: the event type, the field and its figures.
 type Line = (Option<String>, Part, Path, FieldStats);
 /// One line of `schemas`, with its number of records.

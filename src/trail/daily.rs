@@ -70,10 +70,7 @@ impl DailyProfile {
         let report = &mut self.report;
         let fields = report.fields.iter_mut().chain(&mut report.key).chain(&mut report.headers);
         for (_, field) in fields.filter(|(path, _)| path.is_within(&purge.path)) {
-            (field.sensitive, field.values) = (true, None);
-            if let Some(numeric) = &mut field.numeric {
-                (numeric.min, numeric.median, numeric.max) = (None, None, None);
-            }
+            field.withhold();
         }
     }
 }

@@ -5,18 +5,25 @@ mod archive;
 pub mod bench;
 mod column_info;
 mod history;
+mod incident;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod topic;
+pub mod words;
 
 pub use archive::Archive;
 pub use column_info::{COLUMNS, ColumnInfo, Datum, SqlType};
 pub use history::{Interval, TopicHistory};
+pub use incident::{Course, Stretch, kcat, stretches};
 pub use sql::query;
+pub use topic::{FieldLine, FieldView, TopicRecords, TopicView};
 
 use crate::{
     access::Access,
     error::Result,
+    model::{FieldId, Part},
+    profile::ProfileReport,
     trail::{DailyProfile, Day, Period},
 };
 
@@ -34,4 +41,9 @@ pub fn profile_of(access: &Access, topic: &str, as_of: Option<Day>) -> Result<Op
         }
     };
     Ok(profiles.iter().position(|profile| Some(profile.period) == wanted).map(|index| profiles.swap_remove(index)))
+}
+
+pub fn fields_of(report: &ProfileReport) -> impl Iterator<Item = FieldId> {
+    let parts = Part::ALL.into_iter().zip([&report.fields, &report.key, &report.headers]);
+    parts.flat_map(|(part, fields)| fields.keys().map(move |path| FieldId { part, path: path.clone() }))
 }

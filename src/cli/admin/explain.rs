@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use anstyle::Style;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::{
     records::Records,
@@ -16,11 +15,12 @@ use crate::{
         access_args::AccessArgs,
         event_text::{self, Source, decided, moment},
         output::{self, Format, notify},
-        text::{self, Table, percent, printable, shell_words},
+        text::{self, Table, printable, shell_words},
     },
     error::{Error, Result},
     files::Notice,
     model::{Decision, DriftEvent, EventState, Offsets, Severity},
+    view::{self, Stretch, words::spell},
 };
 
 const EXAMPLES: &str = "\
@@ -56,22 +56,15 @@ struct Explanation<'a> {
     events: Vec<DriftEvent>,
 }
 
-/// The records of one partition that came while the drift lasted. Not all of them need offend.
-#[derive(Serialize)]
-struct Stretch {
-    partition: i32,
-    first: i64,
-    /// Null where no cluster can say.
-    last: Option<i64>,
-}
-
 pub fn run(args: &ExplainArgs, format: Format) -> Result<()> {
     let records = Records::read(args.access.open()?)?;
     let events = events_of(args, &records)?;
     let latest = events[events.len() - 1].clone();
     let is_open =
         records.open_incidents().any(|event| event.incident == latest.incident && event.topic == latest.topic);
-    let offsets = stretches(&records, &latest, is_open);
+    let status = records.statuses.iter().find(|status| status.topic == latest.topic).filter(|_| is_open);
+    let offsets_at = |time| or_warn(records.access.offsets_at(&latest.topic, time), "every partition's offsets");
+    let offsets = view::stretches(&latest, status, offsets_at);
     let from: Offsets = offsets.iter().map(|stretch| (stretch.partition, stretch.first)).collect();
     let can_ask = records.access.brokers().is_some() && !from.is_empty();
     let state = if is_open { records.state(&latest.topic)? } else { None };
@@ -126,29 +119,10 @@ fn or_warn<T>(answer: Result<T>, question: &str) -> Option<T> {
     answer.map_err(|why| notify(Notice::Warning(format!("cannot tell {question}: {}; {}", why.cause, why.help)))).ok()
 }
 
-fn stretches(records: &Records, event: &DriftEvent, is_open: bool) -> Vec<Stretch> {
-    let Some(first) = event.first_seen else { return Vec::new() };
-    let offsets_at = |time| or_warn(records.access.offsets_at(&event.topic, time), "every partition's offsets");
-    let is_one_partition = event.cause.as_ref().is_some_and(|cause| cause.part.is_none() && cause.share >= 1.0);
-    let mut starts = if is_one_partition { Offsets::new() } else { offsets_at(first.timestamp).unwrap_or_default() };
-    starts.insert(first.partition, first.offset);
-    let status = records.statuses.iter().find(|status| status.topic == event.topic);
-    let ends = match (&event.decision, status) {
-        (_, Some(status)) if is_open => status.judged_through.clone(),
-        (Some(note), _) => offsets_at(note.at).unwrap_or_default(),
-        (None, _) => offsets_at(event.window.end).unwrap_or_default(),
-    };
-    let stretch = |(partition, first)| Stretch { partition, first, last: ends.get(&partition).map(|end| end - 1) };
-    starts.into_iter().map(stretch).filter(|stretch| stretch.last.is_none_or(|last| last >= stretch.first)).collect()
-}
-
 fn kcat(event: &DriftEvent, records: &Records, access: &AccessArgs) -> Option<String> {
-    let first = event.first_seen?;
-    let (partition, offset) = (first.partition.to_string(), first.offset.to_string());
     let spelled = access.spelled();
     let properties = spelled.chunks(2).filter(|flag| flag[0] == "-F").flatten().map(String::as_str);
-    let words = ["kcat", "-b", records.access.brokers().unwrap_or("HOST:PORT")].into_iter().chain(properties);
-    Some(shell_words(words.chain(["-C", "-t", &event.topic, "-p", &partition, "-o", &offset, "-c", "1", "-e"])))
+    view::kcat(event, ["-b", records.access.brokers().unwrap_or("HOST:PORT")].into_iter().chain(properties))
 }
 
 fn render(explanation: &Explanation<'_>) -> String {
@@ -215,23 +189,4 @@ fn render(explanation: &Explanation<'_>) -> String {
         _ => {}
     }
     out
-}
-
-fn spell(name: &str, figure: Option<&Value>) -> String {
-    let is_share = name.ends_with("_rate") || matches!(name, "share" | "presence" | "filled" | "types");
-    match figure {
-        None | Some(Value::Null) => String::new(),
-        Some(Value::String(text)) => text.clone(),
-        Some(Value::Number(number)) => match number.as_f64().unwrap_or_default() {
-            share if is_share => percent(share),
-            number => number.to_string(),
-        },
-        Some(Value::Array(items)) if items.is_empty() => "none".to_owned(),
-        Some(Value::Array(items)) => items.iter().map(|item| spell(name, Some(item))).collect::<Vec<_>>().join(", "),
-        Some(Value::Object(parts)) => {
-            let stated = parts.iter().filter(|(_, part)| !part.is_null());
-            stated.map(|(key, part)| format!("{key} {}", spell(name, Some(part)))).collect::<Vec<_>>().join(", ")
-        }
-        Some(other) => other.to_string(),
-    }
 }

@@ -8,8 +8,8 @@ use crate::{
     config::Config,
     engine::{TopicEngine, TopicState},
     error::{Error, Result},
-    model::{Action, Decision, DriftEvent, FieldId, Part, Purge, TopicName, TopicStatus},
-    profile::ProfileReport,
+    model::{Action, Decision, DriftEvent, FieldId, Purge, TopicName, TopicStatus},
+    view::fields_of,
 };
 
 pub struct Records {
@@ -83,9 +83,4 @@ impl Records {
         let learned = self.access.state(topic)?.map(|state| state.fields()).unwrap_or_default();
         Ok(profiled.chain(learned).collect::<BTreeSet<_>>().into_iter().collect())
     }
-}
-
-pub fn fields_of(report: &ProfileReport) -> impl Iterator<Item = FieldId> {
-    let parts = Part::ALL.into_iter().zip([&report.fields, &report.key, &report.headers]);
-    parts.flat_map(|(part, fields)| fields.keys().map(move |path| FieldId { part, path: path.clone() }))
 }

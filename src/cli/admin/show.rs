@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{
     events,
-    records::{Records, fields_of},
+    records::Records,
     select::{Topics, no_such_field},
     topics::{age, notes},
 };
@@ -23,7 +23,7 @@ use crate::{
     model::{FieldId, Part, Path, Phase, Purge, Selector, Severity, TopicStatus},
     profile::ProfileReport,
     trail::{DailyProfile, Day},
-    view::profile_of,
+    view::{fields_of, profile_of},
 };
 
 const EXAMPLES: &str = "\
@@ -96,7 +96,7 @@ pub fn run(args: &ShowArgs, format: Format) -> Result<()> {
         signatures.retain(|path, _| is_shown(path));
     }
     let traces = |field: FieldId| {
-        let traces = state.iter().flat_map(|state| state.traces(&field)).collect::<Vec<_>>();
+        let traces = state.iter().flat_map(|state| state.traces(&field, None)).collect::<Vec<_>>();
         traces.into_iter().map(move |trace| Trend { field: field.clone(), trace })
     };
     // A whole topic has too many figures, so beside its profile come only those that drift.

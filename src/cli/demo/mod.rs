@@ -6,6 +6,7 @@ mod shop;
 mod story;
 
 use std::{
+    net::{Ipv4Addr, SocketAddr},
     process::ExitCode,
     sync::Arc,
     thread,
@@ -14,14 +15,18 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use super::{output::Format, run::until_interrupted};
+use super::{
+    output::Format,
+    run::{parse_address, until_interrupted},
+};
 use crate::{
     config::Config,
     error::{Error, Result},
+    http::{Server, read_token},
     kafka::{Cluster, DEFAULT_PREFIX, EmbeddedCluster, Feeder, OwnTopics, Polled, Reader, read_topic, wall_clock},
     model::{DriftEvent, Offsets, Timestamp, TopicStatus},
     registry::Registry,
-    service::{self, Control, Options, Pace, Selection, Start},
+    service::{self, Companion, Control, Options, Pace, Selection, Start},
 };
 use narrator::Narrator;
 use shop::Shop;
@@ -43,9 +48,12 @@ const PACE: Pace = Pace {
 
 #[derive(clap::Args)]
 pub struct DemoArgs {
-    /// Leave the cluster and the service running until Ctrl-C
+    /// Leave the cluster, the service and its web page running until Ctrl-C
     #[arg(long)]
     keep: bool,
+    /// Serve the page on HOST:PORT, or on a PORT of loopback [default: a free port]
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_address, requires = "keep")]
+    listen: Option<SocketAddr>,
     /// Only send the shop's orders, in real time, to the topic demo.orders of this broker
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "keep", hide = true)]
     produce_to: Option<String>,
@@ -55,10 +63,19 @@ pub fn run(args: DemoArgs, format: Format) -> Result<ExitCode> {
     if let Some(brokers) = args.produce_to {
         return until_interrupted(None, move |control| live::produce(brokers, control));
     }
-    until_interrupted(None, move |control| stage(args.keep, format, control))
+    let address = args.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+    let server = args.keep.then(|| Server::bind(address, read_token(None)?, None)).transpose()?;
+    let (page, companions) = (server.as_ref().map(Server::address), server.iter().map(Server::companion).collect());
+    until_interrupted(server, move |control| stage(page, companions, format, control))
 }
 
-fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
+/// With a `page`, everything stays up when the story is over.
+fn stage(
+    page: Option<SocketAddr>,
+    companions: Vec<Arc<dyn Companion>>,
+    format: Format,
+    control: &Arc<Control>,
+) -> Result<()> {
     let own = OwnTopics::new(DEFAULT_PREFIX);
     let mut topics = vec![(TOPIC, PARTITIONS)];
     topics.extend([&own.events, &own.status, &own.state, &own.history, &own.commands].map(|topic| (topic.as_str(), 1)));
@@ -76,7 +93,7 @@ fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
         local: None,
         pace: PACE,
         registry: Registry::default(),
-        companions: Vec::new(),
+        companions,
     };
     let connection = embedded.connection();
     thread::scope(|scope| {
@@ -86,15 +103,20 @@ fn stage(keep: bool, format: Format, control: &Arc<Control>) -> Result<()> {
             outcome
         });
         let played =
-            Audience::new(&embedded, &own, control).and_then(|audience| play(&embedded, audience, keep, format));
-        if played.is_err() || !keep {
+            Audience::new(&embedded, &own, control).and_then(|audience| play(&embedded, audience, page, format));
+        if played.is_err() || page.is_none() {
             control.stop();
         }
         service.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(played)
     })
 }
 
-fn play(embedded: &EmbeddedCluster, mut audience: Audience<'_>, keep: bool, format: Format) -> Result<()> {
+fn play(
+    embedded: &EmbeddedCluster,
+    mut audience: Audience<'_>,
+    page: Option<SocketAddr>,
+    format: Format,
+) -> Result<()> {
     let (mut shop, mut random) = (Shop::STEADY, fastrand::Rng::with_seed(SEED));
     let (feeder, mut narrator) = (Feeder::new(embedded.connection())?, Narrator::new(format));
     narrator.introduce(&Shop { mean_items: 1.0, ..shop }.order(1, &mut random))?;
@@ -119,7 +141,7 @@ fn play(embedded: &EmbeddedCluster, mut audience: Audience<'_>, keep: bool, form
         narrator.close_scene(&audience.new_events()?, orders as u64, status.state)?;
         open = status.open.len();
     }
-    narrator.conclude(sent as u64, open, keep.then(|| embedded.connection().brokers()))
+    narrator.conclude(sent as u64, open, page.map(|page| (embedded.connection().brokers(), page)))
 }
 
 /// Knows only what any consumer of our topics could.

@@ -1,5 +1,7 @@
 //! The demo's words. With `-o json` it prints the events alone.
 
+use std::net::SocketAddr;
+
 use anstyle::{AnsiColor, Style};
 
 use super::story::{CONFIG, Scene};
@@ -63,17 +65,20 @@ impl Narrator {
         })
     }
 
-    /// `brokers` is given if the cluster stays up.
-    pub fn conclude(&self, orders: u64, open: usize, brokers: Option<&str>) -> Result<()> {
+    /// `kept` has the addresses of the brokers and of the web page, if they stay up.
+    pub fn conclude(&self, orders: u64, open: usize, kept: Option<(&str, SocketAddr)>) -> Result<()> {
         let findings = self.tally.findings().unwrap_or_else(|| "no incident".into());
         self.say(&format!("{BOLD}{}: {findings}. Still open: {open}.{BOLD:#}\n\n", text::counted(orders, "order")))?;
-        let Some(brokers) = brokers else {
+        let Some((brokers, page)) = kept else {
             self.prose("", "To try it on your own cluster, with read access alone:")?;
             return self.listing("topicdrift run -b HOST:PORT --local");
         };
         if self.format == Format::Json {
             output::notify(Notice::Note(format!("the cluster stays up at {brokers} until Ctrl-C")));
+            output::notify(Notice::Note(format!("the web page is at http://{page}")));
         }
+        self.prose("", "See the drift in a browser:")?;
+        self.listing(&format!("http://{page}"))?;
         self.prose("", "The cluster stays up until Ctrl-C. In another terminal, try:")?;
         self.listing(&format!(
             "topicdrift topics -b {brokers}\ntopicdrift events --open -b {brokers}\ntopicdrift history orders price_cents -b {brokers}\n\

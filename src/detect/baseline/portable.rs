@@ -10,7 +10,7 @@ use crate::{
     detect::{
         Salt,
         declared::Declared,
-        field::{FieldBaseline, PortableField, Promises, Trace},
+        field::{FieldBaseline, PortableField, Promises},
         scope::{Scope, is_keyed},
         series::{Norm, Series},
     },
@@ -163,8 +163,9 @@ impl Baseline {
         self.segments.keys().map(String::as_str)
     }
 
-    pub fn traces(&self, id: &FieldId) -> Vec<Trace> {
-        self.whole.fields.get(id).map(FieldBaseline::traces).unwrap_or_default()
+    /// In one event type, or in all together.
+    pub fn field(&self, id: &FieldId, segment: Option<&str>) -> Option<&FieldBaseline> {
+        segment.map_or(Some(&self.whole), |name| self.segments.get(name))?.fields.get(id)
     }
 
     /// The assertions that each field of the value has always met.

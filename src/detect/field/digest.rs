@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::{FieldBaseline, History};
 use crate::{
-    detect::{Salt, rounded, statistic::Statistic, value_set::Spelling},
+    detect::{Pace, Salt, rounded, statistic::Statistic, value_set::Spelling},
+    model::Timestamp,
     profile::ValueType,
 };
 
@@ -12,14 +13,36 @@ use crate::{
 const ENOUGH_TO_PROMISE: u64 = 400;
 const MAX_VALUES_PROMISED: usize = 16;
 
+/// What a figure tells of a field.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Facet {
+    Presence,
+    Types,
+    Values,
+}
+
+/// How much of a field is of one type, or has one value.
+#[derive(Debug, Clone, Serialize)]
+pub struct Share {
+    pub facet: Facet,
+    /// Null for all other values together.
+    pub name: Option<String>,
+    pub usual: f64,
+    pub latest: f64,
+}
+
 /// One figure over the latest windows.
 #[derive(Debug, Clone, Serialize)]
 pub struct Trace {
     pub figure: String,
+    pub facet: Facet,
     pub is_rate: bool,
     pub usual: f64,
     /// Oldest first. Empty for a rate that has never moved.
     pub recent: Vec<f64>,
+    /// When the window of each of those ended. Empty if they lie too far apart for that to be kept.
+    pub times: Vec<Timestamp>,
     pub is_drifting: bool,
 }
 
@@ -37,7 +60,38 @@ pub struct Promises {
 }
 
 impl FieldBaseline {
-    pub fn traces(&self) -> Vec<Trace> {
+    /// Each type that it has had, and each habitual value that may be shown, commonest first.
+    pub fn shares(&self) -> Vec<Share> {
+        let share = |(statistic, history): &(Statistic, History)| {
+            let (facet, name) = match *statistic {
+                Statistic::Type(kind) if self.types[kind as usize] > 0 => (Facet::Types, kind.name()),
+                Statistic::Value(fingerprint) if self.landmarks.habitual.contains(&fingerprint) => {
+                    (Facet::Values, self.values.label(fingerprint).filter(|_| !self.is_sensitive)?)
+                }
+                _ => return None,
+            };
+            let usual = self.usual(*statistic)?.shown;
+            let latest = history.series().and_then(|series| series.trace().last()).unwrap_or(usual);
+            Some(Share {
+                facet,
+                name: Some(name.to_owned()),
+                usual: rounded(usual.into()),
+                latest: rounded(latest.into()),
+            })
+        };
+        let mut shares: Vec<Share> = self.histories.iter().filter_map(share).collect();
+        shares.sort_by(|one, other| other.usual.total_cmp(&one.usual));
+        let values = || shares.iter().filter(|share| share.facet == Facet::Values);
+        // What is left may be no more than the errors of rounding.
+        let rest = |sum: f64| if sum < 0.998 { rounded(1.0 - sum) } else { 0.0 };
+        let (usual, latest) = (rest(values().map(|it| it.usual).sum()), rest(values().map(|it| it.latest).sum()));
+        if values().next().is_some() && usual + latest > 0.0 {
+            shares.push(Share { facet: Facet::Values, name: None, usual, latest });
+        }
+        shares
+    }
+
+    pub fn traces(&self, pace: &Pace) -> Vec<Trace> {
         let trace = |(statistic, history): &(Statistic, History)| {
             let is_drifting = self.is_off_course(*statistic);
             let figure = match statistic {
@@ -56,9 +110,21 @@ impl FieldBaseline {
             };
             let shown =
                 |shown: f32| rounded(f64::from(if *statistic == Statistic::Missing { 1.0 - shown } else { shown }));
-            let recent = history.series().map(|series| series.trace().map(shown).collect()).unwrap_or_default();
+            let recent: Vec<f64> =
+                history.series().map(|series| series.trace().map(shown).collect()).unwrap_or_default();
             let usual = shown(self.usual(*statistic)?.shown);
-            Some(Trace { figure, is_rate: statistic.is_rate(), usual, recent, is_drifting })
+            let blocks = history.series().into_iter().flat_map(|series| series.traced_blocks()).take(recent.len());
+            let mut times: Vec<Timestamp> = blocks.map_while(|block| pace.end_of(block)).collect();
+            times.reverse();
+            if times.len() < recent.len() {
+                times.clear();
+            }
+            let facet = match statistic {
+                Statistic::Missing | Statistic::Null | Statistic::Empty => Facet::Presence,
+                Statistic::Type(_) => Facet::Types,
+                _ => Facet::Values,
+            };
+            Some(Trace { figure, facet, is_rate: statistic.is_rate(), usual, recent, times, is_drifting })
         };
         let mut traces: Vec<Trace> = self.histories.iter().filter_map(trace).collect();
         traces.sort_by_cached_key(|trace| {

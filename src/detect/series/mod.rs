@@ -114,6 +114,8 @@ pub struct Series {
     /// What people are shown of the points before the recent ones.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     past: Vec<f32>,
+    /// The block of the latest point, and a bit for it and for each block before, set if that block ended a point.
+    blocks: (u64, u64),
 }
 
 impl Series {
@@ -123,8 +125,9 @@ impl Series {
     }
 
     /// Begins the trace with the windows in which a rate kept to its bound.
-    pub fn with_steady_past(self) -> Self {
-        Self { past: vec![self.habit.centre.shown; TRACE_POINTS.min(self.habit.points as usize)], ..self }
+    pub fn with_steady_past(self, block: u64) -> Self {
+        let past = vec![self.habit.centre.shown; TRACE_POINTS.min(self.habit.points as usize)];
+        Self { blocks: (block.saturating_sub(1), (1 << past.len()) - 1), past, ..self }
     }
 
     pub fn usual(&self) -> Option<Figure> {
@@ -139,6 +142,19 @@ impl Series {
     pub fn trace(&self) -> impl Iterator<Item = f32> {
         let all = self.past.iter().copied().chain(self.recent.iter().map(|point| point.figure.shown));
         all.skip((self.past.len() + self.recent.len()).saturating_sub(TRACE_POINTS))
+    }
+
+    /// The blocks that ended the points, newest first, as far back as is known.
+    pub fn traced_blocks(&self) -> impl Iterator<Item = u64> {
+        let (latest, bits) = self.blocks;
+        (0..u64::BITS.into()).filter(move |age| bits >> age & 1 == 1).filter_map(move |age| latest.checked_sub(age))
+    }
+
+    fn add_point(&mut self, point: Point, tick: &Tick) {
+        let (latest, bits) = self.blocks;
+        let age = u32::try_from(tick.block.wrapping_sub(latest)).unwrap_or(u32::MAX);
+        self.blocks = (tick.block, bits.unbounded_shl(age) | 1);
+        self.recent.push(point);
     }
 
     /// Keeps only the latest `keep` points for judging.
@@ -179,7 +195,7 @@ impl Series {
             self.carried = Some(point);
             return None;
         }
-        self.recent.push(point);
+        self.add_point(point, tick);
         let keep = self.run(1, tick).map_or(MAX_POINTS, |run| run.len().clamp(RUNS[1].0, MAX_POINTS));
         self.retire(keep, criteria.is_traced || self.is_departing());
 

@@ -102,7 +102,7 @@ impl Series {
         } else {
             return false;
         }
-        self.recent.push(Point { figure, start: tick.before.messages });
+        self.add_point(Point { figure, start: tick.before.messages }, tick);
         self.retire(MAX_POINTS, true);
         let is_settled = leeway <= figure.weight && self.habit.centre.weight >= RUNS[1].1 as f32;
         self.settling = (!is_settled).then_some(Settling { rising, leeway: leeway - figure.weight });

@@ -2,6 +2,7 @@
 
 mod capture;
 mod causes;
+mod charts;
 mod continuity;
 mod decisions;
 mod encodings;

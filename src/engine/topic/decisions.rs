@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{TopicEngine, TopicState};
 use crate::{
-    detect::{PortableBaseline, Promises, Trace},
+    detect::{PortableBaseline, Promises, Share, Trace},
     model::{
         Action, Decision, DecisionNote, DecisionOutcome, DriftEvent, FieldId, Mute, Path, Purge, Selector, Timestamp,
     },
@@ -183,7 +183,12 @@ impl TopicState {
         self.baseline.segment_names().collect()
     }
 
-    pub fn traces(&self, field: &FieldId) -> Vec<Trace> {
-        self.baseline.traces(field)
+    /// In one event type, or in all together.
+    pub fn traces(&self, field: &FieldId, segment: Option<&str>) -> Vec<Trace> {
+        self.baseline.field(field, segment).map(|field| field.traces(&self.pace)).unwrap_or_default()
+    }
+
+    pub fn shares(&self, field: &FieldId, segment: Option<&str>) -> Vec<Share> {
+        self.baseline.field(field, segment).map(|field| field.shares()).unwrap_or_default()
     }
 }

@@ -1,7 +1,6 @@
-//! Every topic's latest status, kept in memory by a thread that follows the status topic.
+//! Part of one of our topics, kept in memory by a thread that follows it.
 
 use std::{
-    collections::BTreeMap,
     sync::{Arc, Mutex, Weak},
     thread,
     time::Duration,
@@ -11,8 +10,8 @@ use tracing::warn;
 
 use crate::{
     error::{Error, Result},
-    kafka::{Cluster, Connection, OwnTopics, Polled, Reader, Retained, denied},
-    model::{Offsets, TopicStatus},
+    kafka::{Cluster, Connection, Polled, Reader, Retained, denied},
+    model::Offsets,
     service::{lock, sleep_unless},
 };
 
@@ -20,34 +19,42 @@ const POLL: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(5);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// What is kept of a topic's records.
+pub trait Shelf: Default + Send + 'static {
+    /// How many of a partition's offsets are worth reading at first.
+    const BACKLOG: i64;
+
+    fn keep(&mut self, key: &[u8], value: Option<&[u8]>);
+}
+
 /// Its thread ends when it is dropped.
-pub struct Board {
+pub struct Board<S> {
     topic: String,
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<Shared<S>>>,
 }
 
 #[derive(Default)]
-struct Shared {
-    /// Most are superseded before anyone asks, so they are parsed only then.
-    latest: BTreeMap<String, Arc<[u8]>>,
+struct Shared<S> {
+    shelf: S,
     position: Offsets,
     /// Where the topic ended when we began.
     goal: Option<Retained>,
     failure: Option<Error>,
 }
 
-impl Shared {
+impl<S> Shared<S> {
     fn has_reached(&self, goal: &Retained) -> bool {
         goal.iter().all(|(partition, held)| self.position.get(partition).is_some_and(|next| *next >= held.end))
     }
 }
 
-impl Board {
-    pub fn follow(connection: &Connection, own: &OwnTopics) -> Self {
-        let board = Self { topic: own.status.clone(), shared: Arc::default() };
-        let (connection, own, shared) = (connection.clone(), own.clone(), Arc::downgrade(&board.shared));
-        let spawned = thread::Builder::new().name("statuses".into()).spawn(move || {
-            while let Err(why) = read(&connection, &own, &shared) {
+impl<S: Shelf> Board<S> {
+    pub fn follow(connection: &Connection, group: &str, topic: &str) -> Self {
+        let board = Self { topic: topic.to_owned(), shared: Arc::default() };
+        let (connection, group, topic) = (connection.clone(), group.to_owned(), topic.to_owned());
+        let shared = Arc::downgrade(&board.shared);
+        let spawned = thread::Builder::new().name("board".into()).spawn(move || {
+            while let Err(why) = read(&connection, &group, &topic, &shared) {
                 let Some(alive) = shared.upgrade() else { return };
                 if lock(&alive).failure.replace(why.clone()).is_none() {
                     warn!("{why}; {}", why.help);
@@ -78,26 +85,19 @@ impl Board {
         Err(lock(&self.shared).failure.clone().unwrap_or_else(late))
     }
 
-    pub fn status(&self, topic: &str) -> Option<TopicStatus> {
-        let json = lock(&self.shared).latest.get(topic).cloned()?;
-        serde_json::from_slice(&json).ok()
-    }
-
-    pub fn statuses(&self) -> Vec<TopicStatus> {
-        let all: Vec<Arc<[u8]>> = lock(&self.shared).latest.values().cloned().collect();
-        all.iter().filter_map(|json| serde_json::from_slice(json).ok()).collect()
+    pub fn look<T>(&self, at: impl FnOnce(&S) -> T) -> T {
+        at(&lock(&self.shared).shelf)
     }
 }
 
 /// Returns when nobody is left to read for.
-fn read(connection: &Connection, own: &OwnTopics, shared: &Weak<Mutex<Shared>>) -> Result<()> {
-    let held = Cluster::connect(connection)
-        .and_then(|cluster| cluster.retained(&own.status, &cluster.partitions(&own.status)?))?;
-    let reader = Reader::following(connection, &own.prefix)?;
+fn read<S: Shelf>(connection: &Connection, group: &str, topic: &str, shared: &Weak<Mutex<Shared<S>>>) -> Result<()> {
+    let held = Cluster::connect(connection).and_then(|cluster| cluster.retained(topic, &cluster.partitions(topic)?))?;
+    let reader = Reader::following(connection, group)?;
     let Some(alive) = shared.upgrade() else { return Ok(()) };
     for (partition, held) in &held {
-        let next = *lock(&alive).position.entry(*partition).or_insert(held.start);
-        reader.start(&own.status, *partition, next)?;
+        let next = *lock(&alive).position.entry(*partition).or_insert(held.start.max(held.end - S::BACKLOG));
+        reader.start(topic, *partition, next)?;
     }
     lock(&alive).goal.get_or_insert(held);
     drop(alive);
@@ -105,15 +105,11 @@ fn read(connection: &Connection, own: &OwnTopics, shared: &Weak<Mutex<Shared>>) 
         match reader.poll(POLL)? {
             Polled::Record(record) => {
                 let mut shared = lock(&shared);
-                let topic = String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned();
-                match record.value() {
-                    Some(json) => shared.latest.insert(topic, json.into()),
-                    None => shared.latest.remove(&topic),
-                };
+                shared.shelf.keep(record.key().unwrap_or_default(), record.value());
                 shared.position.insert(record.partition(), record.offset() + 1);
                 shared.failure = None;
             }
-            Polled::Denied => return Err(denied(&own.status)),
+            Polled::Denied => return Err(denied(topic)),
             // Only the consumer knows that it has passed the marker which ends a transaction.
             Polled::End | Polled::Nothing => {
                 lock(&shared)

@@ -1,10 +1,13 @@
 //! What runs beside the service and reads what it has committed: notifications, and the web page.
 
 mod board;
+mod records;
+mod shelves;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use board::Board;
+use shelves::{Journal, Statuses};
 
 use super::Context;
 use crate::{
@@ -28,12 +31,20 @@ pub trait Companion: Send + Sync {
 pub struct Outlet {
     context: Arc<Context>,
     /// Made for the first question about a status.
-    board: Arc<OnceLock<Board>>,
+    board: Arc<OnceLock<Board<Statuses>>>,
+    /// The same for events, and under `--local` those read so far, with the number of the next.
+    events: Arc<OnceLock<Board<Journal>>>,
+    local_events: Arc<Mutex<(Journal, i64)>>,
 }
 
 impl Outlet {
     pub(super) fn open(context: &Arc<Context>) -> Result<()> {
-        let outlet = Self { context: context.clone(), board: Arc::default() };
+        let outlet = Self {
+            context: context.clone(),
+            board: Arc::default(),
+            events: Arc::default(),
+            local_events: Arc::default(),
+        };
         context.options.companions.iter().try_for_each(|companion| companion.start(&outlet))
     }
 
@@ -56,8 +67,9 @@ impl Outlet {
         &self.context.options.own_topics
     }
 
-    fn board(&self) -> &Board {
-        self.board.get_or_init(|| Board::follow(self.cluster().connection(), self.own_topics()))
+    fn board(&self) -> &Board<Statuses> {
+        let own = self.own_topics();
+        self.board.get_or_init(|| Board::follow(self.cluster().connection(), &own.prefix, &own.status))
     }
 
     /// Whether the statuses that there were at the first call have been read, whichever replica wrote them.
@@ -73,14 +85,14 @@ impl Outlet {
     pub fn status(&self, topic: &str) -> Option<TopicStatus> {
         match self.primary() {
             Some(store) => store.get(Key::Status(topic)).ok().flatten(),
-            None => self.board().status(topic),
+            None => serde_json::from_slice(&self.board().look(|statuses| statuses.0.get(topic).cloned())?).ok(),
         }
     }
 
     pub fn statuses(&self) -> Result<Vec<TopicStatus>> {
         match self.primary() {
             Some(store) => store.all(Family::Statuses),
-            None => Ok(self.board().statuses()),
+            None => Ok(shelves::parsed(self.board().look(|statuses| statuses.0.values().cloned().collect()))),
         }
     }
 }
