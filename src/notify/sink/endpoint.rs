@@ -85,8 +85,9 @@ impl Endpoint {
             200..=299 => return Ok(()),
             300..=399 => Failure::Passing(answered("give `url` the address that it redirects to"), asked),
             408 | 425 | 429 | 500.. => Failure::Passing(answered("check that it is up, and not overloaded"), asked),
-            401 | 403 => Failure::Lasting(answered("check its token or login")),
-            404 | 405 | 410 => Failure::Lasting(answered("check its `url`")),
+            // These are about the receiver and not the message, so dropping it would only lose each one in turn.
+            401 | 403 | 407 => Failure::Passing(answered("check its token or login"), asked),
+            404 | 405 | 410 => Failure::Passing(answered("check its `url`"), asked),
             _ => Failure::Lasting(answered("check its settings, and look in its own log")),
         })
     }

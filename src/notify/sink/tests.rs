@@ -152,8 +152,17 @@ fn a_webhook_gets_the_event_as_a_cloud_event_with_its_login() {
 
 #[test]
 fn only_what_could_go_better_is_retried_and_no_failure_shows_the_address_or_the_answer() {
-    let cases =
-        [(0, true), (302, true), (400, false), (401, false), (404, false), (408, true), (429, true), (503, true)];
+    let cases = [
+        (0, true),
+        (302, true),
+        (400, false),
+        (413, false),
+        (401, true),
+        (404, true),
+        (408, true),
+        (429, true),
+        (503, true),
+    ];
     for (status, is_retried) in cases {
         let mut rig = Rig::new("webhook: {url: 'URL/hunter2'}", move |_| (status, "no /hunter2 here".into()));
         let failure = rig.sink.send(&[notice("a", Opened, Page)], NOW).unwrap_err();
