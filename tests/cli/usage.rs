@@ -83,7 +83,8 @@ fn every_documented_config_is_valid_and_loads() {
 
 #[test]
 fn the_manual_names_every_config_key() {
-    let manual = std::fs::read_to_string(format!("{ROOT}/docs/configuration.md")).unwrap();
+    let page = |name| std::fs::read_to_string(format!("{ROOT}/docs/{name}.md")).unwrap();
+    let manual = page("configuration") + &page("alerts");
     let schema: Value =
         serde_json::from_slice(&std::fs::read(format!("{ROOT}/schemas/config.schema.json")).unwrap()).unwrap();
     let objects = schema["$defs"].as_object().unwrap().values().chain([&schema]);
