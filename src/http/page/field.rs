@@ -96,15 +96,15 @@ fn section(view: &FieldView, facet: Facet, title: &str) -> Markup {
             h2 { (title) @if !charted.is_empty() { small { "by window, against the baseline" } } }
             @if !remarks.is_empty() { p.quiet { (remarks.join(" ")) } }
             div.charts {
-                @if has_bars { div.card { (against_baseline(&shares, &marks(view, facet))) } }
+                @if has_bars { div.card { (against_baseline(&shares, &marks(view, facet), MAX_VALUES_SHOWN)) } }
                 @for trend in charted { (chart::line(&trend.into(), &marks(view, facet))) }
             }
         }
     }
 }
 
-/// Each share as it usually is, and in the latest window.
-pub fn against_baseline(shares: &[&Share], incidents: &[&Course]) -> Markup {
+/// Each share as it usually is, and in the latest window. Those past `limit` are added up.
+pub fn against_baseline(shares: &[&Share], incidents: &[&Course], limit: usize) -> Markup {
     let added = incidents.iter().filter(|course| course.is_open).filter_map(|it| it.latest.observed.get("new_values"));
     let is_known = |name: &&str| shares.iter().any(|share| share.name.as_deref() == Some(name));
     let added: Vec<&str> = added
@@ -115,7 +115,7 @@ pub fn against_baseline(shares: &[&Share], incidents: &[&Course]) -> Markup {
         .collect();
     let mut named: Vec<&Share> = shares.iter().copied().filter(|share| share.name.is_some()).collect();
     named.sort_by(|one, other| other.usual.max(other.latest).total_cmp(&one.usual.max(one.latest)));
-    let mut rest = named.split_off(named.len().min(MAX_VALUES_SHOWN));
+    let mut rest = named.split_off(named.len().min(limit));
     rest.extend(shares.iter().filter(|share| share.name.is_none()));
     let row =
         |share: &Share| (html! { code { (share.name.as_deref().unwrap_or_default()) } }, [share.usual, share.latest]);

@@ -18,6 +18,7 @@ use crate::{
     view::words::{cause, decided, is_share, percent, spell, thousands, time_of},
 };
 
+const MAX_VALUES_SHOWN: usize = 4;
 const MAX_PARTITIONS_LISTED: usize = 100;
 
 pub fn title(event: &DriftEvent) -> String {
@@ -155,7 +156,7 @@ fn mix(view: &IncidentView) -> Markup {
     let values: Vec<&Share> = view.shares.iter().filter(|share| share.facet == Facet::Values).collect();
     html! {
         @if is_of_mix(view) && view.course.is_open && !values.is_empty() {
-            section.card { h3 { "Its values now" } (against_baseline(&values, &[&view.course])) }
+            section.card { h3 { "Its values now" } (against_baseline(&values, &[&view.course], MAX_VALUES_SHOWN)) }
         }
     }
 }
