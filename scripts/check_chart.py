@@ -160,6 +160,7 @@ def check_refusals() -> None:
         ({"kafka": {"broker": "a:1"}}, "broker"),
         ({"kafka": {"brokers": "a:1"}, "replicas": "two"}, "replicas"),
         ({"kafka": {"brokers": "a:1", "properties": {"sasl.password": "hunter2"}}}, "would show sasl.password"),
+        ({"kafka": {"brokers": "a:1"}, "config": {"receivers": {"a": {"slack": {"url": "hunter2"}}}}}, "its secret"),
     ]:
         done = attempt("helm", "template", CHART, "-f", "-", given=values)
         holds = done.returncode != 0 and cause in done.stderr and "hunter2" not in done.stderr

@@ -1,6 +1,9 @@
 //! Everything that reaches standard output and standard error, but for logs.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -11,6 +14,9 @@ use crate::{
     files::Notice,
     model::DriftEvent,
 };
+
+static MUST_FINISH: AtomicBool = AtomicBool::new(false);
+static IS_UNREAD: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -60,12 +66,27 @@ fn print_json(json: serde_json::Result<String>) -> Result<()> {
     print(&(text::printable_lines(&json) + "\n"))
 }
 
+/// A closed pipe ends most commands with code 0. One whose code is a verdict, or that has more to do, calls this first.
+pub fn finish_even_if_unread() {
+    MUST_FINISH.store(true, Ordering::Relaxed);
+}
+
+pub fn is_unread() -> bool {
+    IS_UNREAD.load(Ordering::Relaxed)
+}
+
 /// Writes and flushes `styled`, with its colours if standard output takes them.
 pub fn print(styled: &str) -> Result<()> {
     let mut out = anstream::stdout().lock();
     match out.write_all(styled.as_bytes()).and_then(|()| out.flush()) {
         Ok(()) => Ok(()),
-        Err(why) if why.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(why) if why.kind() == io::ErrorKind::BrokenPipe => {
+            if !MUST_FINISH.load(Ordering::Relaxed) {
+                std::process::exit(0);
+            }
+            IS_UNREAD.store(true, Ordering::Relaxed);
+            Ok(())
+        }
         Err(why) => Err(Error::new(format!("cannot write the output: {why}"), "check where standard output leads")),
     }
 }

@@ -91,6 +91,15 @@ impl Declared {
         for schema in profile.wire.schemas_in_order() {
             by_lineage.entry((schema.part, schema.encoding, schema.declaration.name.clone())).or_default().push(schema);
         }
+        let newcomers = by_lineage.iter().filter(|(key, _)| !self.lineages.contains_key(key));
+        let mut inherited: BTreeMap<_, Declaration> = newcomers
+            .filter_map(|(key, schemas)| {
+                let peers =
+                    self.lineages.iter().filter(|((part, encoding, _), _)| (*part, *encoding) == (key.0, key.1));
+                let mut earlier = peers.map(|(_, lineage)| &lineage.in_force);
+                Some((key.clone(), earlier.find_map(|old| changes::inherit(old, &schemas[0].declaration))?))
+            })
+            .collect();
         let mut findings = Vec::new();
         for (key, schemas) in by_lineage {
             if self.lineages.len() >= MAX_LINEAGES && !self.lineages.contains_key(&key) {
@@ -98,7 +107,11 @@ impl Declared {
             }
             let is_one_of_several = key.0 == Part::Value && profile.layout.schema_names.len() > 1;
             let segment = key.2.clone().filter(|_| schemas[0].declaration.is_table || is_one_of_several);
-            let lineage = self.lineages.entry(key).or_insert_with(|| Lineage::new(&schemas[0].declaration));
+            let first = inherited.remove(&key);
+            let lineage = self
+                .lineages
+                .entry(key)
+                .or_insert_with(|| Lineage::new(first.as_ref().unwrap_or(&schemas[0].declaration)));
             let found = lineage.follow(&schemas, context);
             findings.extend(found.into_iter().map(|finding| Finding { segment: segment.clone(), ..finding }));
         }
@@ -169,6 +182,8 @@ impl Lineage {
 
     /// `schemas` are a block's, in the order of their first records.
     fn follow(&mut self, schemas: &[&SchemaSighting], context: &Context<'_>) -> Vec<Finding> {
+        // The new side of a comparison is the later one, whatever the dates of its rows.
+        self.latest_change.take_if(|_| context.tick.is_comparison);
         let mut findings = Vec::new();
         for schema in schemas {
             if self.known.contains(&schema.declaration.fingerprint) {

@@ -98,6 +98,10 @@ impl FieldBaseline {
         Self { histories: vec![(Statistic::Missing, history)], ..Self::new(id, false) }
     }
 
+    pub fn is_sensitive(&self) -> bool {
+        self.is_sensitive
+    }
+
     pub fn objects(&self) -> u64 {
         self.types[ValueType::Object as usize]
     }

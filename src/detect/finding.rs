@@ -130,6 +130,10 @@ impl Source {
         let is_share =
             |statistic: &Statistic| matches!(statistic, Statistic::Value(_) | Statistic::Upstart | Statistic::Variety);
         match (self, other) {
+            (
+                Self::Series { statistic: Statistic::Type(ours), .. },
+                Self::Series { statistic: Statistic::Type(theirs), .. },
+            ) => ours == theirs,
             (Self::Series { statistic: ours, .. }, Self::Series { statistic: theirs, .. }) => {
                 std::mem::discriminant(ours) == std::mem::discriminant(theirs) || (is_share(ours) && is_share(theirs))
             }

@@ -81,6 +81,9 @@ impl Source {
         if is_named(&["csv", "tsv"]) && !magic.contains(&b'{') {
             return Err(self.refused("it is a CSV table"));
         }
+        if is_named(&["tar", "tgz"]) {
+            return Err(self.refused("it is a tar archive; unpack it, and give the folder"));
+        }
         if magic == container::MAGIC {
             return Ok((Content::Container, bytes));
         }

@@ -136,6 +136,8 @@ impl Incident {
         }
         self.latest.severity = self.latest.severity.max(finding.severity);
         self.latest.owners.extend(finding.owners);
+        self.latest.owners.sort();
+        self.latest.owners.dedup();
         let is_known = self
             .members
             .iter()

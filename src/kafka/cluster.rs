@@ -249,7 +249,9 @@ fn unreachable(connection: &Connection, error: &KafkaError, complaint: Option<(R
             "check that this port speaks TLS, the authorities in ssl.truststore.location or ssl.ca.location, \
              and any client certificate in ssl.keystore.location"
         }
-        _ => "check the host and port given to -b; a secured cluster also needs -X security.protocol=... or -F FILE",
+        _ => {
+            "check the host and port given to -b; a secured port also needs the right security.protocol, by -X or -F FILE"
+        }
     };
     let reason = complaint.map_or_else(|| describe(error), |(_, reason)| reason);
     Error::new(format!("cannot reach Kafka at {}: {reason}", connection.brokers()), help)

@@ -143,6 +143,10 @@ pub fn is_client_property(key: &str) -> bool {
 }
 
 fn check_property(key: &str, value: &str) -> Result<()> {
+    if ["username", "password", "clientId", "clientSecret"].contains(&key) {
+        let help = "if it belongs to sasl.jaas.config, end the line before it with a backslash";
+        return Err(Error::new(format!("invalid client property {key:?}"), help));
+    }
     ClientConfig::new().set(key, value).create_native_config().map(drop).map_err(|why| {
         Error::new(
             format!("invalid client property {key:?}: {}", describe(&why).replace(char::is_control, " ")),

@@ -171,7 +171,8 @@ impl FieldStats {
         };
         self.types[value_type as usize].add(at);
         values.draw(lot, hash);
-        if let Some(time) = time {
+        // A plain file's records have no time of their own.
+        if let Some(time) = time.filter(|_| at.timestamp.0 != 0) {
             self.lags.add(lag(time, at), Tally::one(at));
         }
         if time.is_some() || !memo.count(hash, scalar, at) {

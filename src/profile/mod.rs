@@ -26,7 +26,11 @@ pub use segmenting::find_discriminator;
 pub use trie::MAX_PATHS;
 pub use wire::{SchemaSighting, Sighting, Wire};
 
-use crate::{decode::Operation, model::FieldId, sketch::Tally};
+use crate::{
+    decode::Operation,
+    model::{FieldId, Part},
+    sketch::Tally,
+};
 
 /// Every field of a set of records. A parent sorts before its children.
 pub type Fields = BTreeMap<FieldId, FieldStats>;
@@ -72,6 +76,20 @@ impl Profile {
         }
         profile.layout.maps.extend(other.layout.maps.iter().cloned());
         profile
+    }
+
+    /// Forgets the keys or the headers if either profile has none, since a plain file cannot hold them.
+    pub fn keep_parts_shared_with(&mut self, other: &Self) {
+        for part in [Part::Key, Part::Headers] {
+            let is_used = |(id, stats): (&FieldId, &FieldStats)| {
+                id.part == part && (!id.path.is_root() || stats.filled().count > stats.of_type(ValueType::Object).count)
+            };
+            if !(self.fields.iter().any(is_used) && other.fields.iter().any(is_used)) {
+                let scopes =
+                    std::iter::once(&mut self.fields).chain(self.segments.values_mut()).chain(&mut self.streamed);
+                scopes.for_each(|fields| fields.retain(|id, _| id.part != part));
+            }
+        }
     }
 
     /// A snapshot is the table as it stands, and not what happens to it, so it must teach no distribution.

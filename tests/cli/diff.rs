@@ -101,3 +101,13 @@ fn a_message_may_have_a_profile_version_of_its_own() {
     let users = "{\"profile_version\": 3, \"nickname\": \"a\"}\n".repeat(3);
     assert_eq!(Scratch::new().write("users.jsonl", users).run("profile users.jsonl -o json").profile()["messages"], 3);
 }
+
+#[test]
+fn a_dump_and_a_plain_file_of_the_same_messages_do_not_differ() {
+    let (scratch, orders) = (Scratch::new(), orders(300, 1));
+    let dump = Vec::from_iter(orders.iter().enumerate().map(|(at, order)| dumped(order, 0, at)));
+    scratch.write("dump.jsonl", lines(&dump)).write("plain.jsonl", lines(&orders));
+    for sides in ["dump.jsonl plain.jsonl", "plain.jsonl dump.jsonl"] {
+        assert_eq!(scratch.run(&format!("diff {sides} -o json")).exits(0).stdout, "", "{sides}");
+    }
+}

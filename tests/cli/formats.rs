@@ -106,7 +106,8 @@ fn a_dump_gives_keys_headers_and_tombstones() {
 #[test]
 fn what_cannot_be_read_is_refused_with_what_can() {
     let sound = lines(&orders(200, 1));
-    let cases: [(&str, Vec<u8>, &str); 8] = [
+    let cases: [(&str, Vec<u8>, &str); 9] = [
+        ("a.tar", sound.clone().into(), "a tar archive"),
         ("a.csv", "price\n1\n2\n".into(), "a CSV table"),
         ("a.txt", "id,price\n1,2\n\"a\",3\n".into(), "no line of it is JSON"),
         ("a.bin", b"\x9c\x01\x02\x03".into(), "nothing decodes"),

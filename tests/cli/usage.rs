@@ -34,12 +34,28 @@ fn wrong_arguments_get_a_cause_and_a_remedy() {
 }
 
 #[test]
-fn a_closed_pipe_ends_the_command_quietly() {
+fn a_closed_pipe_is_no_error_and_changes_no_verdict() {
     let scratch = Scratch::new();
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    let mut command = scratch.write("a.jsonl", "{\"a\":1}").command("profile a.jsonl");
-    assert_eq!(Run::of(command.stdout(Stdio::from(writer))).exits(0).stderr, "");
+    scratch.write("a.jsonl", r#"{"a":1,"at":"2026-03-04T10:00:00Z"}"#).write("b.jsonl", r#"{"a":"1"}"#);
+    scratch.write("rules.yaml", "topics: [{match: a, fields: {b: {required: true}}}]");
+    for (command, code) in [
+        ("profile a.jsonl", 0),
+        ("diff a.jsonl b.jsonl", 1),
+        ("replay a.jsonl --config rules.yaml --time-field at", 1),
+        ("replay a.jsonl --config rules.yaml --time-field at --data-dir kept", 1),
+        ("gate a --data-dir kept", 1),
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let run = Run::of(scratch.command(command).stdout(Stdio::from(writer))).exits(code);
+        assert!(!run.stderr.contains("error") && !run.stderr.contains("panic"), "{command}: {run:#?}");
+    }
+}
+
+#[test]
+fn a_topic_given_the_other_way_is_told_how() {
+    Scratch::new().run("gate -t orders").fails("'-t'", "without -t");
+    Scratch::new().run("events orders").fails("'orders'", "with -t");
 }
 
 #[test]

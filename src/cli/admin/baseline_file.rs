@@ -92,8 +92,9 @@ pub fn export(args: &ExportArgs) -> Result<()> {
         let open = ids(status, |event| event.severity > Severity::Log).len() as u64;
         if open > 0 {
             let (topic, open) = (&status.topic, counted(open, "open incident"));
-            notify(Notice::Note(format!(
-                "{topic} has {open}; until a drift is accepted, the baseline has the figures from before it"
+            notify(Notice::Warning(format!(
+                "{topic} has {open}. The file has the rates and levels from before, but also any new field, \
+                 value or schema, which an import will take as normal"
             )));
         }
     }

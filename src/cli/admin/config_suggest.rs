@@ -15,7 +15,7 @@ use crate::{
     detect::Promises,
     error::{Error, Result},
     files::Notice,
-    model::Path,
+    model::{DriftEvent, Kind, Part, Path},
 };
 
 const EXAMPLES: &str = "\
@@ -53,7 +53,15 @@ pub fn run(args: &SuggestArgs, format: Format) -> Result<()> {
     let mut entries = Vec::new();
     for status in records.select(&args.topics.with(&args.names)?)? {
         match records.state(&status.topic)?.and_then(|state| state.promises()) {
-            Some(fields) => entries.push(Entry { pattern: globset::escape(&status.topic), fields }),
+            Some(mut fields) => {
+                // The baseline has a new value or field before anyone has accepted it.
+                let is_addition = |event: &&DriftEvent| matches!(event.kind, Kind::FieldAdded | Kind::ValueAdded);
+                let added = status.open.iter().filter(is_addition).filter(|event| event.part == Part::Value);
+                for doubted in added.filter_map(|event| event.path.as_ref()) {
+                    fields.retain(|path, _| !path.is_within(doubted));
+                }
+                entries.push(Entry { pattern: globset::escape(&status.topic), fields });
+            }
             None => notify(Notice::Warning(format!("{} has no baseline yet", status.topic))),
         }
     }

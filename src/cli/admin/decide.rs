@@ -121,6 +121,7 @@ impl DecisionArgs {
     }
 
     pub fn report(&self, reports: &[Report], format: Format) -> Result<()> {
+        output::finish_even_if_unread();
         match format {
             Format::Json => reports.iter().try_for_each(output::print_line)?,
             Format::Text => print_table(reports)?,

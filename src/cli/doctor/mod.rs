@@ -20,6 +20,7 @@ use crate::{
     config::Config,
     error::{Error, Result},
     kafka::{Cluster, Listing, OwnTopics},
+    notify::Notifier,
     registry::Registry,
     service::Selection,
 };
@@ -114,6 +115,7 @@ pub fn run(args: DoctorArgs, format: Format) -> Result<ExitCode> {
     if !args.local {
         rights::check_own(&patient, &mut report)?;
     }
+    check_receivers(&patient, &mut report)?;
     let is_registry_up = check_registry(&patient, &mut report)?;
     let sizes = samples::check(&patient, &readable, is_registry_up, &mut report)?;
     traffic::estimate(&patient, &sizes, &mut report)?;
@@ -140,6 +142,16 @@ fn check_selection(patient: &Patient, selection: &Selection, report: &mut Report
         }
     }
     Ok(())
+}
+
+/// Nothing is sent to them.
+fn check_receivers(patient: &Patient, report: &mut Report) -> Result<()> {
+    let names: Vec<&str> = patient.config.routing.in_use().map(|(name, ..)| name).collect();
+    match Notifier::new(&patient.config, false) {
+        Ok(_) if names.is_empty() => Ok(()),
+        Ok(_) => report.ok("receivers", format!("the settings and secrets of {} can be read", named(&names))),
+        Err(why) => report.fail("receivers", why),
+    }
 }
 
 fn check_registry(patient: &Patient, report: &mut Report) -> Result<bool> {

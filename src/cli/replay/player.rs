@@ -151,6 +151,10 @@ impl<'a> Player<'a> {
             event.first_seen.iter_mut().for_each(|first| first.offset = (first.offset - self.shift).max(0));
             self.tally.add(&event);
             aside(|| output::print_event_from(self.source, &event, self.format))?;
+            if output::is_unread() && self.store.is_none() && self.tally.has_alerts() {
+                // Nothing that is still to come could change the verdict, and the input may have no end.
+                std::process::exit(crate::cli::DRIFT_FOUND.into());
+            }
             if let Some(alerts) = self.alerts.as_mut().filter(|_| event.severity > Severity::Log) {
                 alerts.push(event);
             }
@@ -211,7 +215,13 @@ impl<'a> Player<'a> {
         let read = format!("Replayed {}{of_topic} in windows of {size}", counted(progress.messages, "message"));
         let verdict = match (progress.learning, self.tally.findings()) {
             (None, Some(findings)) => format!("{findings}."),
-            (None, None) => "no drift.".to_owned(),
+            (None, None) => {
+                let open = self.engine.status(wall_clock()).open;
+                match open.iter().filter(|event| event.severity > Severity::Log).count() {
+                    0 => "no drift.".to_owned(),
+                    open => format!("nothing new, and {} still open from before.", counted(open as u64, "incident")),
+                }
+            }
             (Some(learning), findings) => {
                 let is_short_of_windows_only = learning.messages >= LEARNING_MESSAGES;
                 let advice = match self.source {

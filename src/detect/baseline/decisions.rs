@@ -115,6 +115,19 @@ impl Baseline {
         self.layout.discriminator().is_some_and(|discriminator| discriminator.path.is_within(path))
     }
 
+    /// The topmost paths that `rules` withhold in every part, and that the baseline still holds values under.
+    pub fn newly_sensitive(&self, rules: &TopicRules) -> Vec<Path> {
+        let (withheld, shown): (Vec<_>, Vec<_>) =
+            self.whole.fields.iter().partition(|(id, _)| rules.sensitivity(id) == Some(true));
+        let mut paths: Vec<Path> = Vec::new();
+        for path in withheld.iter().filter(|(_, field)| !field.is_sensitive()).map(|(id, _)| &id.path) {
+            if !paths.iter().any(|top| path.is_within(top)) && !shown.iter().any(|(id, _)| id.path.is_within(path)) {
+                paths.push(path.clone());
+            }
+        }
+        paths
+    }
+
     /// Erases the values of the fields within `path`, which `rules` withhold already.
     /// Returns each event type that this renames, with its new name.
     pub fn purge(&mut self, path: &Path, rules: &TopicRules) -> Vec<(String, String)> {

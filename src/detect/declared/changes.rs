@@ -26,6 +26,23 @@ pub fn differences<'a>(old: &'a Declaration, new: &'a Declaration) -> BTreeSet<&
     paths.filter(|path| signature(old, *path) != signature(new, *path)).collect()
 }
 
+/// If `new` is `old` under another name or namespace: `new` as it would be had it kept the signatures of `old`.
+pub fn inherit(old: &Declaration, new: &Declaration) -> Option<Declaration> {
+    let short_name = |declaration: &Declaration| declaration.name.as_deref()?.rsplit('.').next().map(str::to_owned);
+    let shared = new.columns.keys().filter(|path| old.columns.contains_key(path)).count();
+    let has_same_fields = shared * 4 >= old.columns.len().max(new.columns.len()) * 3;
+    // A name alone says little: Debezium calls every table's row `Value`.
+    let has_same_name = short_name(old) == short_name(new) && shared * 2 >= old.columns.len();
+    if old.is_table || new.is_table || !(has_same_fields || has_same_name) {
+        return None;
+    }
+    let mut columns = new.columns.clone();
+    for (path, column) in &mut columns {
+        old.columns.get(path).into_iter().for_each(|before| column.signature.clone_from(&before.signature));
+    }
+    (columns != new.columns).then(|| Declaration::new(old.schema_id.as_deref(), new.name.clone(), columns))
+}
+
 /// One change for each topmost path among `differences`, or for a pair of them that is a rename.
 pub fn explain(
     differences: &BTreeSet<&Path>,

@@ -15,10 +15,6 @@ fn restart(topic: &mut Topic) {
     topic.engine = TopicEngine::restore(name(), rules(&topic.config), state);
 }
 
-fn quote_price(draft: &mut Draft, _: &mut Rng) {
-    draft.value["price"] = json!(draft.value["price"].to_string());
-}
-
 #[test]
 fn only_what_expired_unjudged_is_a_gap_and_it_is_reported_once() {
     let mut topic = Topic::steady("");

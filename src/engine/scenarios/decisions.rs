@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Draft, Topic, brief, name, pick, rules};
+use super::{Draft, Topic, brief, name, pick, quote_price, rules};
 use crate::{
     engine::TopicEngine,
     model::{Action, Decision, DecisionOutcome, EventState, Severity, Timestamp},
@@ -264,4 +264,27 @@ fn an_incident_that_is_pushed_out_by_the_limit_says_so() {
     assert_eq!(topic.open_incidents().len(), 300);
     let last = topic.events.last().unwrap();
     assert!(last.state == EventState::Resolved && last.summary.starts_with("no longer followed"), "{last:?}");
+}
+
+#[test]
+fn another_type_during_an_incident_is_a_new_one_that_accepting_the_first_leaves_open() {
+    let mut topic = Topic::steady("owner: checkout, fields: {price: {arithmetic: true}}");
+    topic.run(5, |draft, random| {
+        if random.u8(..10) == 0 {
+            quote_price(draft, random)
+        }
+    });
+    let first = topic.only_alert().incident;
+    let spoil = |draft: &mut Draft, random: &mut Rng| match random.u8(..10) {
+        0 => quote_price(draft, random),
+        _ => draft.value["price"] = true.into(),
+    };
+    topic.run(6, spoil).events();
+    let open = topic.engine.status(Timestamp(0)).open;
+    assert!(open.iter().all(|event| event.owners == ["checkout"]), "{open:?}");
+    assert_eq!(topic.decide(Action::Accept { incident: first }).refusal, None);
+    topic.run(6, spoil).events();
+    let mut pages = topic.engine.status(Timestamp(0)).open;
+    pages.retain(|event| event.severity == Severity::Page);
+    assert!(pages.len() == 1 && pages[0].summary.contains("booleans"), "{:?}", topic.loud());
 }

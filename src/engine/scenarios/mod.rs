@@ -168,6 +168,10 @@ impl Topic {
     }
 }
 
+fn quote_price(draft: &mut Draft, _: &mut Rng) {
+    draft.value["price"] = draft.value["price"].to_string().into();
+}
+
 fn brief(event: &DriftEvent) -> String {
     format!(
         "{} {} {} {}",

@@ -220,3 +220,20 @@ fn a_saved_profile_keeps_its_signatures_for_diff() {
     let events = crate::engine::diff(&name(), &rules(""), &old, &new.into()).events;
     assert_eq!(events.iter().map(brief).collect::<Vec<_>>(), ["opened ticket signature_changed price"]);
 }
+
+#[test]
+fn a_new_name_hides_no_change_of_signature() {
+    let renamed = |topic: &Topic, name: &str, scale: u32| {
+        let price = json!({"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": scale});
+        let texts = ["id", "status", "client"].map(|name| json!({"name": name, "type": "string"}));
+        let fields = [&texts[..], &[json!({"name": "price", "type": price})]].concat();
+        Writer::avro(&json!({"type": "record", "name": name, "fields": fields}), 2, &topic.catalog)
+    };
+    for (name, scale, steady) in [("v2.Order", 4, 1), ("Purchase", 4, STEADY), ("v2.Order", 2, STEADY)] {
+        let mut topic = Topic::new("fields: {price: {arithmetic: true}}");
+        let (old, new) = (topic.avro(1, 2, json!([])), renamed(&topic, name, scale));
+        let mut pages = topic.write(steady, &old).write(5, &new).loud();
+        pages.retain(|event| event.contains(" page "));
+        assert_eq!(pages, ["opened page signature_changed price"][..usize::from(scale == 4)], "{name} {scale}");
+    }
+}

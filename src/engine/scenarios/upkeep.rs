@@ -3,15 +3,11 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Draft, Topic, name, pick, rules};
+use super::{Draft, Topic, name, pick, quote_price, rules};
 use crate::{
     engine::TopicEngine,
     model::{Action, Kind, Path, Phase, Selector, Severity, Timestamp},
 };
-
-fn quote_price(draft: &mut Draft, _: &mut Rng) {
-    draft.value["price"] = draft.value["price"].to_string().into();
-}
 
 fn path(text: &str) -> Path {
     text.parse().unwrap()
@@ -174,4 +170,31 @@ fn purged_values_leave_the_state_and_stay_out() {
     assert_eq!(held(&topic), [false; 5]);
     let shown = json!([published, topic.events, topic.engine.status(Timestamp(0)), exported(&topic)]).to_string();
     assert_eq!(values.map(|value| shown.contains(value)), [false; 5], "{shown}");
+}
+
+#[test]
+fn a_field_made_sensitive_leaves_open_incidents_and_no_later_restart_changes_them() {
+    let hold = |status: &'static str| {
+        move |draft: &mut Draft, random: &mut Rng| {
+            if random.u8(..10) == 0 {
+                draft.value["status"] = status.into();
+            }
+        }
+    };
+    let open = |topic: &Topic| json!(topic.engine.status(Timestamp(0)).open).to_string();
+    for config in ["values: none", "fields: {status: {sensitive: true}}"] {
+        let mut topic = Topic::steady("");
+        topic.run(3, hold("zq-held")).events();
+        assert!(open(&topic).contains("zq-held"));
+        topic.engine.close_open_window();
+        topic.config = config.to_owned();
+        topic.restart();
+        assert!(open(&topic).contains("value_added") && !open(&topic).contains("zq-held"), "{config}");
+
+        let mut topic = Topic::steady(config);
+        topic.run(3, hold("zq-lost")).events();
+        let before = open(&topic);
+        topic.restart();
+        assert!(before.contains("value_added") && open(&topic) == before, "{config}");
+    }
 }

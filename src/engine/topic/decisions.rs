@@ -124,15 +124,25 @@ impl TopicEngine {
         let purge = Purge { path: path.clone(), through, names_segments: state.baseline.is_segmented_within(path) };
         state.book.add_purge(purge.clone())?;
         self.rules.withheld.push(path.clone());
-        let renames = state.baseline.purge(path, &self.rules);
-        state.trail.purge(&mut self.block.trail, &purge);
-        self.events.iter_mut().for_each(|event| purge.redact(event));
-        Ok(state.book.redact(&purge, &renames))
+        Ok(self.erase(&purge))
     }
 
-    /// Puts back into force what earlier decisions asked of the rules and the windows.
+    /// Returns the open incidents that held any of the values.
+    fn erase(&mut self, purge: &Purge) -> Vec<String> {
+        let renames = self.state.baseline.purge(&purge.path, &self.rules);
+        self.state.trail.purge(&mut self.block.trail, purge);
+        self.events.iter_mut().for_each(|event| purge.redact(event));
+        self.state.book.redact(purge, &renames)
+    }
+
+    /// Puts into force what earlier decisions asked of the rules and the windows, and what the rules now withhold.
     pub(super) fn resume_decisions(&mut self) {
         self.rules.withheld = self.purges().iter().map(|purge| purge.path.clone()).collect();
+        // Otherwise an open incident would publish them again when it ends.
+        for path in self.state.baseline.newly_sensitive(&self.rules) {
+            let names_segments = self.state.baseline.is_segmented_within(&path);
+            self.erase(&Purge { path, through: Timestamp::LATEST, names_segments });
+        }
         if let Some(cut) = &self.state.book.decided.cut {
             self.windows.hold_back_from(cut.clone());
         }

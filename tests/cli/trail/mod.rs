@@ -174,3 +174,11 @@ fn sql_changes_nothing_writes_no_file_and_ends() {
     let endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT COUNT(*) FROM n";
     Run::of(scratch.command("sql --data-dir trail --timeout 1s").arg(endless)).fails("took over 1s", "--timeout");
 }
+
+#[test]
+fn diff_takes_its_new_side_as_the_later_whatever_the_dates_of_its_rows() {
+    let scratch = Scratch::new();
+    scratch.write("wide.jsonl", lines(&[customer(9, "Ada")])).write("narrow.jsonl", lines(&[customer(2, "Ada")]));
+    let run = scratch.run("diff wide.jsonl narrow.jsonl -o json").exits(1);
+    assert_eq!(run.alerts(), ["ticket signature_changed CustomerName"]);
+}
