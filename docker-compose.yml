@@ -3,7 +3,7 @@
 #   docker compose up --detach --wait
 #   docker compose exec topicdrift topicdrift events --follow
 #
-# From this machine the broker is localhost:9092, the registry localhost:8081 and topicdrift localhost:8080.
+# From this machine the broker is localhost:9092, the registry localhost:8081 and the web page localhost:8080.
 name: topicdrift
 
 x-topicdrift: &topicdrift

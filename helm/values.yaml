@@ -35,6 +35,12 @@ config: {}
 # After changing one, run `kubectl rollout restart`.
 configMaps: []
 
+# An existing Secret with a token for the web page and /metrics. Without one, anything that can reach the pods sees
+# the field names and common values of every topic.
+tokenSecret:
+  name: ""
+  key: token
+
 # Existing Secrets, each mounted at /run/secrets/NAME.
 secrets: []
 env: []

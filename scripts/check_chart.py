@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.request import Request, urlopen
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -114,6 +115,16 @@ def grant(user: Json) -> None:
         done.result()
 
 
+def secret_at(reference: Json) -> str:
+    return base64.b64decode(get("secret", reference["name"])["data"][reference["key"]]).decode()
+
+
+def value_of(variable: Json) -> str:
+    if "valueFrom" in variable:
+        return secret_at(variable["valueFrom"]["secretKeyRef"])
+    return str(variable["value"]).replace("$$", "$")
+
+
 def files_of(volume: Json) -> dict[str, bytes]:
     if "projected" in volume:
         maps = [get("configmap", source["configMap"]["name"]) for source in volume["projected"]["sources"]]
@@ -135,7 +146,7 @@ def pod_of(release: str, binary: Path, folder: Path) -> Iterator[Container]:
     user = "{runAsUser}:{runAsGroup}".format(**pod["securityContext"])
     check(user == USER, f"the pod of {release} is admitted as `restricted`, and runs as the image's user")
 
-    environment = {each["name"]: each["value"].replace("$$", "$") for each in described["env"]}
+    environment = {each["name"]: value_of(each) for each in described["env"]}
     container = Container(binary, folder / release, environment)
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
     for mount in described["volumeMounts"]:
@@ -174,6 +185,7 @@ def check_strimzi_example(binary: Path, tls: Path, folder: Path) -> None:
     create("secret", "topicdrift", {"sasl.jaas.config": f'{module} required username="watcher" password="{PASSWORD}";'})
     create("secret", "my-cluster-cluster-ca-cert", {"ca.crt": (tls / "ca.pem").read_text(encoding="utf-8")})
     create("secret", "slack", {"url": f"http://{SLACK}/hook\n"})
+    create("secret", "page", {"token": PASSWORD})
     values = {"kafka": {"brokers": SASL_BROKER}, "serviceMonitor": {"enabled": True}}
     files = ["-f", str(CHART / "examples/strimzi-values.yaml"), "-f", "-"]
     run("helm", "lint", "--strict", CHART, *files, given=values)
@@ -189,9 +201,10 @@ def check_strimzi_example(binary: Path, tls: Path, folder: Path) -> None:
         check("order.id" in printed[-1], "the notes' commands show the incident", printed)
         monitor, service = get("servicemonitor", "topicdrift")["spec"], get("service", "topicdrift")
         ports = {port["name"]: port["port"] for port in service["spec"]["ports"]}
-        scraped = fetch(
-            "http://127.0.0.1:{}{path}".format(ports[monitor["endpoints"][0]["port"]], **monitor["endpoints"][0])
-        )
+        (endpoint,) = monitor["endpoints"]
+        login = {"Authorization": f"Bearer {secret_at(endpoint['authorization']['credentials'])}"}
+        request = Request(f"http://127.0.0.1:{ports[endpoint['port']]}{endpoint['path']}", headers=login)
+        scraped = urlopen(request).read()
         is_selected = monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
         check(is_selected and b"topicdrift_build_info" in scraped, "the ServiceMonitor leads to the metrics")
 

@@ -12,9 +12,9 @@ spec:
     type: simple
     acls:
       - resource: {type: topic, name: "*", patternType: literal}
-        operations: [Read]
+        operations: [Read, DescribeConfigs]
       - resource: {type: topic, name: topicdrift., patternType: prefix}
-        operations: [Write, Create, DescribeConfigs]
+        operations: [Write, Create]
       - resource: {type: group, name: topicdrift, patternType: prefix}
         operations: [Read]
       - resource: {type: transactionalId, name: topicdrift-, patternType: prefix}

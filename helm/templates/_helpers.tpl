@@ -34,6 +34,11 @@ helm.sh/chart: {{ print .Chart.Name "-" .Chart.Version | replace "+" "_" }}
 - name: TOPICDRIFT_COMMAND_CONFIG
   value: /etc/kafka/client.properties
 {{- end }}
+{{- if .Values.tokenSecret.name }}
+- name: TOPICDRIFT_TOKEN
+  valueFrom:
+    secretKeyRef: {{ toJson .Values.tokenSecret }}
+{{- end }}
 {{- range $key, $value := $properties }}
 {{- $isSecret := regexMatch "(password|secret|user\\.info|auth\\.token|jaas\\.config|key\\.pem|keystore\\.key)$" $key }}
 {{- if and $isSecret (not (contains "${" (toString $value))) }}

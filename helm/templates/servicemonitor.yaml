@@ -14,4 +14,8 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- if .Values.tokenSecret.name }}
+      authorization:
+        credentials: {{ toJson .Values.tokenSecret }}
+      {{- end }}
 {{- end }}
