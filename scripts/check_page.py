@@ -23,7 +23,7 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from browser import LAPTOP, PHONE, Browser, chromium
-from harness import check, eventually, fetch_json, free_address, running
+from harness import check, eventually, fetch, fetch_json, free_address, running
 
 MARKUP = "\"'><script>document.title='owned'</script><img/src=x>"
 TOPIC, KEY, VALUE, HEADER = (f"{name}{MARKUP}" for name in ("topic", "key", "value", "header"))
@@ -51,6 +51,7 @@ def tour_the_demo(binary: Path, browser: Browser, folder: Path, photos: Path | N
         browser.open(printed[0])
         shows(browser, "the first page lists what is open", "Field removed", "Presence shifted", "Value added")
         photograph("incidents")
+        added = browser.evaluate("document.querySelector('.incidents a').href").rsplit("/", 1)[1]
         browser.follow("discount_code")
         shows(browser, "an incident has its figures and offsets", "Before and after", "Offsets affected", "kcat -b")
         incident = browser.evaluate("location.href")
@@ -80,6 +81,12 @@ def tour_the_demo(binary: Path, browser: Browser, folder: Path, photos: Path | N
         eventually("the command that it shows accepts an incident", lambda: not fetch_json(api)["is_open"])
         browser.open(incident)
         shows(browser, "its address then shows the decision", "ACCEPTED", "a planned sale")
+
+        paths = ("incidents", "topics/orders", "topics/orders/field?path=status", f"incidents/{added}")
+        views = [f"{printed[0]}/api/v1/{path}" for path in paths]
+        check(all(b"partially_refunded" in fetch(view) for view in views), "four views show a new value")
+        subprocess.run([binary, "purge", "orders", "status", *accept[3:]], check=True, capture_output=True)
+        eventually("none does once it is purged", lambda: all(b"refunded" not in fetch(view) for view in views))
 
 
 def produce(broker: str, topic: str) -> None:

@@ -133,12 +133,22 @@ fn a_receiver_that_is_down_across_a_crash_misses_nothing_and_delays_no_other() {
     receivers["newcomer"] = json!({"webhook": {"url": newcomer.url}});
     configure(&broker, receivers);
     flaky.answer(0);
-    let _service = broker.run("--config config.json");
+    let service = broker.run("--config config.json");
     assert_eq!(alerts(&valid("event", flaky.awaited(2))), story);
     orders.change(|shop| shop.sends_fulfillment_channel = true, 3.0);
     assert_eq!(alerts(&newcomer.awaited(1)), ["opened ticket field_added order.fulfillment_channel"]);
     assert_eq!(flaky.awaited(3).len(), 3);
     assert_eq!(pager.taken().len(), 2, "a ticket is not its business, and nothing is sent twice");
+
+    flaky.answer(401);
+    orders.change(|shop| shop.partial_refunds = 0.05, 6.0);
+    assert!(newcomer.awaited(2)[1].to_string().contains("partially_refunded"));
+    broker.admin(&format!("purge {} status", orders.topic)).exits(0);
+    service.signal("TERM").exits(0);
+    flaky.answer(0);
+    let _service = broker.run("--config config.json");
+    let waited = &flaky.awaited(4)[3];
+    assert!(waited["kind"] == "value_added" && !waited.to_string().contains("partially_refunded"), "{waited}");
 }
 
 #[test]
