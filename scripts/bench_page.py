@@ -26,7 +26,7 @@ PER_DAY = 80
 DRIFTING_DAYS = 4
 DRIFTING_EVERY = 5
 FIELDS, WIDE_FIELDS = 20, 700
-ROUNDS = 5
+ROUNDS = 3
 # Longer than the service keeps a topic's records in memory.
 CACHE_SECONDS = 16
 LOADING_SECONDS = 1_200
