@@ -229,7 +229,7 @@ class Trial:
                 kinds, shared = own[3 * number :][:3], [["add", "registry_outage"], ["broker_restart"]][number]
             else:
                 kinds = self.random.choices(own, [4, 3, 2, 1, 1, 1], k=self.random.choice([2, 3, 3]))
-                odds = {"add": 0.4, "registry_outage": 0.4, "broker_restart": 0.12}
+                odds = {"add": 0.5, "registry_outage": 0.5, "broker_restart": 0.06}
                 shared = [kind for kind, chance in odds.items() if self.random.random() < chance]
             victims = self.random.sample(self.replicas, len(kinds))
             yield [(kind, [victim]) for kind, victim in zip(kinds, victims, strict=True)] + [

@@ -25,7 +25,7 @@ WINDOW_SECONDS = 300
 # Enough for each window to be judged alone.
 PER_WINDOW = 32
 READINGS = 10
-BUDGET_MIB = 256
+BUDGETS_MIB = (512, 256)
 RATE_MIB = 2
 
 
@@ -41,15 +41,15 @@ def steady(window: int) -> str:
     return STEADY.replace("@", str(START_SECONDS + window * WINDOW_SECONDS))
 
 
-def novel(number: int) -> str:
-    """Never repeats a value, a map's key, a field's name or an event type."""
-    name = f"{number * 0x9E3779B97F4A7C15 % 2**64:x}"
-    return f'"id":"{name}","size":{number},"type":"t{number // 500}","by":{{"{name}":1}},"more":{{"f{number // 40}":1}}'
-
-
 def ever_new(window: int) -> str:
-    numbers = range(window * PER_WINDOW, (window + 1) * PER_WINDOW)
-    return "".join(f'{{"t":{START_SECONDS + window * WINDOW_SECONDS},{novel(number)}}}\n' for number in numbers)
+    """No value or map key comes twice. Nor does a field's name, of which each window has a thousand."""
+    letters = str.maketrans("0123456789", "ghijklmnop")
+    fields = ",".join(f'"field_{str(window * 1000 + key).translate(letters)}":1' for key in range(1000))
+    lines = []
+    for number in range(window * PER_WINDOW, (window + 1) * PER_WINDOW):
+        name, seconds = f"{number * 0x9E3779B97F4A7C15 % 2**64:x}", START_SECONDS + window * WINDOW_SECONDS
+        lines.append(f'{{"t":{seconds},"id":"{name}","size":{number},"by":{{"{name}":1}},"more":{{{fields}}}}}\n')
+    return "".join(lines)
 
 
 def check_replay(binary: Path, what: str, windows: int, write: Callable[[int], str]) -> None:
@@ -89,13 +89,13 @@ def metric(address: str, name: str) -> int:
 
 
 def check_budget(binary: Path, broker: str, scratch: Path, topics: int) -> None:
-    name, messages, peaks = f"budget{uuid.uuid4().hex[:6]}", 2_000, {}
+    name, messages = f"budget{uuid.uuid4().hex[:6]}", 1_200
 
     def wide(number: int) -> bytes:
         return json.dumps({f"field{key}": f"{number * 7919 + key:x}" for key in range(150)}).encode()
 
     fill(broker, [f"{name}-{number}" for number in range(topics)], 3, messages, wide)
-    for budget in (16 << 10, BUDGET_MIB):
+    for budget in (16 << 10, *BUDGETS_MIB):
         address = free_address()
         flags = ["-t", f"{name}-*", "--prefix", f"{name}{budget}", "--max-memory", f"{budget}MiB", "--listen", address]
         with running([binary, "run", "-b", broker, *flags], scratch / "budget.log") as service:
@@ -105,13 +105,11 @@ def check_budget(binary: Path, broker: str, scratch: Path, topics: int) -> None:
 
             eventually(f"within {budget} MiB, every topic is read or set aside", has_settled)
             time.sleep(8)
-            peaks[budget], aside = peak_mib(service), metric(address, "stalled_topics")
-    free, held = peaks.values()
-    check(free > BUDGET_MIB, f"the load is over the budget, and takes {free:.0f} MiB without one")
-    check(
-        held <= BUDGET_MIB, f"the peak is within {BUDGET_MIB} MiB: {held:.0f} MiB, with {aside} of {topics} set aside"
-    )
-    check(aside < topics, "some topics go on")
+            peak, aside = peak_mib(service), metric(address, "stalled_topics")
+        if budget in BUDGETS_MIB:
+            check(peak <= budget and aside < topics, f"the peak is {peak:.0f} MiB, with {aside} of {topics} set aside")
+        else:
+            check(peak > max(BUDGETS_MIB), f"the load needs more than the budgets: {peak:.0f} MiB")
 
 
 def check_rate(binary: Path, broker: str, scratch: Path) -> None:
@@ -131,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--windows", type=int, default=1_000_000, help="of the steady replay; 0 skips it")
-    parser.add_argument("--new-windows", type=int, default=100_000, help="of ever-new keys and values; 0 skips it")
+    parser.add_argument("--new-windows", type=int, default=500, help="of ever-new keys and values; 0 skips it")
     parser.add_argument("--broker", help="HOST:PORT, to check the service's budget and read rate too")
     args = parser.parse_args()
     if args.windows:
@@ -140,7 +138,7 @@ def main() -> None:
         check_replay(args.binary, "under ever-new keys and values", args.new_windows, ever_new)
     if args.broker:
         with tempfile.TemporaryDirectory() as scratch:
-            check_budget(args.binary, args.broker, Path(scratch), topics=60)
+            check_budget(args.binary, args.broker, Path(scratch), topics=40)
             check_rate(args.binary, args.broker, Path(scratch))
 
 

@@ -2,8 +2,12 @@
 
 use std::{
     alloc::{GlobalAlloc, Layout},
+    ffi::{c_int, c_long},
     sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed},
 };
+
+// For its C functions.
+use mimalloc as _;
 
 /// Threads that shared one counter would wait for each other's cache.
 const STRIPES: usize = 64;
@@ -20,6 +24,26 @@ pub struct Metered<A>(pub A);
 /// Only the service pays for counting.
 pub fn start_counting() {
     IS_ON.store(true, Relaxed);
+}
+
+/// Has freed memory given back at once, and in small pages. Each thread would otherwise hold about 8 MiB more.
+pub fn keep_small() {
+    const MI_OPTION_PURGE_DELAY: c_int = 15;
+    unsafe extern "C" {
+        fn mi_option_set(option: c_int, value: c_long);
+    }
+    // SAFETY: it sets an integer that the allocator reads whenever it frees a page.
+    unsafe { mi_option_set(MI_OPTION_PURGE_DELAY, 0) };
+    #[cfg(target_os = "linux")]
+    {
+        const PR_SET_THP_DISABLE: c_int = 41;
+        unsafe extern "C" {
+            fn prctl(option: c_int, ...) -> c_int;
+        }
+        let (on, unused): (c_long, c_long) = (1, 0);
+        // SAFETY: this option takes only integers, and failing changes nothing.
+        unsafe { prctl(PR_SET_THP_DISABLE, on, unused, unused, unused) };
+    }
 }
 
 /// The growth since counting started.

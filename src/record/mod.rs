@@ -10,7 +10,7 @@ mod key;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, fmt, io::Read, ops::Range};
+use std::{cell::RefCell, collections::BTreeMap, fmt, io::Read, ops::Range};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -30,6 +30,10 @@ pub const FORMAT_VERSION: u32 = 1;
 const CHUNK_BYTES: usize = 900_000;
 const MAX_DECODED_BYTES: u64 = 1 << 30;
 const COMPRESSION_LEVEL: i32 = 3;
+/// Making a zstd context takes longer than compressing a small value, and one that has done a large one stays large.
+const SMALL_BYTES: usize = 64 << 10;
+
+thread_local!(static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
 
 /// Written once, before any topic's state, so it stays at the head of the shard.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,7 +94,7 @@ impl Records {
     pub fn put<T: Serialize>(&mut self, key: Key<'_>, value: &T) -> Result<Vec<Change>> {
         let failed = |why: &dyn fmt::Display| Error::new(format!("cannot encode {key}: {why}"), "report this as a bug");
         let packed = rmp_serde::to_vec_named(value).map_err(|why| failed(&why))?;
-        let compressed = zstd::bulk::compress(&packed, COMPRESSION_LEVEL).map_err(|why| failed(&why))?;
+        let compressed = compress(&packed).map_err(|why| failed(&why))?;
         let count = compressed.len().div_ceil(CHUNK_BYTES) as u32;
         let header = [FORMAT_VERSION.to_be_bytes(), count.to_be_bytes()].concat();
         let chunks = compressed.chunks(CHUNK_BYTES).zip(0..);
@@ -182,6 +186,16 @@ impl FromIterator<(String, Vec<u8>)> for Records {
     fn from_iter<I: IntoIterator<Item = (String, Vec<u8>)>>(chunks: I) -> Self {
         Self(chunks.into_iter().collect())
     }
+}
+
+fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+    if bytes.len() > SMALL_BYTES {
+        return zstd::bulk::compress(bytes, COMPRESSION_LEVEL);
+    }
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(COMPRESSION_LEVEL)?;
+        compressor.compress(bytes)
+    })
 }
 
 /// Gives the number of chunks in the whole value, and this one's share of it.

@@ -3,7 +3,10 @@
 use std::{
     collections::BTreeMap,
     fs,
-    sync::Mutex,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -13,12 +16,18 @@ use crate::{
     heap,
 };
 
-/// The clients of sixteen shards take about a third of this before anything is read.
 const MIN_MEMORY: u64 = 256 << 20;
 /// Where the system does not say how much it has.
 const FALLBACK_MEMORY: u64 = 2 << 30;
-/// Of the budget, for our own heap. The rest is for the Kafka clients, and for what the allocator cannot give back.
-const HEAP_SHARE: f64 = 0.4;
+/// What the program, the Kafka clients and the allocator take for sixteen busy shards, whatever the topics hold.
+const RESERVED: u64 = 192 << 20;
+/// Of the rest, for our own heap. The allocator cannot give back all that is freed.
+const HEAP_SHARE: f64 = 0.5;
+/// Under this budget, the allocator trades speed for size.
+const SMALL_MEMORY: u64 = 1 << 30;
+/// Of the budget: a resident size that lowers the heap's limit, and one that restores it.
+const CROWDED: f64 = 0.8;
+const ROOMY: f64 = 0.6;
 const PREFETCH_SHARE: f64 = 0.125;
 const MAX_PREFETCH: u64 = 16 << 20;
 /// Past this share of the heap's limit, no partition reads ahead.
@@ -36,6 +45,9 @@ pub enum Pressure {
 
 pub struct Budget {
     memory: u64,
+    heap_limit: AtomicU64,
+    /// The resident size at which that limit was last lowered.
+    lowered_at: AtomicU64,
     bytes_per_second: u64,
     /// When all that has been read will have been paid for.
     paid_at: Mutex<Option<Instant>>,
@@ -45,12 +57,7 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self {
-            memory: FALLBACK_MEMORY,
-            bytes_per_second: u64::MAX,
-            paid_at: Mutex::default(),
-            heaviest: Mutex::default(),
-        }
+        Self::of(FALLBACK_MEMORY, u64::MAX)
     }
 }
 
@@ -61,7 +68,34 @@ impl Budget {
         }
         heap::start_counting();
         let memory = memory.unwrap_or_else(|| default_memory(|path| fs::read_to_string(path).ok()));
-        Ok(Self { memory, bytes_per_second, ..Self::default() })
+        if memory < SMALL_MEMORY {
+            heap::keep_small();
+        }
+        Ok(Self::of(memory, bytes_per_second))
+    }
+
+    fn of(memory: u64, bytes_per_second: u64) -> Self {
+        let (heap_limit, lowered_at) = (heap_share(memory).into(), 0.into());
+        Self { memory, heap_limit, lowered_at, bytes_per_second, paid_at: Mutex::default(), heaviest: Mutex::default() }
+    }
+
+    /// To be called often. Where the heap's share proves too generous, this lowers it.
+    pub fn mind_resident_size(&self) {
+        if let Some(resident) = fs::read_to_string("/proc/self/status").ok().and_then(|text| figure(&text, "VmRSS:")) {
+            self.adjust(resident, heap::bytes());
+        }
+    }
+
+    /// What is freed is reused sooner than it is given back, so only further growth lowers the limit further.
+    fn adjust(&self, resident: u64, heap: u64) {
+        let share = resident as f64 / self.memory as f64;
+        if share > CROWDED && resident > self.lowered_at.load(Relaxed) + self.memory / 50 {
+            self.lowered_at.store(resident, Relaxed);
+            self.heap_limit.fetch_min((heap / 10 * 9).max(heap_share(0) / 2), Relaxed);
+        } else if share < ROOMY {
+            self.lowered_at.store(0, Relaxed);
+            self.heap_limit.store(heap_share(self.memory), Relaxed);
+        }
     }
 
     pub fn describe(&self) -> String {
@@ -76,7 +110,7 @@ impl Budget {
 
     /// As it would be with `more` bytes.
     pub fn pressure_with(&self, more: usize) -> Pressure {
-        match (heap::bytes() + more as u64) as f64 / (self.memory as f64 * HEAP_SHARE) {
+        match (heap::bytes() + more as u64) as f64 / self.heap_limit.load(Relaxed) as f64 {
             share if share > 1.0 => Pressure::Over,
             share if share > TIGHT => Pressure::Tight,
             _ => Pressure::None,
@@ -107,12 +141,19 @@ impl Budget {
     }
 }
 
+fn heap_share(memory: u64) -> u64 {
+    ((memory.max(MIN_MEMORY) - RESERVED) as f64 * HEAP_SHARE) as u64
+}
+
+/// Reads a line of a file under `/proc`, which gives kB.
+fn figure(text: &str, name: &str) -> Option<u64> {
+    let line = text.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+}
+
 /// The container's limit, or else half of the machine's memory.
 fn default_memory(read: impl Fn(&str) -> Option<String>) -> u64 {
-    let machine = read("/proc/meminfo").and_then(|text| {
-        let line = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
-        Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
-    });
+    let machine = read("/proc/meminfo").and_then(|text| figure(&text, "MemTotal:"));
     // Without a limit, version 2 says `max` and version 1 gives a huge number.
     let container = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
         .into_iter()
@@ -141,8 +182,19 @@ mod tests {
     }
 
     #[test]
+    fn a_resident_size_near_the_budget_lowers_the_heap_s_limit_only_while_it_grows() {
+        let budget = Budget::of(1_192 << 20, 1);
+        let limits =
+            [(900, 400), (1_000, 400), (1_010, 360), (1_100, 300), (900, 200), (600, 200)].map(|(resident, heap)| {
+                budget.adjust(resident << 20, heap << 20);
+                budget.heap_limit.load(Relaxed) >> 20
+            });
+        assert_eq!(limits, [500, 360, 360, 270, 270, 500]);
+    }
+
+    #[test]
     fn reading_is_paid_for_in_turn_and_idle_time_is_not_saved_up() {
-        let (budget, start) = (Budget { bytes_per_second: 1_000, ..Budget::default() }, Instant::now() + BURST);
+        let (budget, start) = (Budget::of(MIN_MEMORY, 1_000), Instant::now() + BURST);
         let at = |millis| start + Duration::from_millis(millis);
         assert_eq!([1_000, 500].map(|bytes| budget.charge(bytes, start)), [at(900), at(1_400)]);
         assert_eq!(budget.charge(2_000, at(60_000)), at(61_900));

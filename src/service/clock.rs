@@ -44,9 +44,9 @@ pub mod simulated {
         NOW.get()
     }
 
-    /// From now on, this thread's time moves only when told to.
+    /// From now on, this thread's time moves only when told to. Its instants never go back, since a budget remembers one.
     pub fn start(at: Timestamp) {
-        NOW.set(Some((Instant::now(), at)));
+        NOW.set(Some((super::now(), at)));
     }
 
     pub fn advance(time: Duration) {

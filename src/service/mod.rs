@@ -239,6 +239,7 @@ fn supervise(context: &Context, workers: &Mutex<Workers>, group: Option<&Group>,
             None => thread::sleep(SUPERVISION),
         }
         context.save_schemas();
+        context.options.budget.mind_resident_size();
         let mut workers = lock(workers);
         workers.check()?;
         if context.options.exit_at_end && workers.are_done(SESSION_TIMEOUT) {

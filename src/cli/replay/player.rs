@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// With no store, nobody reads the paper trail, and it would pile up.
-const WINDOWS_BETWEEN_DISCARDS: u64 = 2_000;
+const WINDOWS_BETWEEN_DISCARDS: u64 = 100;
 
 pub struct Player<'a> {
     pub source: Source,
@@ -160,8 +160,8 @@ impl<'a> Player<'a> {
             }
         }
         if self.store.is_none() && self.engine.windows_closed() >= self.next_discard {
-            self.engine.take_trail(wall_clock(), false);
-            self.next_discard += WINDOWS_BETWEEN_DISCARDS;
+            self.engine.discard_trail();
+            self.next_discard = self.engine.windows_closed() + WINDOWS_BETWEEN_DISCARDS;
         }
         Ok(())
     }

@@ -7,6 +7,11 @@ use crate::{
 };
 
 impl TopicEngine {
+    /// For a caller that will never take it.
+    pub fn discard_trail(&mut self) {
+        self.state.trail = Default::default();
+    }
+
     /// To be called at each checkpoint. Unless it is empty, the result must be written atomically with `state()`.
     ///
     /// `is_final` is for a shutdown or the end of a replay, which leaves nothing for later.

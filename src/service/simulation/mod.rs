@@ -47,7 +47,7 @@ impl Stage {
             registry: Default::default(),
             companions: Vec::new(),
         };
-        let source = Source::new(Story::new(story));
+        let mut source = Source::new(Story::new(story));
         clock::simulated::start(story::NOW);
         let log = {
             let world = World::new(&options, Log::default(), source.clone(), !story);
@@ -58,6 +58,7 @@ impl Stage {
             world.log.borrow_mut().compact();
             world.log.take()
         };
+        source.drop_learned();
         let stage = Self { options, log, source, expected: Outcome::default(), steps: 0 };
         let (expected, steps) = stage.play(0, BTreeMap::new()).map_err(|why| format!("undisturbed, {why}"))?;
         Ok(Self { expected, steps, ..stage })

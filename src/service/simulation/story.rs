@@ -108,6 +108,14 @@ impl Source {
         source
     }
 
+    /// Every schedule copies the source, and none reads again what is older than the last windows.
+    pub fn drop_learned(&mut self) {
+        for partition in self.topics.values_mut().flat_map(|log| &mut log.partitions) {
+            partition.base +=
+                partition.slots.drain(..partition.slots.len() - 2 * PER_WINDOW[0] as usize).count() as i64;
+        }
+    }
+
     pub fn is_over(&self) -> bool {
         self.next_window == WINDOWS
     }
@@ -129,7 +137,7 @@ impl Source {
                 Twist::Expiry => orders.partitions = from(beyond),
                 Twist::Recreated => (orders.generation, orders.partitions) = (1, from(0)),
                 Twist::RecreatedLonger => {
-                    let holes = SourcePartition { slots: vec![None; beyond as usize], ..SourcePartition::default() };
+                    let holes = SourcePartition { start: 0, base: beyond, slots: Vec::new() };
                     (orders.generation, orders.partitions) = (1, vec![holes; 2]);
                 }
             }

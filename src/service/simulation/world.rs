@@ -191,7 +191,10 @@ impl<'a> World<'a> {
                 return;
             }
         }
-        self.fatal.replace(Some(format!("the shard had not caught up after {MAX_ROUNDS} seconds")));
+        let (log, source) = (self.log.borrow(), self.source.borrow());
+        let places =
+            TOPICS.map(|topic| (last_status(&log, topic).map(|status| status.judged_through), source.ends(topic)));
+        self.fatal.replace(Some(format!("the shard has stalled, with these offsets judged and written: {places:?}")));
     }
 
     /// One second, in which producers may write, the operator decides, and each replica that can takes its turns.
@@ -282,7 +285,7 @@ impl<'a> World<'a> {
 
     /// The owner reads on until it is idle, and takes a last checkpoint. A blow may make that take several tries.
     pub fn stop(&'a self) {
-        for _ in 0..=self.blows.len() {
+        for _ in 0..MAX_ROUNDS {
             let blows_left = self.blows.range(self.steps.get()..).count();
             let (owner, mut rounds) = (self.owner.get(), 0..MAX_ROUNDS);
             let is_idle = || self.tenures[owner].borrow().as_ref().is_some_and(Shard::is_idle);
@@ -292,7 +295,8 @@ impl<'a> World<'a> {
             self.machines[owner].signals.give(Order::Release);
             let has_parted = self.tenures[owner].borrow_mut().take().is_some_and(|mut shard| shard.turn().is_ok());
             self.machines[owner].is_dead.set(false);
-            if has_parted && blows_left == self.blows.range(self.steps.get()..).count() {
+            let is_clean = has_parted && blows_left == self.blows.range(self.steps.get()..).count();
+            if is_clean || self.fatal.borrow().is_some() {
                 break;
             }
         }
