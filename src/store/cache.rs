@@ -17,10 +17,11 @@ use crate::{
     record::{Change, Records},
 };
 
-/// Not the name of a primary database, so that the two can be told apart even when the stamp is lost.
-pub(super) const CACHE: &str = "cache";
+/// Not the name of a primary database, so that the two can be told apart even when the stamp is lost. Nor one that a
+/// user might have, since it gets deleted.
+pub(super) const CACHE: &str = "topicdrift-cache";
 /// While this file is there, the cache is not to be trusted. Some damage ends the process that meets it.
-pub(super) const SUSPECT: &str = "cache.suspect";
+pub(super) const SUSPECT: &str = "topicdrift-cache.suspect";
 /// In a shard's tree. No record's key looks like it.
 const SEAL: &str = "#seal";
 /// Half of Kafka's default `delete.retention.ms`. An older copy might miss a deletion that compaction has dropped.

@@ -1,7 +1,7 @@
 //! Carries out the decisions that wait for a shard. Each is applied once, since the checkpoint that holds its effects
 //! also takes it out of the inbox.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tracing::{info, warn};
 
@@ -41,6 +41,10 @@ impl Shard<'_> {
             if inbox.is_empty() {
                 break;
             }
+            // A decision can close the open window, which must not hold another log's records.
+            let topics = inbox.iter().filter_map(|(_, decision)| Some(decision.as_ref()?.topic.as_str()));
+            let topics = Vec::from_iter(BTreeSet::from_iter(topics.filter(|topic| self.watches.contains_key(*topic))));
+            self.drop_replaced(&self.site.watched.log_ids(&topics))?;
             for (number, decision) in inbox {
                 match decision {
                     Some(decision) => self.carry_out(number, decision)?,
@@ -72,8 +76,8 @@ impl Shard<'_> {
         // Earlier decisions first, since one number stands for all before it.
         self.checkpoint(Occasion::Routine)?;
         let cluster = Some(site.cluster_name());
-        // Values must be erasable even after their topic is gone.
-        let may_decide = partitions.is_some() || (is_ours && matches!(decision.action, Action::Purge { .. }));
+        // Values must be erasable, and incidents closable, even after their topic is gone or excluded.
+        let may_decide = partitions.is_some() || (is_ours && !matches!(decision.action, Action::Import { .. }));
         let place = (cluster.clone(), partitions.map(|_| site.options.rules_for(topic)));
         let decide = || guarded(|| Entry::decided_at_rest(&self.ledger, &decision, place, wall_clock()));
         let decided = may_decide.then(decide).flatten().and_then(|entry| entry.inspect_err(|why| warn!("{why}")).ok());

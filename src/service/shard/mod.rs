@@ -109,6 +109,8 @@ impl<'a> Shard<'a> {
             Order::Abandon => return Ok(Some(Vec::new())),
         }
         if clock::now() >= self.next_tick {
+            // Before anything that may commit, and again once idle windows have been judged.
+            self.confirm_logs_with_events()?;
             self.take_decisions()?;
             self.follow_listing()?;
             self.take_stock()?;
@@ -145,6 +147,7 @@ impl<'a> Shard<'a> {
     }
 
     fn part(&mut self, obstacles: Vec<Error>) -> Step<Option<Vec<Error>>> {
+        self.confirm_logs_with_events()?;
         self.checkpoint(Occasion::Parting)?;
         self.watches.values().for_each(Watch::log_summary);
         Ok(Some(obstacles))

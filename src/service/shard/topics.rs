@@ -74,7 +74,7 @@ impl<'a> Shard<'a> {
     }
 
     /// Nothing is saved of these, since they may have taken the new log's records for the old one's.
-    fn drop_replaced(&mut self, ids: &BTreeMap<String, String>) -> Step {
+    pub(super) fn drop_replaced(&mut self, ids: &BTreeMap<String, String>) -> Step {
         for (topic, id) in ids {
             if self.watches.get_mut(topic).is_some_and(|watch| !watch.is_of_log(id)) {
                 self.forget(topic)?;

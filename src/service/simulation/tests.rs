@@ -144,3 +144,9 @@ fn a_topic_that_vanishes_resumes_if_it_returns_and_has_its_incidents_closed_afte
     let summaries: Vec<String> = events.map(|(_, event)| event.summary).collect();
     assert!(summaries.len() == 2 && summaries[1].starts_with("no longer followed"), "{summaries:?}");
 }
+
+/// A replica read on into a longer log of the same name, and was revoked before its next tick.
+#[test]
+fn a_last_checkpoint_publishes_nothing_from_a_recreated_topic() {
+    [2_975, 63_479].into_iter().for_each(|seed| simulate(seed..seed + 1).unwrap());
+}
