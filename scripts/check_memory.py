@@ -129,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--windows", type=int, default=1_000_000, help="of the steady replay; 0 skips it")
-    parser.add_argument("--new-windows", type=int, default=1_000, help="of ever-new keys and values; 0 skips it")
+    parser.add_argument("--new-windows", type=int, default=4_000, help="of ever-new keys and values; 0 skips it")
     parser.add_argument("--broker", help="HOST:PORT, to check the service's budget and read rate too")
     args = parser.parse_args()
     if args.windows:
