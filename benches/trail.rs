@@ -1,6 +1,7 @@
 //! Measures the size of the history, and a one-topic query on a full shard of it.
 //!
-//! `cargo bench --features bench --bench trail -- [DAYS [WINDOWS_PER_DAY]]` defaults to three years of hourly windows.
+//! `cargo bench --features bench --bench trail -- [DAYS [WINDOWS_PER_DAY [FIELDS]]]` defaults to three years of hourly
+//! windows and 200 fields.
 //! With `TOPICDRIFT_TEST_BROKER` set, it queries through Kafka as well as in a data directory.
 
 use std::{
@@ -15,7 +16,6 @@ const THREE_YEARS: i64 = 1096;
 const DAY_MILLIS: i64 = 86_400_000;
 /// 2026-01-01
 const START: i64 = 1_767_225_600_000;
-const FIELDS: usize = 200;
 const MESSAGES_PER_WINDOW: i64 = 64;
 /// A thousand topics over the default of 16 shards.
 const TOPICS_PER_SHARD: usize = 63;
@@ -23,13 +23,13 @@ const TOPICS_PER_SHARD: usize = 63;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Half the fields are text, of fixed, few or free lengths. A third are optional, ten of them rare, and a fifth nullable.
-fn message(random: &mut fastrand::Rng) -> String {
+/// Half the fields are text, of fixed, few or free lengths. A third are optional, one in twenty rare, and a fifth nullable.
+fn message(fields: usize, random: &mut fastrand::Rng) -> String {
     let mut json = String::new();
-    for field in 0..FIELDS {
+    for field in 0..fields {
         let presence = match field {
             _ if field % 20 == 19 => 0.004,
-            _ if field % 7 < 2 => 0.05 + 0.9 * field as f64 / FIELDS as f64,
+            _ if field % 7 < 2 => 0.05 + 0.9 * field as f64 / fields as f64,
             _ => 1.0,
         };
         if random.f64() >= presence {
@@ -49,7 +49,7 @@ fn message(random: &mut fastrand::Rng) -> String {
     json + "}"
 }
 
-fn time_queries(place: &[&str], topic: &str) {
+fn time_queries(place: &[&str], topic: &str, fields: usize) {
     let query = format!(
         "SELECT column_name, data_type, length, precision, scale, code_page, MIN(effective_from), MAX(effective_from) \
          FROM column_info WHERE topic = '{topic}' GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1, 7"
@@ -60,7 +60,7 @@ fn time_queries(place: &[&str], topic: &str) {
             let mut process = Command::new(env!("CARGO_BIN_EXE_topicdrift"));
             let output = process.args(command).args(place).args(["-o", "json"]).output().unwrap();
             let rows = output.stdout.iter().filter(|byte| **byte == b'\n').count();
-            assert_eq!(rows, FIELDS, "{}", String::from_utf8_lossy(&output.stderr));
+            assert_eq!(rows, fields, "{}", String::from_utf8_lossy(&output.stderr));
             started.elapsed()
         };
         let slowest = (0..3).map(once).max().unwrap();
@@ -71,6 +71,7 @@ fn time_queries(place: &[&str], topic: &str) {
 fn main() {
     let mut numbers = std::env::args().filter_map(|argument| argument.parse::<i64>().ok());
     let (days, windows) = (numbers.next().unwrap_or(THREE_YEARS), numbers.next().unwrap_or(24));
+    let fields = numbers.next().unwrap_or(200) as usize;
     let mut trail = TrailForBenchmark::new(Duration::from_millis((DAY_MILLIS / windows) as u64));
     let (mut random, per_day) = (fastrand::Rng::with_seed(1), windows * MESSAGES_PER_WINDOW);
     let (gap, late_days, mut early_bytes) = (DAY_MILLIS / per_day, (days / 4).max(1), 0);
@@ -79,7 +80,10 @@ fn main() {
             early_bytes = trail.size().1;
         }
         for index in 0..per_day {
-            trail.add(START + day * DAY_MILLIS + index * gap + random.i64(0..gap), message(&mut random).as_bytes());
+            trail.add(
+                START + day * DAY_MILLIS + index * gap + random.i64(0..gap),
+                message(fields, &mut random).as_bytes(),
+            );
         }
     }
     let (records, bytes) = trail.size();
@@ -87,18 +91,17 @@ fn main() {
     // A short run is carried on at its late rate, which is too high while a topic is new.
     let total = 1000.0 * (bytes as f64 + late_rate * (THREE_YEARS - days) as f64);
     println!(
-        "{days} days of {FIELDS} fields: {records} records, {bytes} bytes, {late_rate:.0} a day in the last quarter"
+        "{days} days of {fields} fields: {records} records, {bytes} bytes, {late_rate:.0} a day in the last quarter"
     );
     println!("three years of 1,000 such topics, uncompressed: {:.0} MB", total / 1e6);
-    assert!(days < THREE_YEARS || total < 1e9, "the history is over its budget");
 
     println!("one topic among {TOPICS_PER_SHARD}:");
     let folder = tempfile::tempdir().unwrap();
     let topic = trail.copy_to_directory(TOPICS_PER_SHARD, folder.path());
-    time_queries(&["--data-dir", folder.path().to_str().unwrap()], &topic);
+    time_queries(&["--data-dir", folder.path().to_str().unwrap()], &topic, fields);
     if let Ok(broker) = std::env::var("TOPICDRIFT_TEST_BROKER") {
         let prefix = format!("bench{:08x}", fastrand::u32(..));
         let topic = trail.copy_to_kafka(TOPICS_PER_SHARD, &broker, &prefix);
-        time_queries(&["-b", &broker, "--prefix", &prefix], &topic);
+        time_queries(&["-b", &broker, "--prefix", &prefix], &topic, fields);
     }
 }

@@ -6,7 +6,7 @@ use super::HistoryRecord;
 use crate::model::Timestamp;
 
 const HOUR: i64 = 3_600_000;
-/// Three years of 1,000 topics at this rate, with their signatures, stay under 1 GB.
+/// Three years of 1,000 topics at this rate stay under 1 GB. One record a day of a wide topic already costs more.
 const BYTES_PER_DAY: i64 = 750;
 /// Lets a topic be followed closely while it is new.
 const STARTING_BYTES: i64 = 32_000;
