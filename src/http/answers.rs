@@ -13,11 +13,14 @@ use super::route::Route;
 use crate::{
     detect::{Share, Trace},
     error::Error,
+    kafka::wall_clock,
     model::{DriftEvent, FieldId, Phase, Severity, Timestamp, TopicStatus},
     service::{Companion, Outlet},
     view::{self, Course, FieldView, Stretch, TopicRecords, TopicView, words::shell_words},
 };
 
+/// As for `gate`: several heartbeats have been missed.
+const STALE_MILLIS: i64 = 300_000;
 /// A reader goes from an incident to its field and its topic, which all need the same records.
 const CACHE_LIFETIME: Duration = Duration::from_secs(15);
 const MAX_CACHED: usize = 4;
@@ -126,7 +129,7 @@ impl Answers {
         Ok(match route {
             Route::Incidents => {
                 let statuses = outlet.statuses()?;
-                let topics = statuses.iter().map(line).collect();
+                let topics = statuses.iter().filter(|status| outlet.is_followed(status)).map(line).collect();
                 let mut incidents: Vec<Course> =
                     statuses.into_iter().flat_map(|it| it.open).map(Course::of_open).collect();
                 Course::sort(&mut incidents);
@@ -136,8 +139,8 @@ impl Answers {
             Route::Topics(search) => {
                 let words = search.to_lowercase();
                 let is_wanted = |status: &&TopicStatus| {
-                    let name = status.topic.to_lowercase();
-                    words.split_whitespace().all(|word| name.contains(word) || status.state.to_string() == word)
+                    let (name, state) = (status.topic.to_lowercase(), state_name(status.state, status.updated_at));
+                    words.split_whitespace().all(|word| name.contains(word) || state == word)
                 };
                 Answer::Topics { topics: outlet.statuses()?.iter().filter(is_wanted).map(line).collect() }
             }
@@ -218,6 +221,15 @@ impl Answers {
         cache.truncate(MAX_CACHED);
         Ok(records)
     }
+}
+
+/// Whether nobody is watching the topic any more, whatever its last status said.
+pub fn is_stale(updated_at: Timestamp) -> bool {
+    wall_clock().0 - updated_at.0 > STALE_MILLIS
+}
+
+pub fn state_name(phase: Phase, updated_at: Timestamp) -> String {
+    if is_stale(updated_at) { "stale".to_owned() } else { phase.to_string() }
 }
 
 fn line(status: &TopicStatus) -> TopicLine {

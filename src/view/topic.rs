@@ -10,7 +10,7 @@ use crate::{
     detect::{Facet, Share, Trace},
     engine::TopicState,
     model::{FieldId, Part, Purge, Severity, Timestamp, TopicStatus},
-    profile::{FieldReport, ProfileReport},
+    profile::{FieldReport, ProfileReport, privacy::withhold_segment},
     trail::{DailyProfile, Period},
 };
 
@@ -127,14 +127,19 @@ impl TopicRecords {
         (trends, shares)
     }
 
+    /// An event type's name is a value of its discriminator.
+    fn are_segments_sensitive(&self, status: &TopicStatus, rules: &TopicRules) -> bool {
+        let discriminator = self.profiles.last().and_then(|latest| latest.report.segment_by.clone());
+        discriminator.is_some_and(|path| self.line(FieldId::value(path), status, rules).sensitive)
+    }
+
     pub fn topic(&self, status: TopicStatus, rules: &TopicRules, incidents: Vec<Course>) -> TopicView {
         // A field that has just appeared may have an incident before it has a profile.
         let named = incidents.iter().filter(|course| course.is_open).filter_map(Course::field);
         let fields: BTreeMap<_, FieldId> =
             self.fields().into_iter().chain(named).map(|field| ((field.part, field.path.steps()), field)).collect();
         let segments = self.state.iter().flat_map(TopicState::segments).map(str::to_owned);
-        let discriminator = self.profiles.last().and_then(|latest| latest.report.segment_by.clone());
-        let names_values = discriminator.is_some_and(|path| self.line(FieldId::value(path), &status, rules).sensitive);
+        let names_values = self.are_segments_sensitive(&status, rules);
         TopicView {
             period: self.period(),
             messages: self.profiles.last().map(|latest| latest.report.messages),
@@ -165,10 +170,12 @@ impl TopicRecords {
             profile: shown(&daily.report, &field, line.sensitive),
         };
         let intervals = self.history.intervals().into_iter().filter(|interval| interval.series.field == field);
+        let names_values = self.are_segments_sensitive(status, rules);
         let history = intervals.map(|interval| {
-            let row = interval.summed_up();
+            let (row, mut segment) = (interval.summed_up(), interval.series.segment.clone());
+            segment.iter_mut().filter(|_| names_values).for_each(withhold_segment);
             Signed {
-                segment: interval.series.segment.clone(),
+                segment,
                 signature: interval.series.signature.to_string(),
                 source: row.source(),
                 observed_max_length: row.longest,

@@ -2,8 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::parts::{ago, incident_list, is_stale, state};
+use super::parts::{ago, incident_list, state};
 use crate::{
+    http::answers::is_stale,
     http::{answers::TopicLine, route::Route},
     model::{Phase, Severity},
     view::{

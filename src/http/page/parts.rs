@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use crate::{
     detect::Facet,
+    http::answers::state_name,
     http::route::Route,
     kafka::wall_clock,
     model::{DriftEvent, EventState, FieldId, Kind, Part, Phase, Timestamp},
@@ -15,8 +16,6 @@ use crate::{
 
 /// Past this many in one list, the rest are counted.
 const MAX_LISTED: usize = 200;
-/// As for `gate`: several heartbeats have been missed.
-const STALE_MILLIS: i64 = 300_000;
 
 pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
@@ -72,13 +71,8 @@ pub fn ago(time: Timestamp) -> Markup {
     html! { time datetime=(time) title=(time) { (words) } }
 }
 
-/// Whether nobody is watching the topic any more, whatever its last status said.
-pub fn is_stale(updated_at: Timestamp) -> bool {
-    wall_clock().0 - updated_at.0 > STALE_MILLIS
-}
-
 pub fn state(phase: Phase, updated_at: Timestamp) -> Markup {
-    let name = if is_stale(updated_at) { "stale".to_owned() } else { phase.to_string() };
+    let name = state_name(phase, updated_at);
     html! { span.state.(name) { (name) } }
 }
 

@@ -97,6 +97,12 @@ impl Outlet {
         self.context.cluster.offsets_at(topic, time)
     }
 
+    /// False for a topic that was deleted long ago or is now left out, whose last status stays for ever.
+    pub fn is_followed(&self, status: &TopicStatus) -> bool {
+        status.reason.as_deref() != Some(crate::service::watch::GIVEN_UP)
+            && self.context.options.selection.watches(&status.topic, self.own_topics())
+    }
+
     pub fn watched_brokers(&self) -> &str {
         self.context.cluster.connection().brokers()
     }
@@ -109,6 +115,7 @@ impl Outlet {
         }
         let prefix = Some(&self.own_topics().prefix).filter(|prefix| *prefix != DEFAULT_PREFIX);
         let prefix = prefix.into_iter().flat_map(|prefix| ["--prefix", prefix]);
-        Some(["-b", self.cluster().connection().brokers()].into_iter().chain(prefix).map(str::to_owned).collect())
+        let home = self.context.separate_home.iter().flat_map(|home| ["--own-brokers", home.connection().brokers()]);
+        Some(["-b", self.watched_brokers()].into_iter().chain(home).chain(prefix).map(str::to_owned).collect())
     }
 }

@@ -194,3 +194,14 @@ fn a_lineage_follows_a_chain_of_aliases_and_a_new_schema_id_is_no_new_signature(
     assert_eq!(rows, ["a a 1", "b a 2", "c a 3", "id id 1", "id id 2", "id id 3"]);
     assert_eq!(intervals(&history, "id"), ["long 1-3"]);
 }
+
+#[test]
+fn a_field_s_view_names_no_event_type_that_has_since_become_sensitive() {
+    let topic = typed("segment_by: type", |kind, _| if kind == "refund" { json!("1") } else { json!(1) });
+    let records = crate::view::TopicRecords::new(None, topic.profiles.values().cloned().collect(), topic.history());
+    let shown = |config: &str| {
+        let field = crate::model::FieldId::value("amount".parse().unwrap());
+        json!(records.field(field, &topic.engine.status(topic.now), &rules(config), Vec::new()).unwrap()).to_string()
+    };
+    assert!(shown("").contains("refund") && !shown("values: none").contains("refund"));
+}
