@@ -12,8 +12,9 @@ use crate::{
     config::TopicRules,
     error::{Error, Result},
     kafka::{DEFAULT_PREFIX, Scanner, shard_of},
-    model::{DriftEvent, Offsets, Timestamp},
+    model::{DriftEvent, Offsets, Timestamp, TopicStatus},
     record::{Counters, Family, Key},
+    service::watch::GIVEN_UP,
     service::{lock, sleep_unless},
     trail::HistoryRecord,
     view::{TopicHistory, TopicRecords},
@@ -99,7 +100,7 @@ impl Outlet {
 
     /// False for a topic that was deleted long ago or is now left out, whose last status stays for ever.
     pub fn is_followed(&self, status: &TopicStatus) -> bool {
-        status.reason.as_deref() != Some(crate::service::watch::GIVEN_UP)
+        status.reason.as_deref() != Some(GIVEN_UP)
             && self.context.options.selection.watches(&status.topic, self.own_topics())
     }
 
