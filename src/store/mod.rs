@@ -3,6 +3,7 @@
 mod cache;
 mod primary;
 mod stamp;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -64,7 +65,8 @@ impl Store {
                 "it is the only copy, so it was left alone: restore a backup, or learn afresh in another --data-dir",
             )
         })?;
-        Ok(Some(Self::new(database, directory, lock)))
+        let store = Self::new(database, directory, lock);
+        store.check_whole().map(|()| Some(store))
     }
 
     fn new(database: sled::Db, directory: &Path, lock: File) -> Self {

@@ -178,7 +178,7 @@ impl Store {
             batch.extend(later_chunks.into_changes().into_iter().map(|(chunk, _)| (chunk, None)));
         }
         batch.extend(changes);
-        self.apply(&self.database, batch)
+        self.apply_counted(batch)
     }
 
     fn scan(&self, keys: Range<String>) -> Result<Records> {

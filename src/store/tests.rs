@@ -105,7 +105,7 @@ fn a_smaller_value_leaves_no_chunk_of_the_one_before() {
     for (value, chunks) in [(large.as_str(), 2), ("small", 1)] {
         store.write(store.changes(key, &value).unwrap()).unwrap();
         assert!(store.get::<String>(key).unwrap().unwrap() == value);
-        assert_eq!(store.database.len(), chunks);
+        assert_eq!(store.database.range(.."~").count(), chunks);
     }
 }
 
