@@ -134,19 +134,20 @@ fn forty_topics_are_accepted_at_once_while_no_replica_runs_and_a_second_change_a
     let has_pending = || broker.admin("topics").exits(0).stdout().contains("pending");
     assert!(has_pending());
 
+    // A decision also reaches a topic that is no longer watched, or nothing could close its incidents.
     let watching = format!("-e --exclude {}", topics[39]);
     broker.run(&watching).exits(0).logs("skipping offset 0");
     assert!(!has_pending());
-    assert_eq!(alerts(&lines(broker.admin("events --open -o json"))).len(), 1);
+    assert_eq!(alerts(&lines(broker.admin("events --open -o json"))), [""; 0]);
     send(&broker, &topics[..1], 25..50, |_| Some("web".into()));
     send(&broker, &topics[..1], 50..54, |_| Some(7.into()));
     assert!(!broker.run(&watching).exits(0).stderr().contains("skipping"));
 
-    let mut expected = vec!["accepted ticket field_added channel"; 39];
+    let mut expected = vec!["accepted ticket field_added channel"; 40];
     expected.push("opened ticket type_changed channel");
     assert_eq!(alerts(&broker.events())[40..], expected);
     let refusals: Vec<bool> = recorded(&broker).into_iter().map(|(_, is_refused)| is_refused).collect();
-    assert_eq!((refusals.len(), refusals.iter().filter(|is_refused| **is_refused).count()), (40, 1));
+    assert_eq!((refusals.len(), refusals.iter().filter(|is_refused| **is_refused).count()), (40, 0));
 }
 
 #[test]
