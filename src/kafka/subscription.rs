@@ -3,7 +3,8 @@
 use std::{
     collections::BTreeMap,
     sync::atomic::{AtomicBool, AtomicU64, Ordering},
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use rdkafka::{
@@ -19,6 +20,7 @@ use crate::error::{Error, Result};
 
 /// On a new cluster, the first request waits for `__consumer_offsets` to be created.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const COORDINATOR_POLL: Duration = Duration::from_millis(200);
 /// Whoever is given this partition reads them all.
 const DECIDING_PARTITION: i32 = 0;
 
@@ -91,8 +93,9 @@ impl Subscription {
             wanted.add_partition(&self.topic, partition);
         }
         let failed = |why| self.failure("read the offsets of", &why);
+        let answer = at_coordinator(|| self.consumer.committed_offsets(wanted.clone(), REQUEST_TIMEOUT));
         let mut commits = Commits::new();
-        for found in self.consumer.committed_offsets(wanted, REQUEST_TIMEOUT).map_err(failed)?.elements() {
+        for found in answer.map_err(failed)?.elements() {
             found.error().map_err(failed)?;
             if let Offset::Offset(offset) = found.offset() {
                 commits.insert(found.partition(), (offset, found.metadata().to_owned()));
@@ -112,7 +115,7 @@ impl Subscription {
             element.set_offset(Offset::Offset(*offset))?;
             element.set_metadata(note);
         }
-        self.consumer.commit(&list, CommitMode::Sync)
+        at_coordinator(|| self.consumer.commit(&list, CommitMode::Sync))
     }
 
     fn failure(&self, action: &str, error: &KafkaError) -> Error {
@@ -124,6 +127,22 @@ impl Subscription {
         };
         let why = self.consumer.context().complaints.explain(error);
         Error::new(format!("cannot {action} the consumer group {:?}: {why}", self.group), help)
+    }
+}
+
+/// Repeats a request while the group's coordinator is starting or moving, as on a new cluster.
+fn at_coordinator<T>(request: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
+    let started = Instant::now();
+    loop {
+        let outcome = request();
+        let is_moving = matches!(
+            outcome.as_ref().err().and_then(KafkaError::rdkafka_error_code),
+            Some(Code::NotCoordinator | Code::CoordinatorNotAvailable | Code::CoordinatorLoadInProgress)
+        );
+        if !is_moving || started.elapsed() > REQUEST_TIMEOUT {
+            return outcome;
+        }
+        thread::sleep(COORDINATOR_POLL);
     }
 }
 
@@ -160,5 +179,25 @@ impl ConsumerContext for Member {
         }
         self.is_settled.store(is_given, Ordering::Relaxed);
         self.rebalances.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::{
+        mocking::MockCluster,
+        types::{RDKafkaApiKey, RDKafkaRespErr},
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_coordinator_that_is_not_ready_is_waited_for() {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("events", 1, 1).unwrap();
+        cluster.request_errors(RDKafkaApiKey::OffsetFetch, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_COORDINATOR; 5]);
+        let connection = Connection::new([("bootstrap.servers".to_owned(), cluster.bootstrap_servers())]).unwrap();
+        let group = Subscription::new(&connection, "group", "events").unwrap();
+        assert_eq!(group.committed([0].into_iter()).unwrap(), Commits::new());
     }
 }
