@@ -17,7 +17,7 @@ from harness import ROOT, check, running
 DOCKERFILE = (ROOT / "Dockerfile").read_text(encoding="utf-8")
 USER: str = re.findall(r"^USER (.*)", DOCKERFILE, re.MULTILINE)[-1]
 ENTRYPOINT: str = json.loads(re.findall(r"^ENTRYPOINT (.*)", DOCKERFILE, re.MULTILINE)[-1])[0]
-BASE_LIBRARIES = re.compile(r"ld-linux.*|lib(c|m|gcc_s)\.so.*")
+BASE_LIBRARIES = re.compile(r"ld-linux.*|lib(c|m|gcc_s|ssl|crypto)\.so.*")
 
 
 class Container:

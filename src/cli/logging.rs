@@ -33,7 +33,11 @@ pub fn start(level: LevelFilter, format: LogFormat) {
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
     match format {
         LogFormat::Text => log.with_target(false).with_ansi(is_coloured).init(),
-        LogFormat::Json => log.event_format(JsonLines).init(),
+        LogFormat::Json => {
+            log.event_format(JsonLines).init();
+            // The service outlives a topic's panic, whose text would otherwise break the format.
+            std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+        }
     }
 }
 
