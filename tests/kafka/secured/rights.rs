@@ -8,7 +8,7 @@ use super::{PASSWORD, SASL, acl::Acl, scram};
 use crate::{
     broker::{Broker, TIMEOUT},
     orders::Orders,
-    process::alerts,
+    process::{alerts, eventually},
     stand_in::StandIn,
 };
 
@@ -82,20 +82,26 @@ fn doctor_names_each_acl_that_is_taken_away() {
     assert_eq!(acls.len(), 12);
     route_to(&broker, "http://127.0.0.1:1");
     let doctor = format!("doctor -t {topic} --prefix {} --config routes.yaml -o json", broker.prefix);
-    let failures = |code: i32| -> Vec<String> {
-        let printed = broker.secured(SASL, &scram(PASSWORD), &doctor).exits(code).stdout();
-        let findings = printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        let failed = findings.filter(|finding| finding["result"] == "failed");
-        failed.map(|finding| finding["detail"].as_str().unwrap().to_owned()).collect()
+    // The broker acts on an ACL a moment after it answers, so `doctor` is asked until it says what is expected.
+    let await_failures = |what: &str, are_expected: &dyn Fn(&[String]) -> bool| {
+        eventually(what, || {
+            let run = broker.secured(SASL, &scram(PASSWORD), &doctor);
+            let has_ended = || ["Ready to run", "error: "].iter().any(|end| run.stderr().contains(end));
+            eventually("doctor's verdict", || has_ended().then_some(()));
+            let printed = run.stdout();
+            let findings = printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+            let failed = findings.filter(|finding| finding["result"] == "failed");
+            let details: Vec<String> = failed.map(|finding| finding["detail"].as_str().unwrap().to_owned()).collect();
+            are_expected(&details).then(|| drop(run.exits(if details.is_empty() { 0 } else { 2 })))
+        })
     };
-    failures(0);
+    await_failures("no failure", &<[String]>::is_empty);
     for acl in &acls {
         acl.set(&broker, false);
-        let failed = failures(2);
         let is_named = |detail: &String| {
             detail.contains(&format!("lacks {} on", acl.operation)) && detail.contains(acl.name.trim_end_matches('*'))
         };
-        assert!(failed.len() == 1 && is_named(&failed[0]), "{acl:?}: {failed:?}");
+        await_failures(&format!("{acl:?} alone to be named"), &|failed| failed.len() == 1 && is_named(&failed[0]));
         acl.set(&broker, true);
     }
     // Being allowed to see a thing is not enough.
@@ -103,5 +109,5 @@ fn doctor_names_each_acl_that_is_taken_away() {
         Acl::new(&acl.resource, &acl.name, "Describe").set(&broker, true);
         acl.set(&broker, false);
     }
-    assert_eq!(failures(2).len(), 2);
+    await_failures("the topic and the group to be named", &|failed| failed.len() == 2);
 }
