@@ -43,4 +43,4 @@ pub use heap::Metered;
 pub use service::simulation::simulate;
 
 #[cfg(feature = "bench")]
-pub use {engine::bench::profile_for_benchmark, view::bench::TrailForBenchmark};
+pub use {engine::bench::TopicForBenchmark, view::bench::TrailForBenchmark};

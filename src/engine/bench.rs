@@ -3,16 +3,38 @@
 use super::Survey;
 use crate::{
     config::Config,
+    decode::{Catalog, Schema, SchemaKind, SchemaRef, SchemaSource},
     model::{Message, Position, Timestamp},
 };
 
-/// Makes one finished profile of `lines`, as for one window, and returns how many it holds.
+/// A topic with at most one schema. The default has none, as for JSON.
 #[doc(hidden)]
-pub fn profile_for_benchmark(lines: &[&[u8]]) -> u64 {
-    let mut survey = Survey::new(Config::default().rules_for("bench", None));
-    for (offset, line) in (0..).zip(lines) {
-        let position = Position { timestamp: Timestamp(offset), partition: 0, offset };
-        survey.add(&Message { position, key: None, value: Some(line), headers: &[] });
+#[derive(Default)]
+pub struct TopicForBenchmark(Catalog);
+
+impl TopicForBenchmark {
+    pub fn avro(id: u32, schema: &str) -> Result<Self, String> {
+        Self::with_schema(SchemaKind::Avro, id, schema)
     }
-    survey.finish().profile.profiled()
+
+    pub fn protobuf(id: u32, schema: &str) -> Result<Self, String> {
+        Self::with_schema(SchemaKind::Protobuf, id, schema)
+    }
+
+    fn with_schema(kind: SchemaKind, id: u32, text: &str) -> Result<Self, String> {
+        let (id, catalog) = (SchemaRef::Id(id), Catalog::default());
+        let schema = Schema::compile(&SchemaSource { kind, text: text.to_owned(), references: Vec::new() }, Some(&id))?;
+        catalog.answer(id, Ok(schema));
+        Ok(Self(catalog))
+    }
+
+    /// Makes one finished profile of `values`, as for one window, and returns how many it holds.
+    pub fn profile(&self, values: &[&[u8]]) -> u64 {
+        let mut survey = Survey::new(Config::default().rules_for("bench", None)).with_catalog(self.0.clone());
+        for (offset, value) in (0..).zip(values) {
+            let position = Position { timestamp: Timestamp(offset), partition: 0, offset };
+            survey.add(&Message { position, key: None, value: Some(value), headers: &[] });
+        }
+        survey.finish().profile.profiled()
+    }
 }
