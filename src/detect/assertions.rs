@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Context, Finding, Probe, Source,
-    finding::rank,
+    rank::Rank,
     spelling::{percent, quoted, rounded},
     statistic::Statistic,
 };
@@ -111,6 +111,11 @@ impl Watch {
     }
 }
 
+/// A finding that does not yet name its rule, which `Assertions::judge` does for all alike.
+fn anonymous(kind: Kind, field: Option<FieldId>, summary: String, context: &Context<'_>) -> Finding {
+    Finding::new(kind, field, Source::Assertion(String::new()), context.tick.block, summary)
+}
+
 /// One way in which records fail to deliver a required field.
 struct Lapse {
     kind: Kind,
@@ -176,7 +181,7 @@ fn required(rule: &Assertion, threshold: f64, fields: &Fields, profile: &Profile
                 percent(threshold)
             );
             let probe = Probe::rate(field.as_ref().unwrap_or(&rule.field), statistic, true);
-            let finding = Finding::new(kind, field, Source::Addition, context.tick.block, summary);
+            let finding = anonymous(kind, field, summary, context);
             let filled = 1.0 - violations as f64 / observations.max(1) as f64;
             Finding { severity: Severity::Page, first_seen: tally.first(), probe: Some(probe), ..finding }.with_figure(
                 "filled",
@@ -194,8 +199,7 @@ fn broken_rule(
     summary: String,
     context: &Context<'_>,
 ) -> Finding {
-    let finding =
-        Finding::new(Kind::ContractViolated, Some(rule.field.clone()), Source::Addition, context.tick.block, summary);
+    let finding = anonymous(Kind::ContractViolated, Some(rule.field.clone()), summary, context);
     Finding {
         first_seen: offenders.first(),
         probe: statistic.map(|statistic| Probe::rate(&rule.field, statistic, true)),
@@ -268,7 +272,6 @@ fn declared_longer(rule: &Assertion, most: u32, profile: &Profile, context: &Con
     })?;
     let summary = format!("is declared with a length of {length}, over its `max_length` of {most}");
     let finding = broken_rule(rule, schema.seen.tally, None, summary, context).with_figure("max_length", most, length);
-    // The broken rule names the incident, and not the new signature that broke it.
-    let finding = Some(Finding { rank: rank(Kind::SignatureChanged) - 2, ..finding });
+    let finding = Some(finding.ranked(Rank::DeclaredTooLong));
     Some(Check { observations: schema.seen.tally.count, violations: schema.seen.tally.count, allowance: 0.0, finding })
 }

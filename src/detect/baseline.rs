@@ -12,17 +12,18 @@ use serde::{Deserialize, Serialize};
 use super::{
     Context, Finding, Probe, Salt, Source,
     assertions::Assertions,
+    classify::classify,
     declared::Declared,
     landmarks::Landmarks,
     scope::{Scope, stats_of},
     segments,
-    statistic::{Look, Statistic},
+    statistic::Statistic,
     topic::TopicBaseline,
     wire::{self, WireBaseline},
 };
 use crate::{
     config::TopicRules,
-    model::{FieldId, Kind, Severity},
+    model::FieldId,
     profile::{Layout, MAX_PATHS, Profile, Specimen},
 };
 
@@ -80,6 +81,10 @@ impl Baseline {
         std::iter::once(&self.whole).chain(self.segments.values())
     }
 
+    fn scopes_mut(&mut self) -> impl Iterator<Item = &mut Scope> {
+        std::iter::once(&mut self.whole).chain(self.segments.values_mut())
+    }
+
     /// The largest of n normal deviates grows as the root of 2 ln n, so a wide topic is no louder than a narrow one.
     fn evidence(&self) -> f64 {
         let series: usize =
@@ -126,10 +131,8 @@ impl Baseline {
     }
 
     fn adopt(&mut self, layout: &Layout) {
-        for map in layout.maps.difference(&self.layout.maps) {
-            std::iter::once(&mut self.whole)
-                .chain(self.segments.values_mut())
-                .for_each(|scope| scope.forget_keys_of(map));
+        for map in Vec::from_iter(layout.maps.difference(&self.layout.maps).cloned()) {
+            self.scopes_mut().for_each(|scope| scope.forget_keys_of(&map));
         }
         // Until a second schema name comes, the first one's baseline is the totals.
         if let (Some(first), 1, 2..) =
@@ -151,8 +154,7 @@ impl Baseline {
 
     /// Erases the stored values of fields that `rules` mark as sensitive.
     pub fn forget_sensitive(&mut self, rules: &TopicRules) {
-        let fields =
-            std::iter::once(&mut self.whole).chain(self.segments.values_mut()).flat_map(|scope| &mut scope.fields);
+        let fields = self.scopes_mut().flat_map(|scope| &mut scope.fields);
         fields
             .filter(|(id, _)| rules.sensitivity(id) == Some(true))
             .for_each(|(_, field)| field.values.forget_labels());
@@ -195,29 +197,4 @@ impl Baseline {
         };
         specimens.iter().map(score).collect()
     }
-}
-
-/// Applies what the config says of the field: `ignore` drops a finding, and `arithmetic` or `page` make it a page.
-fn classify(mut finding: Finding, rules: &TopicRules) -> Option<Finding> {
-    let Some(field) = &finding.field else { return Some(finding) };
-    let found_in = finding.source.segment().or(finding.segment.as_deref());
-    let field_rules = rules.field(found_in, field);
-    let is_unparseable = matches!(finding.source, Source::Series { statistic: Statistic::Look(Look::Numeric), .. });
-    let is_redeclared = finding.kind == Kind::SignatureChanged
-        && ["data_type", "scale"]
-            .iter()
-            .any(|size| finding.baseline["signature"][size] != finding.observed["signature"][size]);
-    let breaks_arithmetic = field_rules.arithmetic
-        && (is_unparseable || is_redeclared || matches!(finding.kind, Kind::TypeChanged | Kind::UnitChanged));
-    let takes_children = matches!(
-        finding.kind,
-        Kind::FieldRemoved | Kind::FieldRenamed | Kind::PresenceShifted | Kind::NullRateShifted | Kind::TypeChanged
-    );
-    let paged_inside = rules.paged_within(found_in, field).filter(|_| takes_children);
-    if finding.severity >= Severity::Ticket && (breaks_arithmetic || field_rules.page || paged_inside.is_some()) {
-        finding.severity = Severity::Page;
-        finding.owners.extend(field_rules.owners.into_iter().chain(paged_inside.into_iter().flatten()));
-    }
-    let is_asserted = finding.severity == Severity::Page || matches!(finding.source, Source::Assertion(_));
-    (is_asserted || !field_rules.ignore).then_some(finding)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::statistic::Statistic;
+use super::{rank::Rank, statistic::Statistic};
 use crate::model::{FieldId, Figures, Kind, Position, Related, Severity};
 
 #[derive(Debug, Clone)]
@@ -21,8 +21,7 @@ pub struct Finding {
     pub since: u64,
     /// A further change of something already reported.
     pub again: bool,
-    /// Its claim to name an incident. The lowest wins, as the one that best explains the others.
-    pub rank: u8,
+    pub rank: Rank,
     /// How far the statistic lies from its centre in the latest block.
     pub(super) overall_gap: f64,
     /// What happened, as a clause that follows the field's name.
@@ -47,7 +46,7 @@ impl Finding {
             probe: None,
             since,
             again: false,
-            rank: rank(kind),
+            rank: Rank::of(kind),
             overall_gap: 0.0,
             summary,
             baseline: Figures::new(),
@@ -56,6 +55,10 @@ impl Finding {
             related: Vec::new(),
             owners: Vec::new(),
         }
+    }
+
+    pub(super) fn ranked(self, rank: Rank) -> Self {
+        Self { rank, ..self }
     }
 
     pub fn with_figure(
@@ -70,30 +73,6 @@ impl Finding {
     }
 }
 
-/// Kinds that bring others in their train come first: a new unit also moves the range and the decimals.
-pub fn rank(kind: Kind) -> u8 {
-    use Kind::*;
-    match kind {
-        SegmentAdded | WireFormatChanged | SnapshotStarted | DataGap | LimitReached | Undecodable | TopicSilent => 0,
-        FieldRenamed => 10,
-        FieldRemoved => 20,
-        SignatureChanged | TypeChanged => 30,
-        ContractViolated => 40,
-        EncodingChanged => 50,
-        UnitChanged => 60,
-        FieldAdded => 70,
-        PresenceShifted | NullRateShifted | EmptyRateShifted | ArrayLengthShifted => 80,
-        ValueAdded => 90,
-        FormatChanged | TimeShifted => 100,
-        NumericShifted => 110,
-        ValueRemoved => 120,
-        ValueMixShifted => 130,
-        CardinalityShifted => 140,
-        LengthShifted | PrecisionChanged => 150,
-        VolumeShifted => 160,
-    }
-}
-
 /// What raised a finding, and so what knows when it is over.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Source {
@@ -101,8 +80,9 @@ pub enum Source {
         segment: Option<String>,
         statistic: Statistic,
     },
-    /// A new field, value or event type, which no later data undoes.
+    /// A new field, value or event type, or a new type in a snapshot, which no later data undoes.
     Addition,
+    /// A rule of the config, in words.
     Assertion(String),
     /// A change in a schema, by a hash of the field and its new state.
     Declared(u64),

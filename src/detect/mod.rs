@@ -3,12 +3,14 @@
 mod additions;
 mod assertions;
 mod baseline;
+mod classify;
 mod criteria;
 mod declared;
 mod field;
 mod finding;
 mod landmarks;
 mod pace;
+mod rank;
 mod scope;
 mod segments;
 mod series;
@@ -19,7 +21,6 @@ mod topic;
 mod value_set;
 mod wire;
 mod wording;
-mod wording_of_levels;
 
 pub use baseline::{Baseline, Change, PortableBaseline};
 pub use field::{Facet, Promises, Share, Trace};

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Finding, Source, scope::Scope, scope::stats_of, statistic::Statistic};
+use super::{
+    Context, Finding, Source,
+    scope::{Scope, stats_of},
+    statistic::Statistic,
+};
 use crate::{
     model::{FieldId, Kind},
     profile::Profile,

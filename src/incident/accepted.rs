@@ -40,7 +40,7 @@ impl Accepted {
 
     /// Whether the field that came or went with it has now done so again.
     pub fn is_undone_by(&self, later: &Member) -> bool {
-        let lead = &self.incident.members[0];
+        let lead = self.incident.lead();
         self.next_block.is_some()
             && [lead.kind, later.kind].iter().all(|kind| kinship::aspect(*kind) == Aspect::Presence)
             && (lead.field == later.field || self.incident.is_on_probed_field(later))
@@ -59,7 +59,7 @@ impl Accepted {
             return false;
         }
         let may_be_late = finding.since < next_block
-            || (!is_own_field && (member.is_gradual() || kinship::explains(&incident.members[0], member)))
+            || (!is_own_field && (member.is_gradual() || kinship::explains(incident.lead(), member)))
             || (finding.since == next_block && incident.opened_in + 1 >= next_block && self.comes_in_train(member));
         let is_first =
             !self.effects.iter().any(|effect| effect.field == member.field && effect.source == member.source);
@@ -70,7 +70,7 @@ impl Accepted {
 
     /// A change that was accepted on its first few records shows its other sides in the next block.
     fn comes_in_train(&self, member: &Member) -> bool {
-        match self.incident.members[0].kind {
+        match self.incident.lead().kind {
             Kind::ValueAdded | Kind::SegmentAdded => member.is_gradual() || member.kind == Kind::ValueRemoved,
             Kind::TypeChanged | Kind::FormatChanged | Kind::EncodingChanged => {
                 member.is_gradual() || matches!(member.kind, Kind::ValueAdded | Kind::ValueRemoved)
@@ -91,7 +91,7 @@ impl Accepted {
 
     /// A new name goes on spreading, and an old one goes on fading.
     fn is_rollout(&self, member: &Member) -> bool {
-        let lead = &self.incident.members[0];
+        let lead = self.incident.lead();
         let Some(probe) = member.probe.as_ref().filter(|_| kinship::aspect(member.kind) == Aspect::Presence) else {
             return false;
         };

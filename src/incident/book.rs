@@ -11,7 +11,8 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     Evidence, cause,
     kinship::{self, Aspect, Member},
-    open::{Incident, MEMBERS_COMPARED, sentence},
+    open::Incident,
+    sentence::sentence,
 };
 use crate::{
     config::TopicRules,
@@ -74,11 +75,8 @@ impl Book {
                 continue;
             }
             let is_kin = |group: &Vec<(Finding, Member)>| {
-                let near = group
-                    .iter()
-                    .enumerate()
-                    .filter(|(index, (_, other))| *index < MEMBERS_COMPARED || other.field == member.field);
-                near.into_iter().any(|(_, (_, other))| kinship::share_a_cause(other, &member, evidence))
+                kinship::worth_comparing(group.iter().map(|(_, other)| other), &member)
+                    .any(|other| kinship::share_a_cause(other, &member, evidence))
             };
             let mut kin = groups.extract_if(.., |group| is_kin(group)).flatten().collect::<Vec<_>>();
             kin.push((finding, member));
@@ -187,7 +185,7 @@ impl Book {
         let event = incident.publish(EventState::Opened, setting);
         self.decided.note_opening(&incident);
         // A logged addition asks for no decision, so nothing would ever close it.
-        if incident.latest.severity > Severity::Log || incident.members[0].source != Source::Addition {
+        if incident.latest.severity > Severity::Log || incident.lead().source != Source::Addition {
             self.open.push(incident);
         }
         event
@@ -198,21 +196,21 @@ impl Book {
         self.resolve(setting, |incident| {
             // One opened on a window that was still filling gets time for the baseline to see it too.
             setting.block >= incident.opened_in + 3
-                && !matches!(incident.members[0].source, Source::Addition | Source::Silence | Source::Gap)
+                && !matches!(incident.lead().source, Source::Addition | Source::Silence | Source::Gap)
                 && !incident.holds(baseline)
         })
     }
 
     pub fn end_silence(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
-        self.resolve(setting, |incident| incident.members[0].source == Source::Silence)
+        self.resolve(setting, |incident| incident.lead().source == Source::Silence)
     }
 
     pub fn has_open_gap(&self) -> bool {
-        self.open.iter().any(|incident| incident.members[0].source == Source::Gap)
+        self.open.iter().any(|incident| incident.lead().source == Source::Gap)
     }
 
     pub fn end_gaps(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
-        self.resolve(setting, |incident| incident.members[0].source == Source::Gap)
+        self.resolve(setting, |incident| incident.lead().source == Source::Gap)
     }
 
     pub fn give_up(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {

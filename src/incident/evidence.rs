@@ -1,6 +1,9 @@
 //! The sampled records of one block, examined only when there is a finding to explain.
 
-use std::{cell::OnceCell, cell::RefCell, rc::Rc};
+use std::{
+    cell::{OnceCell, RefCell},
+    rc::Rc,
+};
 
 use crate::{
     detect::{Baseline, Probe, Salt},
@@ -8,7 +11,7 @@ use crate::{
 };
 
 /// A probe's figure in each specimen.
-pub type Scores = Rc<Vec<Option<f64>>>;
+type Scores = Rc<Vec<Option<f64>>>;
 
 pub struct Evidence<'a> {
     pub baseline: &'a Baseline,

@@ -8,6 +8,8 @@ use crate::{
     model::{FieldId, Kind, Position},
 };
 
+const MEMBERS_COMPARED: usize = 8;
+
 /// What an incident remembers of each of its findings.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Member {
@@ -78,6 +80,10 @@ impl Member {
         Change { kind: self.kind, field: self.field.clone(), source: self.source.clone(), opened_in }
     }
 
+    pub fn is_same_drift(&self, other: &Self) -> bool {
+        self.field == other.field && self.kind == other.kind
+    }
+
     /// Whether it can take several windows longer than its cause to show.
     pub fn is_gradual(&self) -> bool {
         is_distribution(self.kind) && !self.is_sharp()
@@ -88,6 +94,15 @@ impl Member {
         let is_lost_everywhere = self.kind == Kind::ValueRemoved && self.source.segment().is_none();
         self.kind == Kind::UnitChanged || is_lost_everywhere || self.source.is_sharp()
     }
+}
+
+/// The first few of a group, and any on the newcomer's own field, since each comparison reads the whole sample.
+pub fn worth_comparing<'a>(
+    group: impl IntoIterator<Item = &'a Member>,
+    newcomer: &Member,
+) -> impl Iterator<Item = &'a Member> {
+    let numbered = group.into_iter().enumerate();
+    numbered.filter(|(index, known)| *index < MEMBERS_COMPARED || known.field == newcomer.field).map(|(_, known)| known)
 }
 
 pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> bool {

@@ -6,7 +6,9 @@ mod cause;
 mod declared;
 mod evidence;
 mod kinship;
+mod membership;
 mod open;
+mod sentence;
 
 pub use book::{Book, Setting};
 pub use evidence::Evidence;

@@ -1,55 +1,40 @@
-//! One open incident: which findings belong to it, and the events that it publishes.
+//! One open incident: the findings that it has taken in, and the events that it publishes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{
-    Evidence, Setting,
-    kinship::{self, Aspect, Member},
-};
+use super::{Setting, kinship::Member, sentence::sentence};
 use crate::{
     detect::{Baseline, Change, Finding, Source, percent},
-    model::{Cause, DecisionNote, DriftEvent, EventState, FieldId, Kind, Purge, Related, Severity},
+    model::{ALSO_FOUND, DecisionNote, DriftEvent, EventState, Kind, Purge, Related, Severity},
 };
 
 /// The findings of one incident that are followed and listed.
 const MAX_MEMBERS: usize = 50;
-/// Only this many of them are compared with a new finding.
-pub const MEMBERS_COMPARED: usize = 8;
 const IN_A_SAMPLE: &str = "; judged on a sample of";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Incident {
-    /// The first member names the incident.
+    /// Never empty. The first is the lead, which names the incident.
     pub members: Vec<Member>,
     pub latest: DriftEvent,
     /// Its name in full, from which every id is hashed.
     pub identity: String,
+    /// How many events it has had of each state.
     pub published: BTreeMap<String, u32>,
+    /// The block in which the drift began.
     pub since: u64,
+    /// The block in which it was reported, or last got worse.
     pub opened_in: u64,
 }
 
-pub fn sentence(finding: &Finding, segment: Option<&str>, cause: Option<&Cause>) -> String {
-    let within = segment.map(|name| format!(" in {name:?} events")).unwrap_or_default();
-    let is_predicate = ["is ", "has ", "no longer "].iter().any(|verb| finding.summary.starts_with(verb));
-    let subject =
-        finding.field.as_ref().map(|field| format!("{field}{within}{}", if is_predicate { " " } else { ": " }));
-    let source = cause.map(|Cause { part, path, value, share }| {
-        let who = if *share >= 1.0 { "all".to_owned() } else { percent(*share) };
-        let place = part.zip(path.parse().ok()).map(|(part, path)| FieldId { part, path });
-        match (place, value) {
-            (Some(field), Some(value)) => format!("; {who} from {field} = {value:?}"),
-            (Some(field), None) => format!("; {who} from one value of {field}"),
-            (None, partition) => format!("; {who} from partition {}", partition.as_deref().unwrap_or_default()),
-        }
-    });
-    format!("{}{}{}", subject.unwrap_or_default(), finding.summary, source.unwrap_or_default())
-}
-
 impl Incident {
+    pub fn lead(&self) -> &Member {
+        &self.members[0]
+    }
+
     /// The totals speak for all event types, since a rare one can take very long to show that it has recovered.
     pub fn holds(&self, baseline: &Baseline) -> bool {
         let has_total = |member: &Member| {
@@ -64,75 +49,17 @@ impl Incident {
 
     /// Whether `member` concerns the field that the lead probes, which for a rename is the new name.
     pub fn is_on_probed_field(&self, member: &Member) -> bool {
-        self.members[0].probe.as_ref().map(|probe| &probe.field) == member.field.as_ref()
-    }
-
-    pub fn covers(&self, finding: &Finding, member: &Member, evidence: &Evidence<'_>) -> bool {
-        let began_together = finding.since <= self.opened_in + 1 && finding.since + 6 >= self.since;
-        if let Some(verdict) = super::declared::covers(&self.members, member, began_together) {
-            return verdict;
-        }
-        let may_follow =
-            (member.is_gradual() || member.kind == Kind::TimeShifted) && finding.since <= self.opened_in + 12;
-        let lead = &self.members[0];
-        let is_same = |known: &Member| known.field == member.field && known.kind == member.kind;
-        if self.latest.severity == Severity::Log && finding.severity > Severity::Log {
-            return is_same(lead);
-        }
-        // A new type is never the after-effect of a shift in values.
-        if finding.kind == Kind::TypeChanged && kinship::is_distribution(lead.kind) && !self.members.iter().any(is_same)
-        {
-            return false;
-        }
-        // Nor is a sharp fault that of another field's.
-        if member.is_sharp()
-            && lead.is_gradual()
-            && lead.field != member.field
-            && !kinship::explains(lead, member)
-            && !self.members.iter().any(|known| known.source == member.source)
-        {
-            return false;
-        }
-        // A new or renamed field may take long to reach every producer and event type.
-        let spreads = matches!(member.kind, Kind::FieldAdded | Kind::PresenceShifted)
-            && member.probe.as_ref().is_some_and(|probe| !probe.rising);
-        let is_new_name = self.is_on_probed_field(member);
-        let is_rollout = (matches!(lead.kind, Kind::FieldAdded | Kind::FieldRenamed) && is_new_name && spreads)
-            || (lead.kind == Kind::FieldRenamed
-                && (lead.field == member.field || is_new_name)
-                && kinship::aspect(member.kind) == Aspect::Presence);
-        // A second judgement of an open window finds the same new value again.
-        let is_repeat = |known: &Member| {
-            is_same(known)
-                && known.source.is_like(&member.source)
-                && (!finding.again || (known.source == Source::Addition && known.probe == member.probe))
-        };
-        let near = self
-            .members
-            .iter()
-            .enumerate()
-            .filter(|(index, known)| *index < MEMBERS_COMPARED || known.field == member.field);
-        is_rollout
-            || self.members.iter().any(|known| {
-                is_repeat(known)
-                    && (lead.source != Source::Addition || known.source == Source::Addition || began_together)
-            })
-            || near.into_iter().any(|(_, known)| {
-                (began_together
-                    || (may_follow
-                        && (known.field != member.field || !known.is_gradual() && known.source != Source::Addition)))
-                    && kinship::share_a_cause(known, member, evidence)
-            })
+        self.lead().probe.as_ref().map(|probe| &probe.field) == member.field.as_ref()
     }
 
     pub fn add(&mut self, finding: Finding, member: Member) {
         let related = Related { kind: finding.kind, path: finding.field.as_ref().map(|id| id.path.clone()) };
-        let is_lead = related.kind == self.latest.kind && finding.field == self.members[0].field;
+        let is_lead = related.kind == self.latest.kind && finding.field == self.lead().field;
         if !is_lead && !self.latest.related.contains(&related) && self.latest.related.len() < MAX_MEMBERS {
             self.latest.related.push(related);
         }
         if finding.severity > self.latest.severity && !is_lead {
-            self.latest.summary = format!("{}; with it, {}", self.latest.summary, sentence(&finding, None, None));
+            self.latest.summary = format!("{}{ALSO_FOUND}{}", self.latest.summary, sentence(&finding, None, None));
         }
         self.latest.severity = self.latest.severity.max(finding.severity);
         self.latest.owners.extend(finding.owners);
@@ -159,7 +86,7 @@ impl Incident {
         let is_worse = finding.severity > self.latest.severity;
         let is_new_owner = finding.severity == Severity::Page
             && finding.owners.iter().any(|owner| !self.latest.owners.contains(owner));
-        if is_worse && finding.kind == self.latest.kind && finding.field == self.members[0].field {
+        if is_worse && finding.kind == self.latest.kind && finding.field == self.lead().field {
             self.latest.summary = sentence(&finding, self.latest.segment.as_deref(), self.latest.cause.as_ref());
             (self.latest.baseline, self.latest.observed) = (finding.baseline.clone(), finding.observed.clone());
             self.opened_in = setting.block;

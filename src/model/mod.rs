@@ -13,7 +13,7 @@ mod time;
 
 pub use cloud_event::url_escaped;
 pub use decision::{Action, Decision, DecisionNote, DecisionOutcome, Mute, Purge, Selector};
-pub use event::{Cause, DriftEvent, EVENT_SCHEMA_VERSION, EventState, Figures, Kind, Related, Severity};
+pub use event::{ALSO_FOUND, Cause, DriftEvent, EVENT_SCHEMA_VERSION, EventState, Figures, Kind, Related, Severity};
 pub use message::{Header, Message, Offsets, OwnedMessage, Position, TopicName};
 pub use path::{FieldId, Part, Path, Step};
 pub use signature::{Column, Declaration, Signature};

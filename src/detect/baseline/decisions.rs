@@ -43,10 +43,6 @@ impl Change {
 }
 
 impl Baseline {
-    fn scopes_mut(&mut self) -> impl Iterator<Item = &mut Scope> {
-        std::iter::once(&mut self.whole).chain(self.segments.values_mut())
-    }
-
     /// Makes `changes` normal, with every statistic that has moved with them but has yet to be reported.
     /// What the findings of `still_open` incidents rest on stays as it is. `block` is the next to be judged.
     pub fn accept(&mut self, changes: &[Change], still_open: &[Change], block: u64) {

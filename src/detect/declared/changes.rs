@@ -6,7 +6,7 @@ use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    detect::{Context, Finding, Probe, Source, statistic::Statistic},
+    detect::{Context, Finding, Probe, Source, rank::Rank, statistic::Statistic},
     model::{Column, Declaration, FieldId, Kind, Path, Related, Signature},
     profile::SchemaSighting,
 };
@@ -71,18 +71,21 @@ pub fn explain(
             (Some(new), Some(old)) => format!(" (schema {new}, after {old})"),
             _ => String::new(),
         };
-        let (kind, summary) = match (&before, &now, successor) {
-            (_, _, Some(successor)) => (Kind::FieldRenamed, format!("is now called {successor} in the schema")),
-            (Some(before), Some(now), _) => {
-                (Kind::SignatureChanged, format!("is now declared as {now}, and was {before}"))
+        let (kind, rank, summary) = match (&before, &now, successor) {
+            (_, _, Some(successor)) => {
+                (Kind::FieldRenamed, Rank::DeclaredRename, format!("is now called {successor} in the schema"))
             }
-            (_, Some(now), _) => (Kind::FieldAdded, format!("is a new field, declared as {now}")),
-            _ => (Kind::FieldRemoved, "is no longer declared".to_owned()),
+            (Some(before), Some(now), _) => {
+                (Kind::SignatureChanged, Rank::DeclaredType, format!("is now declared as {now}, and was {before}"))
+            }
+            (_, Some(now), _) => {
+                (Kind::FieldAdded, Rank::DeclaredAddition, format!("is a new field, declared as {now}"))
+            }
+            _ => (Kind::FieldRemoved, Rank::DeclaredRemoval, "is no longer declared".to_owned()),
         };
         let mut finding =
-            Finding::new(kind, Some(field(path)), Source::Declared(id), context.tick.block, summary + &schemas);
-        // It names the incident even where the data shows the same in that very block, so the name does not depend on timing.
-        finding.rank -= 1;
+            Finding::new(kind, Some(field(path)), Source::Declared(id), context.tick.block, summary + &schemas)
+                .ranked(rank);
         finding.first_seen = schema.seen.tally.first();
         finding.probe = (kind != Kind::SignatureChanged)
             .then(|| Probe::rate(&field(successor.unwrap_or(path)), Statistic::Missing, kind == Kind::FieldRemoved));

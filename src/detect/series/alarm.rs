@@ -14,7 +14,7 @@ pub struct Alarm {
     pub rising: bool,
     /// The messages before the latest change was reported. Points from then on show the new regime.
     pub since: u64,
-    pub raised_in: Span,
+    raised_in: Span,
     /// The mean while it lasts.
     pub level: Figure,
     /// The lowest and highest points of the alarm, but for the latest run.

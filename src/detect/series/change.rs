@@ -1,6 +1,6 @@
 //! The ways in which a series can be found to have changed.
 
-use super::{Figure, Point, RUNS, Series, Shift, mean};
+use super::{Figure, LONG, Point, RUNS, SHORT, Series, Shift, mean};
 use crate::{
     detect::{
         criteria::{Criteria, LEAP},
@@ -57,12 +57,12 @@ impl Series {
             (criteria.first_exception && is_perfect && gap != 0.0) || (criteria.few_exceptions && are_a_few);
         let from = if criteria.climbs { self.recent.last()?.figure } else { centre };
         let leap = (latest.get() - from.get()).abs()
-            - if criteria.climbs { 0.0 } else { self.habit.reach(0, gap > 0.0) * 0.5 };
+            - if criteria.climbs { 0.0 } else { self.habit.reach(SHORT, gap > 0.0) * 0.5 };
         let is_leap = criteria.first_leap
             && leap >= LEAP.ln()
             && latest.weight >= 8.0
             && latest.surprise(from, false) >= evidence
-            && (criteria.climbs || self.stands_out(latest, from, 0, 3.0, criteria, evidence));
+            && (criteria.climbs || self.stands_out(latest, from, SHORT, 3.0, criteria, evidence));
         (is_exception || is_leap).then(|| Shift::new(from, latest))
     }
 
@@ -82,7 +82,7 @@ impl Series {
             // Sightings come in clumps, so the longest gap so far says more than their mean rate.
             let overdue = f64::from(absence.now) * (centre.get() - bound).abs();
             // A value also goes when all values change, which takes a short run to show and says more.
-            let is_due = bound == 1.0 || absence.now >= 1.3 * RUNS[0].1 as f32;
+            let is_due = bound == 1.0 || absence.now >= 1.3 * RUNS[SHORT].messages as f32;
             let lasts = tick.stands_alone || (is_due && absence.points >= 3 && absence.now * 4.0 <= centre.weight);
             lasts && !absence.is_inherited && overdue >= OVERDUE_SIGHTINGS && absence.now > 4.0 * absence.longest
         };
@@ -98,7 +98,7 @@ impl Series {
         }
         let mut logged = None;
         let caution = if tick.is_segment { SEGMENT_CAUTION } else { 1.0 };
-        for length in [0, 1] {
+        for length in [SHORT, LONG] {
             let Some(points) = self.run(length, tick) else { continue };
             let run = mean(points);
             let (rising, gap) = (run.value > centre.value, (run.get() - centre.get()).abs());
@@ -114,7 +114,7 @@ impl Series {
                 && self.stands_out(run, centre, length, caution * caution, criteria, evidence);
             let outlasts =
                 !tick.is_segment && self.displacement.now >= self.displacement.longest * 3.0 + OUTLASTING_POINTS;
-            let is_large = length == 1
+            let is_large = length == LONG
                 || tick.stands_alone
                 || size < criteria.size
                 || gap >= (size * SHORT_RUN_SIZE).min(size.max(LEAP.ln()));
@@ -122,7 +122,7 @@ impl Series {
                 return Some(Shift::new(centre, settled(points, centre)));
             }
             let is_logged = self.excursion.as_ref().is_some_and(|excursion| excursion.logged);
-            if criteria.logs && is_unprecedented && !is_logged && (length == 1 || tick.is_comparison) {
+            if criteria.logs && is_unprecedented && !is_logged && (length == LONG || tick.is_comparison) {
                 logged = Some(Shift { severity: Severity::Log, ..Shift::new(centre, run) });
             }
         }
@@ -163,7 +163,7 @@ impl Series {
 
     /// Compares the short run with the points just before it.
     fn jump(&self, size: f64, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
-        let points = self.run(0, tick)?;
+        let points = self.run(SHORT, tick)?;
         let earlier = &self.recent[..self.recent.len() - points.len()];
         let in_regime = |point: &Point| self.alarm.as_ref().is_none_or(|alarm| point.start >= alarm.since);
         let earlier = &earlier[earlier.iter().position(in_regime)?..];
@@ -176,7 +176,7 @@ impl Series {
                 || self.stands_out(
                     run,
                     before,
-                    0,
+                    SHORT,
                     if tick.is_segment { 2.0 * SEGMENT_CAUTION.powi(2) } else { 2.0 },
                     criteria,
                     evidence,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Norm, point::Figure, points_for};
+use super::{Norm, SHORT, point::Figure, points_for};
 
 /// The centre stops gaining weight here, so that single precision still registers a new point.
 const MAX_WEIGHT: f32 = 1e9;
@@ -74,7 +74,7 @@ impl Habit {
     /// Takes its variation along to another centre.
     pub fn move_to(&mut self, centre: Figure, is_rate: bool) {
         let step = centre.value - self.centre.value;
-        let is_far = f64::from(step.abs()) > self.reach(0, step > 0.0);
+        let is_far = f64::from(step.abs()) > self.reach(SHORT, step > 0.0);
         if is_rate && is_far && (centre.value == 0.0 || centre.value == 1.0) {
             *self = Self::constant(centre, self.points);
             return;
@@ -107,7 +107,7 @@ impl Habit {
 
     /// Short runs stand in for long ones until there have been enough of those.
     pub fn spread(&self, length: usize) -> &Spread {
-        &self.spreads[if self.spreads[length].runs * 2.0 < self.spreads[0].runs { 0 } else { length }]
+        &self.spreads[if self.spreads[length].runs * 2.0 < self.spreads[SHORT].runs { SHORT } else { length }]
     }
 
     /// How far from the centre a run of this length has gone on one side.
@@ -119,13 +119,13 @@ impl Habit {
 
     /// Whether runs differ by more than sampling explains.
     pub fn wanders(&self) -> bool {
-        self.spreads[0].natural_variance() > 1.5 * f64::from(self.spreads[0].noise)
+        self.spreads[SHORT].natural_variance() > 1.5 * f64::from(self.spreads[SHORT].noise)
             && !self.keeps_to(0.0)
             && !self.keeps_to(1.0)
     }
 
     /// Whether a rate has kept to `bound`, but for the odd stray.
     pub fn keeps_to(&self, bound: f64) -> bool {
-        (self.centre.get() - bound).abs() < 0.002 && self.reach(0, bound == 0.0) < 0.012
+        (self.centre.get() - bound).abs() < 0.002 && self.reach(SHORT, bound == 0.0) < 0.012
     }
 }

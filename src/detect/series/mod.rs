@@ -21,14 +21,22 @@ pub use point::{Figure, Reading};
 use point::{Point, mean};
 use regime::Settling;
 
-/// The least points and messages in a short run and in a long one.
-const RUNS: [(usize, u64); 2] = [(3, 340), (6, 850)];
+/// The two lengths of a run, as indices.
+const SHORT: usize = 0;
+const LONG: usize = 1;
+const RUNS: [Least; 2] = [Least { points: 3, messages: 340 }, Least { points: 6, messages: 850 }];
 /// A field in fewer of the messages than this needs a longer run.
 const MIN_COVERAGE: f32 = 0.3;
 const MAX_POINTS: usize = 32;
 const MAX_EPISODES: usize = 8;
 /// The windows of a sparkline.
 const TRACE_POINTS: usize = 24;
+
+/// What a run must span.
+struct Least {
+    points: usize,
+    messages: u64,
+}
 
 /// A move worth reporting.
 #[derive(Debug, Clone, Copy)]
@@ -196,7 +204,7 @@ impl Series {
             return None;
         }
         self.add_point(point, tick);
-        let keep = self.run(1, tick).map_or(MAX_POINTS, |run| run.len().clamp(RUNS[1].0, MAX_POINTS));
+        let keep = self.run(LONG, tick).map_or(MAX_POINTS, |run| run.len().clamp(RUNS[LONG].points, MAX_POINTS));
         self.retire(keep, criteria.is_traced || self.is_departing());
 
         let shift = match (at_once, &self.alarm) {
@@ -214,9 +222,9 @@ impl Series {
         shift
     }
 
-    /// The shortest tail of the points that makes a run: 0 for a short one, 1 for a long one.
+    /// The shortest tail of the points that makes a run of this `length`.
     fn run(&self, length: usize, tick: &Tick) -> Option<&[Point]> {
-        let (points, messages) = RUNS[length];
+        let Least { points, messages } = RUNS[length];
         let points = if tick.stands_alone { 1 + length } else { points };
         let mut weight = 0.0;
         let long_enough = |(count, point): (usize, &Point)| {
@@ -287,13 +295,14 @@ impl Series {
     fn while_alarmed(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
         let (centre, rising) = (self.habit.centre, self.alarm.as_ref()?.rising);
         let is_perfect = criteria.first_exception && (centre.value == 0.0 || centre.value == 1.0);
-        let slack = if is_perfect { 0.0 } else { (self.size(criteria, rising) * 0.5).max(self.habit.reach(0, rising)) };
+        let slack =
+            if is_perfect { 0.0 } else { (self.size(criteria, rising) * 0.5).max(self.habit.reach(SHORT, rising)) };
         // A fault that keeps returning has to stay away longer each time, so that it is not a new ticket each time.
         let most = 10 << self.episodes.len();
         // So does one in a statistic that wanders by nature, where a short return means little.
-        let long_run = self.run(1, tick).map_or(RUNS[1].0, <[Point]>::len) as u32;
+        let long_run = self.run(LONG, tick).map_or(RUNS[LONG].points, <[Point]>::len) as u32;
         let is_ticket = self.alarm.as_ref().is_some_and(|alarm| !alarm.is_recurrence);
-        let before_run = self.run(0, tick).and_then(|run| self.recent.iter().rev().nth(run.len())).copied();
+        let before_run = self.run(SHORT, tick).and_then(|run| self.recent.iter().rev().nth(run.len())).copied();
         let patience =
             if self.habit.wanders() && is_ticket { (2 * long_run) << self.episodes.len().min(3) } else { 3 }..=most;
         let alarm = self.alarm.as_mut()?;
@@ -305,7 +314,7 @@ impl Series {
         if alarm.has_ended(point, centre, slack, patience, criteria.is_rate) {
             self.episodes.extend(self.alarm.take().map(|alarm| alarm.into_episode()));
             self.episodes.drain(..self.episodes.len().saturating_sub(MAX_EPISODES));
-            self.retire(RUNS[0].0, criteria.is_traced);
+            self.retire(RUNS[SHORT].points, criteria.is_traced);
             self.onset = None;
             return None;
         }
@@ -317,25 +326,26 @@ impl Series {
     }
 
     fn learn(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, on_trial: bool) {
-        let runs = [0, 1].map(|length| self.run(length, tick).map(mean));
+        let runs = [SHORT, LONG].map(|length| self.run(length, tick).map(mean));
         let habit = self.habit;
         let is_back = |excursion: &mut Box<Excursion>| {
             let onward = |run: Figure| (run.get() - habit.centre.get()) * if excursion.rising { 1.0 } else { -1.0 };
-            runs[0].is_some_and(|run| onward(run) <= habit.reach(0, excursion.rising) * 0.3 + 1e-6)
+            runs[SHORT].is_some_and(|run| onward(run) <= habit.reach(SHORT, excursion.rising) * 0.3 + 1e-6)
         };
         // Settled before this point is learned, since it may be the start of a move the other way.
         let mut habit = self.excursion.take_if(is_back).map_or(habit, |excursion| excursion.habit);
         self.habit = habit;
 
         let gap = |run: Figure| run.get() - habit.centre.get();
-        let is_displaced =
-            habit.points > 0 && runs[0].map(gap).is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8);
+        let is_displaced = habit.points > 0
+            && runs[SHORT].map(gap).is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8);
         self.displacement.update(is_displaced, 1.0, true, tick);
         let beyond =
             |length: usize| runs[length].map(gap).filter(|gap| gap.abs() > habit.reach(length, *gap > 0.0) + 1e-6);
         // A first exception must not blur a perfect record before there is a run to judge it by.
-        let strays =
-            beyond(0).or_else(|| beyond(1)).or(Some(gap(point)).filter(|gap| runs[0].is_none() && *gap != 0.0));
+        let strays = beyond(SHORT)
+            .or_else(|| beyond(LONG))
+            .or(Some(gap(point)).filter(|gap| runs[SHORT].is_none() && *gap != 0.0));
         match (&mut self.excursion, strays) {
             (Some(excursion), _) => excursion.habit.learn(point, runs, criteria.is_rate),
             (None, Some(gap)) if on_trial => {

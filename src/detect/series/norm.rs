@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Figure, Series, habit::Habit};
+use super::{Figure, SHORT, Series, habit::Habit};
 
 /// More observations than this are not told apart, so that a file stays the same while its topic does.
 const ENOUGH: u64 = 10_000;
@@ -65,11 +65,11 @@ impl Series {
     pub fn norm(&self, is_rate: bool) -> Option<Norm> {
         let centre = self.usual()?;
         let rough = |value: f64| if is_rate { rough_share(value) } else { (value * 100.0).round() / 100.0 + 0.0 };
-        let (variation, noise) = self.habit.spread(0).deviations();
+        let (variation, noise) = self.habit.spread(SHORT).deviations();
         Some(Norm {
             usual: rough(centre.get()),
-            low: rough(centre.get() - self.habit.reach(0, false)),
-            high: rough(centre.get() + self.habit.reach(0, true)),
+            low: rough(centre.get() - self.habit.reach(SHORT, false)),
+            high: rough(centre.get() + self.habit.reach(SHORT, true)),
             variation: digits(variation, 2),
             noise: digits(noise, 2),
             seen: roughly(centre.weight.ceil() as u64),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Figure, MAX_POINTS, Point, RUNS, Series, Streak, habit::Habit, mean};
+use super::{Figure, LONG, MAX_POINTS, Point, RUNS, SHORT, Series, Streak, habit::Habit, mean};
 use crate::detect::{criteria::Criteria, pace::Tick};
 
 /// Points closer than this many standard errors are of one regime.
@@ -44,7 +44,7 @@ impl Series {
         let (length, is_confirmed) = self.latest_regime(usual, is_rate);
         let level = mean(&self.recent[self.recent.len() - length..]);
         let (rising, gap) = (level.value > usual.value, (level.get() - usual.get()).abs());
-        if !self.is_off_course() && (gap <= self.habit.reach(0, rising) || level.surprise(usual, is_rate) < ALIKE) {
+        if !self.is_off_course() && (gap <= self.habit.reach(SHORT, rising) || level.surprise(usual, is_rate) < ALIKE) {
             return;
         }
         match self.alarm.take() {
@@ -79,7 +79,7 @@ impl Series {
         let tail = |length: usize| mean(&self.recent[self.recent.len() - length..]);
         let all = self.recent.len();
         let least = (1..all).find(|length| tail(*length).weight >= LEAST_WEIGHT).unwrap_or(all);
-        let natural = self.habit.reach(0, true) + self.habit.reach(0, false);
+        let natural = self.habit.reach(SHORT, true) + self.habit.reach(SHORT, false);
         let agrees = |length: &usize| {
             let (point, level) = (self.recent[all - length - 1].figure, tail(*length));
             let gap = (point.get() - level.get()).abs();
@@ -104,7 +104,7 @@ impl Series {
         }
         self.add_point(Point { figure, start: tick.before.messages }, tick);
         self.retire(MAX_POINTS, true);
-        let is_settled = leeway <= figure.weight && self.habit.centre.weight >= RUNS[1].1 as f32;
+        let is_settled = leeway <= figure.weight && self.habit.centre.weight >= RUNS[LONG].messages as f32;
         self.settling = (!is_settled).then_some(Settling { rising, leeway: leeway - figure.weight });
         true
     }

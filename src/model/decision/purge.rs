@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Decision};
-use crate::model::{DriftEvent, FieldId, Kind, Path, Timestamp};
+use crate::model::{ALSO_FOUND, DriftEvent, FieldId, Kind, Path, Timestamp};
 
 /// The figures that are values of the field itself.
 const VALUE_FIGURES: [&str; 2] = ["median", "new_values"];
@@ -37,7 +37,7 @@ impl Purge {
         };
         let is_own = spells(event.kind, event.path.as_ref());
         // A worse finding on another field adds its sentence to the summary.
-        let is_quoted = event.summary.contains("; with it, ")
+        let is_quoted = event.summary.contains(ALSO_FOUND)
             && event.related.iter().any(|related| spells(related.kind, related.path.as_ref()));
         let names_segment = self.names_segments && event.summary.contains("\" events");
         if is_own || is_quoted || names_segment {

@@ -1,22 +1,24 @@
-//! Turns a moved level into a finding, and tells a new unit from growth.
+//! Words for a level that has moved, which must tell a new unit from growth.
 
-use super::{
-    Finding,
-    criteria::LEAP,
-    finding::rank,
-    series::Shift,
-    spelling::{amount, duration, rounded, times},
-    statistic::Statistic,
-    wording::Subject,
+use super::{Blank, Subject};
+use crate::{
+    detect::{
+        Finding,
+        criteria::LEAP,
+        rank::Rank,
+        series::Shift,
+        spelling::{amount, duration, rounded, times},
+        statistic::Statistic,
+    },
+    model::Kind,
+    sketch::moments,
 };
-use crate::{model::Kind, sketch::moments};
 
 impl Subject<'_> {
-    pub(super) fn level(&self, statistic: Statistic, shift: &Shift, blank: Finding) -> Finding {
+    pub(super) fn level(&self, statistic: Statistic, shift: &Shift, blank: &Blank<'_>) -> Finding {
         let (before, now) = (f64::from(shift.from.shown), f64::from(shift.to.shown));
-        let worded = |kind: Kind, summary: String| Finding { kind, rank: rank(kind), summary, ..blank.clone() };
         let plain = |kind: Kind, figure: &str, what: &str| {
-            worded(kind, format!("{what} is now {} (was {})", amount(now), amount(before))).with_figure(
+            blank.worded(kind, format!("{what} is now {} (was {})", amount(now), amount(before))).with_figure(
                 figure,
                 rounded(before),
                 rounded(now),
@@ -35,7 +37,7 @@ impl Subject<'_> {
                     format!("{} {}", duration(hours.abs() * 3600.0), if hours < 0.0 { "before" } else { "after" })
                 };
                 let summary = format!("is now typically {} its record's time (was {})", offset(now), offset(before));
-                worded(Kind::TimeShifted, summary).with_figure(
+                blank.worded(Kind::TimeShifted, summary).with_figure(
                     "lag_seconds",
                     rounded(before * 3600.0),
                     rounded(now * 3600.0),
@@ -52,19 +54,18 @@ impl Subject<'_> {
                 let is_partial = is_unit && powers / factor.log10() < 0.85;
                 let which = if is_partial { "some values" } else { "values" };
                 let mut finding = match is_unit {
-                    true => {
-                        worded(Kind::UnitChanged, format!("{which} are now about {how}, as if the unit had changed"))
-                    }
-                    false => worded(Kind::NumericShifted, format!("values are now typically {how}")),
+                    true => blank
+                        .worded(Kind::UnitChanged, format!("{which} are now about {how}, as if the unit had changed")),
+                    false => blank.worded(Kind::NumericShifted, format!("values are now typically {how}")),
                 };
                 if !self.stats.sensitive {
                     let whose = if is_partial { "overall median" } else { "median" };
                     finding.summary += &format!(": the {whose} is {} (was {})", amount(now), amount(before));
                     finding = finding.with_figure("median", rounded(before), rounded(now));
                 }
-                // Any leap explains the new values that come with it.
-                finding.rank =
-                    if is_unit || powers.abs() >= LEAP.log10() { rank(Kind::UnitChanged) } else { finding.rank };
+                if powers.abs() >= LEAP.log10() {
+                    finding.rank = Rank::Leap;
+                }
                 finding.with_figure("factor", 1.0, rounded(factor))
             }
         }
