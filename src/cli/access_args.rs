@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{kafka_args::KafkaArgs, own_cluster_args::OwnClusterArgs, run::parse_prefix};
+use super::{kafka_args::KafkaArgs, own_cluster_args::OwnClusterArgs, values::parse_prefix};
 use crate::{
     access::Access,
     error::{Error, Result},
@@ -10,7 +10,7 @@ use crate::{
     store::Role,
 };
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(clap::Args)]
 pub struct AccessArgs {
     /// The data directory of a `replay` or a `run --local`, instead of -b
     #[arg(long, value_name = "FOLDER")]
@@ -22,12 +22,16 @@ pub struct AccessArgs {
     #[command(flatten)]
     own_cluster: OwnClusterArgs,
     #[command(flatten)]
-    kafka: KafkaArgs,
+    pub kafka: KafkaArgs,
 }
 
 impl AccessArgs {
     pub fn is_given(&self) -> bool {
         self.data_dir.is_some() || self.kafka.is_given() || self.own_cluster.is_given()
+    }
+
+    pub fn has_data_dir(&self) -> bool {
+        self.data_dir.is_some()
     }
 
     /// The flags that say where the records are, for a command that we suggest. `-X` may hold secrets, and is left out.

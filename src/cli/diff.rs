@@ -3,13 +3,14 @@
 use std::{path::PathBuf, process::ExitCode, slice};
 
 use super::{
-    event_text::{Source, Tally},
+    event_text::Source,
     file_args::RuleArgs,
     kafka_args::PropertyArgs,
     output::{self, Format, notify},
     profile::{Content, survey_files},
     schema_args::{SchemaArgs, Schemas},
-    text::counted,
+    tally::Tally,
+    text::{counted, first_few},
 };
 use crate::{
     engine::{self, Survey, Surveyed},
@@ -17,8 +18,6 @@ use crate::{
     files::Inputs,
     model::FieldId,
 };
-
-const MAX_NAMED_FIELDS: usize = 10;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -79,13 +78,10 @@ fn read_side(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Result<Surve
 }
 
 fn unjudged(fields: &[FieldId]) -> String {
-    let named: Vec<String> = fields.iter().take(MAX_NAMED_FIELDS).map(FieldId::to_string).collect();
-    let more = Some(fields.len() - named.len()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
     format!(
-        "There was too little data to judge the rates and distributions of {}: {}{}. Assertions, new fields and new \
+        "There was too little data to judge the rates and distributions of {}: {}. Assertions, new fields and new \
          types were checked.",
         counted(fields.len() as u64, "field"),
-        named.join(", "),
-        more.unwrap_or_default()
+        first_few(fields)
     )
 }

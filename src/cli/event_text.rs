@@ -6,7 +6,7 @@ use super::text;
 pub use crate::view::words::{decided, moment, time_of};
 use crate::{
     files::MESSAGES_PER_WINDOW,
-    model::{DriftEvent, EventState, Position, Severity, Span, Timestamp},
+    model::{DriftEvent, EventState, Kind, Path, Position, Severity, Span, Timestamp},
     view::words::{cause, date_and_time},
 };
 
@@ -110,7 +110,11 @@ fn details(event: &DriftEvent, source: Source, is_full: bool) -> Vec<(&'static s
 
 /// Such as `type_changed on price`.
 pub fn headline(event: &DriftEvent) -> String {
-    event.path.as_ref().map_or(event.kind.to_string(), |path| format!("{} on {path}", event.kind))
+    kind_on(event.kind, event.path.as_ref())
+}
+
+fn kind_on(kind: Kind, path: Option<&Path>) -> String {
+    path.map_or(kind.to_string(), |path| format!("{kind} on {path}"))
 }
 
 fn first_seen(position: Position, source: Source) -> Option<String> {
@@ -127,10 +131,7 @@ fn first_seen(position: Position, source: Source) -> Option<String> {
 }
 
 fn related(event: &DriftEvent) -> Vec<String> {
-    let named = event.related.iter().take(MAX_RELATED).map(|related| match &related.path {
-        Some(path) => format!("{} on {path}", related.kind),
-        None => related.kind.to_string(),
-    });
+    let named = event.related.iter().take(MAX_RELATED).map(|related| kind_on(related.kind, related.path.as_ref()));
     let more = event.related.len().saturating_sub(MAX_RELATED);
     named.chain((more > 0).then(|| format!("and {more} more"))).collect()
 }
@@ -139,41 +140,4 @@ fn span(window: Span) -> String {
     let ((start_date, start), (end_date, end)) = (date_and_time(window.start), date_and_time(window.end));
     let end_date = if end_date == start_date { String::new() } else { end_date + " " };
     format!("{start_date} {start} to {end_date}{end} UTC")
-}
-
-/// Counts incidents by the highest severity that they reached, for a closing line and the exit code.
-#[derive(Default)]
-pub struct Tally {
-    /// Each open incident's severity.
-    open: std::collections::BTreeMap<String, Severity>,
-    /// Indexed by severity.
-    counts: [u64; 3],
-}
-
-impl Tally {
-    pub fn add(&mut self, event: &DriftEvent) {
-        if !matches!(event.state, EventState::Opened | EventState::Escalated) {
-            self.open.remove(&event.incident);
-            return;
-        }
-        if let Some(before) = self.open.insert(event.incident.clone(), event.severity) {
-            self.counts[before as usize] -= 1;
-        }
-        self.counts[event.severity as usize] += 1;
-    }
-
-    pub fn has_alerts(&self) -> bool {
-        self.counts[Severity::Ticket as usize] + self.counts[Severity::Page as usize] > 0
-    }
-
-    pub fn exit_code(&self) -> std::process::ExitCode {
-        if self.has_alerts() { super::DRIFT_FOUND } else { 0 }.into()
-    }
-
-    /// Such as `1 page, 2 tickets`, or `None` if there was no incident.
-    pub fn findings(&self) -> Option<String> {
-        let counts = self.counts.iter().zip(["log event", "ticket", "page"]).rev().filter(|(count, _)| **count > 0);
-        let parts: Vec<String> = counts.map(|(count, noun)| text::counted(*count, noun)).collect();
-        (!parts.is_empty()).then(|| parts.join(", "))
-    }
 }

@@ -13,7 +13,7 @@ use crate::{
 
 const VARIABLE_PREFIX: &str = "TOPICDRIFT_KAFKA_";
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Kafka")]
 pub struct KafkaArgs {
     /// Brokers to connect to, separated by commas
@@ -25,7 +25,7 @@ pub struct KafkaArgs {
 }
 
 /// The settings of the Kafka client and of the registry's.
-#[derive(Clone, Default, clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct PropertyArgs {
     /// A client property, such as security.protocol=SASL_SSL or basic.auth.user.info=USER:PASSWORD; may be repeated
     #[arg(short = 'X', value_name = "KEY=VALUE")]
@@ -38,13 +38,6 @@ pub struct PropertyArgs {
     /// The file may be a pipe, which can be read only once.
     #[arg(skip)]
     read: OnceLock<Result<Vec<(String, String)>>>,
-}
-
-/// Leaves out the properties, which hold passwords.
-impl std::fmt::Debug for KafkaArgs {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.debug_struct("KafkaArgs").field("brokers", &self.brokers).finish_non_exhaustive()
-    }
 }
 
 impl KafkaArgs {
@@ -65,11 +58,11 @@ impl KafkaArgs {
 
     /// `-b` and `-F` as they were typed.
     pub fn spelled(&self) -> Vec<String> {
-        let brokers = self.brokers.iter().map(|brokers| ["-b".to_owned(), brokers.clone()]);
-        brokers
-            .chain(self.properties.file.iter().map(|file| ["-F".to_owned(), file.display().to_string()]))
-            .flatten()
-            .collect()
+        self.brokers.iter().flat_map(|brokers| ["-b".to_owned(), brokers.clone()]).chain(self.spelled_file()).collect()
+    }
+
+    pub fn spelled_file(&self) -> Vec<String> {
+        self.properties.file.iter().flat_map(|file| ["-F".to_owned(), file.display().to_string()]).collect()
     }
 }
 

@@ -10,6 +10,7 @@ mod file_args;
 mod gate;
 mod kafka_args;
 mod logging;
+mod nearest;
 mod output;
 mod own_cluster_args;
 mod probe;
@@ -20,17 +21,24 @@ mod registry_args;
 mod replay;
 mod run;
 mod schema_args;
+mod signals;
+mod tally;
 mod text;
 mod trail;
+mod unmatched_rules;
+mod usage;
+mod values;
+mod watch_args;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::filter::LevelFilter;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use logging::LogFormat;
 use output::Format;
+use usage::usage_error;
 
 const DRIFT_FOUND: u8 = 1;
 const FAILURE: u8 = 2;
@@ -126,7 +134,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(args, format),
         Command::Gate(args) => gate::run(args, format),
         Command::Doctor(args) => doctor::run(args, format),
-        Command::Trail(command) => trail::run(command, format),
+        Command::Trail(command) => trail::run(command, format).map(|()| ExitCode::SUCCESS),
         Command::Admin(command) => admin::run(command, format).map(|()| ExitCode::SUCCESS),
         Command::Probe { port } => probe::run(port).map(|()| ExitCode::SUCCESS),
         Command::Completion { shell } => print_completion(shell, format).map(|()| ExitCode::SUCCESS),
@@ -143,23 +151,17 @@ fn print_completion(shell: clap_complete::Shell, format: Format) -> Result<()> {
     }
 }
 
-/// Gives clap's errors the same shape as ours.
-fn usage_error(error: &clap::Error) -> Error {
-    let text = error.render().to_string();
-    let (cause, advice) = text.split_once("\n\n").unwrap_or((&text, "try '--help'"));
-    // clap would advise `-- -t`. Commands about one topic take it bare, and those about many take -t.
-    let has_flag = |name: &str| cause.contains(&format!("argument '{name}'"));
-    let takes_flag = ["topics", "events", "drifted"].iter().any(|name| advice.contains(&format!("topicdrift {name} ")));
-    let advice = match advice.find("Usage:").map(|at| &advice[at..]) {
-        Some(usage) if (has_flag("-t") || has_flag("--topic")) && usage.contains("TOPIC") => {
-            &format!("name the topic without -t\n{usage}")
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_listed_command_has_an_example() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains("Examples:\n  "), "{}", command.get_name());
+            commands.extend(command.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
         }
-        Some(usage) if takes_flag && cause.contains("unexpected argument") && !cause.contains("'-") => {
-            &format!("name a topic with -t\n{usage}")
-        }
-        _ => advice,
-    };
-    let advice: Vec<&str> = advice.lines().map(|line| line.trim().trim_start_matches("tip: ")).collect();
-    let advice: Vec<&str> = advice.into_iter().filter(|line| !line.is_empty()).collect();
-    Error::new(cause.trim_start_matches("error: ").trim_end(), advice.join("\n"))
+    }
 }

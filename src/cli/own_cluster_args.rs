@@ -9,7 +9,7 @@ use crate::{
     registry::is_registry_property,
 };
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(clap::Args)]
 pub struct OwnClusterArgs {
     /// Brokers of a separate cluster for topicdrift's own topics
     #[arg(long, value_name = "HOST:PORT", env = "TOPICDRIFT_OWN_BROKERS")]

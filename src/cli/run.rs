@@ -1,36 +1,23 @@
-//! `topicdrift run`: the service, with its signals and its probes.
+//! `topicdrift run`: the service.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
-    path::PathBuf,
-    process::ExitCode,
-    sync::Arc,
-    time::Duration,
-};
-
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing::{info, warn};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use super::{
     kafka_args::KafkaArgs,
     logging::LogFormat,
     output::{self, Format},
-    own_cluster_args::OwnClusterArgs,
     registry_args::RegistryArgs,
+    signals::until_interrupted,
+    values::{parse_address, parse_size},
+    watch_args::WatchArgs,
 };
 use crate::{
     config::{Config, parse_duration},
-    error::{Error, Result},
+    error::Result,
     http::{Server, read_token},
-    kafka::{DEFAULT_PREFIX, OwnTopics},
     notify::Notifier,
-    service::{self, Budget, Companion, Control, Options, Pace, Printer, Selection, Start},
+    service::{self, Budget, Companion, Options, Pace, Printer, Start},
 };
-
-/// Under the 30 seconds that Kubernetes allows before it kills.
-const STOP_TIMEOUT: Duration = Duration::from_secs(20);
-/// Kafka allows 249 characters in a topic's name, and ours add a suffix.
-const MAX_PREFIX_CHARS: usize = 200;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,7 +32,7 @@ Events go to topicdrift.events, and logs to standard error (RUST_LOG=debug for m
 #[command(after_help = EXAMPLES)]
 pub struct RunArgs {
     #[command(flatten)]
-    topics: TopicArgs,
+    topics: WatchArgs,
     /// A YAML file of rules, or a folder of them
     #[arg(long, value_name = "PATH")]
     config: Option<PathBuf>,
@@ -85,33 +72,6 @@ pub struct RunArgs {
     registry: RegistryArgs,
 }
 
-/// Which topics are watched, and which are ours.
-#[derive(clap::Args)]
-pub struct TopicArgs {
-    /// Watch only these topics; may be repeated [default: all but internal ones]
-    #[arg(short, long = "topic", value_name = "GLOB", value_delimiter = ',')]
-    topics: Vec<String>,
-    /// Skip these topics; may be repeated
-    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
-    exclude: Vec<String>,
-    /// What the names of our topics, consumer group and transactional ids start with
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_PREFIX, value_parser = parse_prefix)]
-    #[arg(env = "TOPICDRIFT_PREFIX")]
-    prefix: String,
-    #[command(flatten)]
-    pub own_cluster: OwnClusterArgs,
-}
-
-impl TopicArgs {
-    pub fn selection(&self) -> Result<Selection> {
-        Selection::new(&self.topics, &self.exclude)
-    }
-
-    pub fn own_topics(&self) -> OwnTopics {
-        OwnTopics::new(&self.prefix)
-    }
-}
-
 pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
     let config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
     let notifier: Arc<dyn Companion> = Arc::new(Notifier::new(&config, args.exit_at_end)?);
@@ -130,96 +90,8 @@ pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
         data_dir: args.data_dir,
         local: args.local.then(|| Box::new(move |event: &_| output::print_event(event, format)) as Printer),
         pace: Pace::default(),
-        registry: args.registry.registry(Some(&args.kafka))?,
+        registry: args.registry.registry(&args.kafka.properties)?,
     };
     let connection = args.kafka.connection()?;
     until_interrupted(server, move |control| service::run(&connection, options, control))
-}
-
-/// Runs `job` on its own thread, and asks it to stop on SIGTERM or Ctrl-C. A second signal does not wait for it.
-pub fn until_interrupted(
-    server: Option<Server>,
-    job: impl FnOnce(&Arc<Control>) -> Result<()> + Send + 'static,
-) -> Result<ExitCode> {
-    let cannot_start = |why: std::io::Error| Error::new(format!("cannot start: {why}"), "check the process's limits");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-    let control = Arc::new(Control::default());
-    let outcome = runtime.block_on(async {
-        let mut signals = Signals::catch().map_err(cannot_start)?;
-        server.map_or(Ok(()), |server| server.serve(control.clone()))?;
-        let theirs = control.clone();
-        let mut job = tokio::task::spawn_blocking(move || job(&theirs));
-        let crashed = |_| Err(Error::new("the service crashed", "report this as a bug, with the lines above"));
-        tokio::select! {
-            ended = &mut job => return ended.unwrap_or_else(crashed),
-            () = signals.next() => control.stop(),
-        }
-        info!("stopping");
-        tokio::select! {
-            ended = job => return ended.unwrap_or_else(crashed),
-            () = signals.next() => {}
-            () = tokio::time::sleep(STOP_TIMEOUT) => {}
-        }
-        warn!("not waiting any longer; the next start will read from the last checkpoint");
-        Ok(())
-    });
-    runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
-}
-
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    fn catch() -> std::io::Result<Self> {
-        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
-    }
-
-    async fn next(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-        }
-    }
-}
-
-pub fn parse_address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
-    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
-        return Ok((Ipv4Addr::LOCALHOST, port).into());
-    }
-    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-    first.ok_or("write a port such as 8080, or an address such as 0.0.0.0:8080")
-}
-
-fn parse_size(text: &str) -> std::result::Result<u64, &'static str> {
-    const HELP: &str = "write a size with its unit, such as 512MiB, 2GiB or 20MB";
-    let text = text.trim().trim_end_matches("/s").to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|each: char| each.is_ascii_alphabetic()).ok_or(HELP)?);
-    let unit = unit.strip_suffix('b').unwrap_or(unit);
-    let (unit, base) = unit.strip_suffix('i').map_or((unit, 1000_f64), |unit| (unit, 1024.0));
-    let power = ["k", "m", "g", "t"].iter().position(|known| *known == unit).ok_or(HELP)?;
-    let bytes = number.trim().parse::<f64>().map_err(|_| HELP)? * base.powi(power as i32 + 1);
-    (bytes >= 1000.0).then_some(bytes as u64).ok_or(HELP)
-}
-
-pub fn parse_prefix(text: &str) -> std::result::Result<String, String> {
-    let is_legal = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
-    if (1..=MAX_PREFIX_CHARS).contains(&text.len()) && text.chars().all(is_legal) {
-        return Ok(text.to_owned());
-    }
-    Err(format!("use up to {MAX_PREFIX_CHARS} letters, digits, dots, dashes and underscores"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_size_needs_its_unit() {
-        let sizes = ["512MiB", "2Gi", "1.5 kB", "20mb/s", "512", "-1GiB", "0MB", "lots", "5 parsecs"];
-        let expected = [Some(512 << 20), Some(2 << 30), Some(1_500), Some(20_000_000), None, None, None, None, None];
-        assert_eq!(sizes.map(|text| parse_size(text).ok()), expected);
-    }
 }

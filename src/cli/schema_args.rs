@@ -42,7 +42,7 @@ pub struct SchemaArgs {
 
 impl SchemaArgs {
     pub fn registry(&self, properties: &PropertyArgs) -> Result<Registry> {
-        self.registry.registry_with(properties)
+        self.registry.registry(properties)
     }
 
     /// The flags outrank the config.

@@ -8,6 +8,7 @@ pub use crate::view::words::{counted, decimal, percent, shell_words, thousands};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 const NARROWEST: usize = 40;
+const MAX_NAMED: usize = 10;
 
 /// The columns to fill. A pipe has no limit, so that `grep` finds whole sentences.
 pub fn width() -> usize {
@@ -55,6 +56,15 @@ pub fn shorten(text: &str, width: usize) -> String {
         used < width
     };
     text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// `orders`, or `a, b and 12 more`.
+pub fn first_few(names: &[impl ToString]) -> String {
+    let shown = names.iter().take(MAX_NAMED).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match names.len().saturating_sub(MAX_NAMED) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }
 
 /// One bar for each figure. The bars span at least `least_range`.

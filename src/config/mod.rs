@@ -1,27 +1,33 @@
 //! The YAML config, and the rules that it gives one topic.
 
+mod address;
 mod file;
 mod lenient;
 mod properties;
+mod remedy;
 mod routing;
 mod rules;
 mod secret;
 #[cfg(test)]
 mod tests;
+mod text;
 
-use std::{io::Read, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
+pub use address::is_web_address;
 pub use file::{ConfigFile, LocalSchema, Scalar, parse_duration};
 pub use properties::read_properties;
-pub use routing::{Receiver, Route, Routing, Secret, is_web_address};
+pub use routing::{Receiver, Route, Routing};
 pub use rules::{Assertion, FieldRules, TopicRules};
-pub use secret::fill_secrets;
+pub use secret::{Secret, fill_secrets};
+pub use text::{decode_text, read_text, visible_entries};
 
 use crate::{
     error::{Error, Result},
     model::Part,
 };
 use file::Entry;
+use remedy::{remedy, without_addresses};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_FILES: usize = 10_000;
@@ -46,17 +52,12 @@ impl Config {
             )
         };
         if path.as_os_str() == "-" {
-            let text = decode(std::io::stdin(), MAX_FILE_BYTES).map_err(|why| unreadable(path, &why))?;
+            let text = decode_text(std::io::stdin(), MAX_FILE_BYTES).map_err(|why| unreadable(path, &why))?;
             return Self::parse(&text, "on standard input");
         }
-        // Hidden entries include the `..data` copies in a mounted Kubernetes ConfigMap.
-        let visible =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
         let mut config = Self::default();
         let mut files = 0;
-        for entry in
-            walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible)
-        {
+        for entry in visible_entries(path) {
             let entry = entry.map_err(|error| match error.io_error() {
                 Some(why) => unreadable(error.path().unwrap_or(path), why),
                 None => unreadable(path, &error),
@@ -151,55 +152,4 @@ impl Config {
     pub fn rules_for(&self, topic: &str, window: Option<Duration>) -> TopicRules {
         TopicRules::new(self.entries.iter().filter(|entry| entry.topics.matches(topic)).cloned().collect(), window)
     }
-}
-
-/// An error may quote what was written in the wrong place, and a webhook's address is a secret.
-fn without_addresses(text: &str) -> String {
-    let words = text.split(' ').map(|word| if word.contains("://") { "(an address)" } else { word });
-    words.collect::<Vec<_>>().join(" ")
-}
-
-fn remedy(why: &str, text: &str) -> String {
-    const MANUAL: &str = "docs/configuration.md lists every key and its values";
-    const HINTS: [(&str, &str); 5] = [
-        ("anchor", r#"put a pattern that starts with * in quotes, as in match: "*""#),
-        ("alias", r#"put a pattern that starts with * in quotes, as in match: "*""#),
-        ("expected mapping", "write `key: value` pairs there, and quote a path that has brackets"),
-        ("expected sequence", "write a list there, as [a, b] or as lines that start with `- `"),
-        ("expected string", "write one piece of text there, in quotes if it has brackets"),
-    ];
-    if let Some(index) = text.lines().position(|line| line.contains('\u{a0}')) {
-        return format!("line {} has a no-break space, which YAML does not take for a space; {MANUAL}", index + 1);
-    }
-    if text.lines().any(|line| line.split_once(": ${").is_some_and(|(before, _)| before.contains('{'))) {
-        return format!(r#"between braces, put a placeholder in quotes, as in {{url: "${{env:NAME}}"}}; {MANUAL}"#);
-    }
-    match (nearest_key(why), HINTS.iter().find(|(symptom, _)| why.contains(symptom))) {
-        (Some(key), _) => format!("did you mean `{key}`? {MANUAL}"),
-        (None, Some((_, hint))) => format!("{hint}; {MANUAL}"),
-        (None, None) => MANUAL.to_owned(),
-    }
-}
-
-/// Reads serde's "unknown field `x`, expected one of `a`, `b`".
-fn nearest_key(why: &str) -> Option<&str> {
-    let mut quoted = why.split_once("unknown ")?.1.split('`').skip(1).step_by(2);
-    let typed = quoted.next()?.to_lowercase();
-    let scored = quoted.map(|key| (strsim::jaro_winkler(&typed, key), key));
-    scored.filter(|(likeness, _)| *likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, key)| key)
-}
-
-/// Reads a settings file of at most `max_bytes`, a whole number of MiB.
-pub fn read_text(path: &Path, max_bytes: u64) -> std::io::Result<String> {
-    decode(std::fs::File::open(path)?, max_bytes)
-}
-
-fn decode(bytes: impl Read, max_bytes: u64) -> std::io::Result<String> {
-    let mut text = String::new();
-    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    decoder.strip_bom(true).build(bytes).take(max_bytes + 1).read_to_string(&mut text)?;
-    if text.len() as u64 > max_bytes {
-        return Err(std::io::Error::other(format!("it is larger than {} MiB", max_bytes >> 20)));
-    }
-    Ok(text)
 }

@@ -1,12 +1,14 @@
 //! Who is told of which events.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 use super::{
+    Secret,
     file::{Interval, TopicGlob},
-    fill_secrets, lenient,
+    lenient,
+    remedy::without_addresses,
 };
 use crate::{
     error::{Error, Result},
@@ -17,50 +19,6 @@ use crate::{
 const MAX_RECEIVERS: usize = 100;
 const MAX_NAME_CHARS: usize = 48;
 const MAX_ALERTMANAGERS: usize = 16;
-
-/// Text that is never printed. It may hold `${env:NAME}` or `${file:PATH}`, which only `run` fills in.
-#[derive(Clone, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Secret(String);
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("(secret)")
-    }
-}
-
-impl Secret {
-    pub fn reveal(&self) -> Result<String> {
-        let text = fill_secrets(&self.0)?.trim().to_owned();
-        if text.is_empty() {
-            return Err(Error::new("it is empty", "check the file or variable that it names"));
-        }
-        Ok(text)
-    }
-
-    /// Checks all that can be without filling it in.
-    fn check(&self, key: &str) -> std::result::Result<(), String> {
-        let is_known =
-            |piece: &str| ["env:", "file:", "dir:"].iter().any(|it| piece.starts_with(it)) && piece.contains('}');
-        if !self.0.split("${").skip(1).all(is_known) {
-            return Err(format!("`{key}` has a placeholder that is neither ${{env:NAME}} nor ${{file:PATH}}"));
-        }
-        if self.0.trim().is_empty() {
-            return Err(format!("`{key}` is empty"));
-        }
-        if key == "url" && !self.0.contains("${") && !is_web_address(self.0.trim()) {
-            return Err("`url` is not an http:// or https:// address".to_owned());
-        }
-        Ok(())
-    }
-}
-
-pub fn is_web_address(text: &str) -> bool {
-    text.parse::<ureq::http::Uri>().is_ok_and(|uri| {
-        matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|it| !it.is_empty())
-    })
-}
 
 /// Where notifications go.
 #[derive(Debug, Clone, Deserialize)]
@@ -192,7 +150,7 @@ impl Routing {
             true => "add it under `receivers`, as docs/alerts.md shows".to_owned(),
             false => format!("add it under `receivers`, or use one of: {}", known.join(", ")),
         };
-        let unknown = super::without_addresses(unknown);
+        let unknown = without_addresses(unknown);
         Err(Error::new(format!("invalid config: a route goes to {unknown:?}, which is not a receiver"), help))
     }
 

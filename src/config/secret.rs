@@ -1,11 +1,64 @@
 //! Placeholders that keep secrets out of files and command lines, spelled as for Kafka's own config providers.
 
-use std::path::Path;
+use std::{fmt, path::Path};
 
-use super::{read_properties, read_text};
+use serde::Deserialize;
+
+use super::{is_web_address, read_properties, read_text};
 use crate::error::{Error, Result};
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
+
+/// Text that is never printed. It may hold `${env:NAME}` or `${file:PATH}`, which only `run` and `doctor` fill in.
+#[derive(Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("(secret)")
+    }
+}
+
+impl Secret {
+    pub fn reveal(&self) -> Result<String> {
+        let text = fill_secrets(&self.0)?.trim().to_owned();
+        if text.is_empty() {
+            return Err(Error::new("it is empty", "check the file or variable that it names"));
+        }
+        Ok(text)
+    }
+
+    /// Checks all that can be without filling it in.
+    pub(super) fn check(&self, key: &str) -> std::result::Result<(), String> {
+        let is_known =
+            |piece: &str| ["env:", "file:", "dir:"].iter().any(|it| piece.starts_with(it)) && piece.contains('}');
+        if !self.0.split("${").skip(1).all(is_known) {
+            return Err(format!("`{key}` has a placeholder that is neither ${{env:NAME}} nor ${{file:PATH}}"));
+        }
+        if has_shell_variable(&self.0) {
+            return Err(format!("`{key}` has a $NAME, which nothing fills in; write ${{env:NAME}}"));
+        }
+        if self.0.trim().is_empty() {
+            return Err(format!("`{key}` is empty"));
+        }
+        if key == "url" && !self.0.contains("${") && !is_web_address(self.0.trim()) {
+            return Err("`url` is not an http:// or https:// address".to_owned());
+        }
+        Ok(())
+    }
+}
+
+/// Whether a word is `$KEY` or `$(KEY)`, which a shell or Kubernetes was probably meant to fill in.
+fn has_shell_variable(text: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_uppercase())
+            && name.chars().all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit() || letter == '_')
+    };
+    let words = text.split([' ', '/', '=', '&', ':', '@']);
+    words.filter_map(|word| word.strip_prefix('$')).any(|name| is_name(name.trim_matches(['(', ')'])))
+}
 
 /// Fills in each `${env:NAME}`, `${file:PATH}`, `${file:PATH:KEY}` and `${dir:FOLDER:FILE}`, and leaves other text alone.
 ///

@@ -169,6 +169,9 @@ fn a_mistake_in_receivers_or_routes_is_named_and_no_secret_is() {
         ("receivers: {chat: {slack: 'https://hooks.example/hunter2'}}".into(), "mapping", ""),
         ("receivers: {chat: 'https://hooks.example/hunter2'}".into(), "unknown variant", ""),
         ("receivers: {p: {pagerduty: {routing_key: 'hunter2${KEY}'}}}".into(), "placeholder", ""),
+        ("receivers: {p: {pagerduty: {routing_key: $KEY}}}".into(), "write ${env:NAME}", ""),
+        (chat.replace("hunter2", "hunter2/$(HOOK_2)"), "write ${env:NAME}", ""),
+        ("receivers: {w: {webhook: {url: 'http://a', headers: {A: Bearer $T}}}}".into(), "write ${env:NAME}", ""),
         ("receivers: {p: {pagerduty: {routing_key: ${env:KEY}}}}".into(), "", "in quotes"),
         ("receivers: {w: {webhook: {url: 'http://a', headers: {'Bearer hunter2': x}}}}".into(), "HTTP header", ""),
         ("external_url: drift.example".into(), "`external_url` must be", ""),
@@ -178,7 +181,8 @@ fn a_mistake_in_receivers_or_routes_is_named_and_no_secret_is() {
         assert!(error.cause.contains(cause) && error.help.contains(help), "{yaml}: {error:?}");
         assert!(!format!("{error:?}").contains("hunter2"), "{yaml}: {error:?}");
     }
-    assert!(!format!("{:?}", Config::parse(chat, "test.yaml").unwrap()).contains("hunter2"));
+    let with_dollars = chat.replace("hunter2", "hunter2$X?$filter=$5");
+    assert!(!format!("{:?}", Config::parse(&with_dollars, "test.yaml").unwrap()).contains("hunter2"));
 }
 
 #[test]

@@ -35,7 +35,7 @@ Examples:
 It cannot be undone. The field is still judged. docs/operating.md says when Kafka's own copies expire.";
 
 #[derive(clap::Args)]
-pub struct Target {
+struct Target {
     /// A topic or a glob, as for --topic
     #[arg(value_name = "TOPIC")]
     topic: Option<String>,

@@ -19,7 +19,7 @@ use crate::{
         output::{self, Format, notify},
         text::counted,
     },
-    config::read_text,
+    config::{decode_text, read_text, visible_entries},
     detect::PortableBaseline,
     error::{Error, Result},
     files::Notice,
@@ -124,7 +124,7 @@ pub fn import(args: &ImportArgs, format: Format) -> Result<()> {
     let baselines = pick(baselines, &args.topics.with(&[])?)?;
     let access = match args.decision.dry_run {
         // A dry run must not leave a new data directory behind.
-        true if args.access.spelled().iter().any(|flag| flag == "--data-dir") => args.access.open().ok(),
+        true if args.access.has_data_dir() => args.access.open().ok(),
         _ => Some(args.access.open_to_import()?),
     };
     let records = access.map(Records::read).transpose()?;
@@ -167,11 +167,7 @@ fn find_files(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
             files.push(argument.clone());
             continue;
         }
-        let is_visible =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-        for entry in
-            walkdir::WalkDir::new(argument).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
-        {
+        for entry in visible_entries(argument) {
             let path = entry.map_err(|why| Error::new(why.to_string(), "check the folder's permissions"))?.into_path();
             let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
             files.extend((is_json && path.is_file()).then_some(path));
@@ -187,7 +183,8 @@ fn read_file(path: &Path) -> Result<Baselines> {
     }
     let is_stdin = path == Path::new("-");
     let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
-    let text = read_text(if is_stdin { Path::new("/dev/stdin") } else { path }, MAX_FILE_BYTES).map_err(|why| {
+    let text = if is_stdin { decode_text(std::io::stdin(), MAX_FILE_BYTES) } else { read_text(path, MAX_FILE_BYTES) };
+    let text = text.map_err(|why| {
         Error::new(format!("cannot read {name}: {why}"), "give a file from `topicdrift baseline export`")
     })?;
     let damaged = |why: &dyn std::fmt::Display| {

@@ -5,17 +5,18 @@ use std::{collections::BTreeSet, path::PathBuf};
 use globset::Glob;
 use serde::Serialize;
 
-use super::{records::Records, select::nearest};
+use super::records::Records;
 use crate::{
     cli::{
         access_args::AccessArgs,
+        nearest::did_you_mean,
         output::{self, Format},
         text::counted,
+        unmatched_rules::unmatched_rules,
     },
-    config::{Config, TopicRules},
+    config::Config,
     decode::Catalog,
     error::{Error, Result},
-    model::{FieldId, Step},
     registry::add_local_schema,
 };
 
@@ -57,10 +58,7 @@ struct Verdict {
 
 pub fn run(args: &CheckArgs, format: Format) -> Result<()> {
     let path = args.rules_path.clone().or(args.config.clone()).unwrap_or_default();
-    let (name, path) = match path.to_str() {
-        Some("-") => ("The config".to_owned(), "/dev/stdin".into()),
-        _ => (path.display().to_string(), path),
-    };
+    let name = if path.as_os_str() == "-" { "The config".to_owned() } else { path.display().to_string() };
     let config = Config::load(&path)?;
     config.local_schemas().try_for_each(|(part, schema)| add_local_schema(&Catalog::default(), part, schema))?;
     let mut verdict = Verdict {
@@ -108,7 +106,7 @@ fn compare(config: &Config, records: &Records, verdict: &mut Verdict) -> Result<
     for pattern in config.patterns().into_iter().chain(config.routing.patterns()).collect::<BTreeSet<_>>() {
         let glob = Glob::new(pattern).map(|glob| glob.compile_matcher());
         if !glob.is_ok_and(|glob| names.iter().any(|name| glob.is_match(name))) {
-            let hint = did_you_mean(nearest(pattern, names.iter().copied()));
+            let hint = did_you_mean(pattern, names.iter().copied());
             verdict.warnings.push(format!("`match: {pattern}` matches no watched topic{hint}"));
         }
     }
@@ -127,42 +125,11 @@ fn compare(config: &Config, records: &Records, verdict: &mut Verdict) -> Result<
         let segments = state.as_ref().map(|state| state.segments()).unwrap_or_default();
         // Until a config selects an event type, the topic may not be split at all.
         for segment in rules.selected_segments().filter(|name| !segments.is_empty() && !segments.contains(name)) {
-            let hint = did_you_mean(nearest(segment, segments.iter().copied()));
+            let hint = did_you_mean(segment, segments.iter().copied());
             warnings.push(format!("`segment: {segment}` matches no event type{hint}"));
         }
         verdict.warnings.extend(warnings.into_iter().map(|warning| format!("in {topic}, {warning}")));
     }
     verdict.topics = Some(topics.into_iter().map(str::to_owned).collect());
     Ok(())
-}
-
-fn did_you_mean(name: Option<&str>) -> String {
-    name.map(|name| format!("; did you mean {name}?")).unwrap_or_default()
-}
-
-/// A sentence for each path in `rules` that is none of the `known` fields, with the nearest of those.
-pub fn unmatched_rules(rules: &TopicRules, known: &[FieldId]) -> Vec<String> {
-    let named: BTreeSet<FieldId> =
-        rules.named_fields().into_iter().chain(rules.segment_by.clone().map(FieldId::value)).collect();
-    let remark = |rule: &FieldId| {
-        let hint = match known.iter().find(|id| id.path == rule.path) {
-            Some(id) => format!("; it lies in another part, so its entry needs `part: {}`", id.part.name()),
-            None => did_you_mean(nearest(
-                rule.path.as_str(),
-                known.iter().filter(|id| id.part == rule.part).map(|id| id.path.as_str()),
-            )),
-        };
-        format!("the rule on {rule} matches no field{hint}")
-    };
-    let is_known = |rule: &&FieldId| rule.path.is_root() || known.iter().any(|id| names(rule, id));
-    named.iter().filter(|rule| !known.is_empty() && !is_known(rule)).map(remark).collect()
-}
-
-/// A config may fold a map that the baseline has not, or name a key of one that it has.
-fn names(rule: &FieldId, field: &FieldId) -> bool {
-    let (ours, theirs) = (rule.path.steps(), field.path.steps());
-    let agree = |pair: (&Step, &Step)| {
-        pair.0 == pair.1 || matches!(pair, (Step::Entry, Step::Key(_)) | (Step::Key(_), Step::Entry))
-    };
-    rule.part == field.part && ours.len() == theirs.len() && ours.iter().zip(&theirs).all(agree)
 }

@@ -68,43 +68,52 @@ pub fn run(args: &EventsArgs, format: Format) -> Result<()> {
         matches && topics.matches(&event.topic) && least.is_none_or(|least| event.severity >= least)
     };
 
-    let (mut count, mut earlier) = (0, HashSet::new());
     if args.open {
-        let mut records = records;
-        if args.follow {
-            records.access.events(false, &mut |event| {
-                earlier.insert(event.id);
-                Ok(())
-            })?;
-            // Read after the events, so that nothing falls between the two.
-            records = Records::read(records.access)?;
-            earlier.extend(records.open_incidents().map(|event| event.id.clone()));
-        }
-        let mut open: Vec<&DriftEvent> = records.open_incidents().filter(|event| is_wanted(event)).collect();
-        open.sort_by_key(|event| Reverse(event.severity));
-        match format {
-            _ if open.is_empty() => notify(Notice::Note(format!(
-                "no open incident{}",
-                if args.selectors.is_given() { " matches" } else { "" }
-            ))),
-            Format::Text => output::print(&table(&records, &open).render())?,
-            Format::Json => open
-                .iter()
-                .try_for_each(|event| output::print_line(&Line { event, pending: records.pending_on(event) }))?,
-        }
-        let mut print = |event: DriftEvent| {
-            if is_wanted(&event) && !earlier.remove(&event.id) { output::print_event(&event, format) } else { Ok(()) }
-        };
-        return if args.follow { records.access.events(true, &mut print) } else { Ok(()) };
+        return list_open(records, args, &is_wanted, format);
     }
+    let mut has_printed = false;
     records.access.events(args.follow, &mut |event| {
-        count += usize::from(is_wanted(&event));
+        has_printed |= is_wanted(&event);
         if is_wanted(&event) { output::print_event(&event, format) } else { Ok(()) }
     })?;
-    if count == 0 {
+    if !has_printed {
         notify(Notice::Note(format!("no event{}", if args.selectors.is_given() { " matches" } else { " so far" })));
     }
     Ok(())
+}
+
+fn list_open(
+    mut records: Records,
+    args: &EventsArgs,
+    is_wanted: &dyn Fn(&DriftEvent) -> bool,
+    format: Format,
+) -> Result<()> {
+    let mut earlier = HashSet::new();
+    if args.follow {
+        records.access.events(false, &mut |event| {
+            earlier.insert(event.id);
+            Ok(())
+        })?;
+        // Read after the events, so that nothing falls between the two.
+        records = Records::read(records.access)?;
+        earlier.extend(records.open_incidents().map(|event| event.id.clone()));
+    }
+    let mut open: Vec<&DriftEvent> = records.open_incidents().filter(|event| is_wanted(event)).collect();
+    open.sort_by_key(|event| Reverse(event.severity));
+    match format {
+        _ if open.is_empty() => {
+            let matching = if args.selectors.is_given() { " matches" } else { "" };
+            notify(Notice::Note(format!("no open incident{matching}")));
+        }
+        Format::Text => output::print(&table(&records, &open).render())?,
+        Format::Json => {
+            open.iter().try_for_each(|event| output::print_line(&Line { event, pending: records.pending_on(event) }))?
+        }
+    }
+    let mut print_if_new = |event: DriftEvent| {
+        if is_wanted(&event) && !earlier.remove(&event.id) { output::print_event(&event, format) } else { Ok(()) }
+    };
+    if args.follow { records.access.events(true, &mut print_if_new) } else { Ok(()) }
 }
 
 pub fn table(records: &Records, open: &[&DriftEvent]) -> Table {

@@ -120,9 +120,12 @@ fn or_warn<T>(answer: Result<T>, question: &str) -> Option<T> {
 }
 
 fn kcat(event: &DriftEvent, records: &Records, access: &AccessArgs) -> Option<String> {
-    let spelled = access.spelled();
-    let properties = spelled.chunks(2).filter(|flag| flag[0] == "-F").flatten().map(String::as_str);
-    view::kcat(event, ["-b", records.access.brokers().unwrap_or("HOST:PORT")].into_iter().chain(properties))
+    view::kcat(
+        event,
+        ["-b", records.access.brokers().unwrap_or("HOST:PORT")]
+            .into_iter()
+            .chain(access.kafka.spelled_file().iter().map(String::as_str)),
+    )
 }
 
 fn render(explanation: &Explanation<'_>) -> String {

@@ -40,7 +40,7 @@ Examples:
   topicdrift unmute --topic 'billing.*' -b localhost:9092";
 
 #[derive(clap::Args)]
-pub struct Target {
+struct Target {
     /// Incidents, by id or by the start of it
     #[arg(value_name = "INCIDENT")]
     incidents: Vec<String>,

@@ -13,8 +13,6 @@ mod select;
 mod show;
 mod topics;
 
-pub use config_check::unmatched_rules;
-
 use super::output::Format;
 use crate::error::Result;
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::select::{Topics, nearest};
+use super::select::Topics;
 use crate::{
     access::Access,
+    cli::nearest::nearest,
     config::Config,
     engine::{TopicEngine, TopicState},
     error::{Error, Result},

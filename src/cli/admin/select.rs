@@ -4,7 +4,10 @@ use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, de::IntoDeserializer};
 
 use crate::{
-    cli::replay::parse_since,
+    cli::{
+        nearest::nearest,
+        values::{parse_since, split_globs},
+    },
     error::{Error, Result},
     model::{DriftEvent, FieldId, Kind, Path, Selector, Timestamp},
 };
@@ -14,7 +17,7 @@ const MAX_LISTED: usize = 5;
 #[derive(clap::Args)]
 pub struct TopicArgs {
     /// Topics by name or glob, such as 'orders*'; may be repeated
-    #[arg(short, long = "topic", value_name = "GLOB", value_delimiter = None, help_heading = "Selectors")]
+    #[arg(short, long = "topic", value_name = "GLOB", help_heading = "Selectors")]
     topic_globs: Vec<String>,
 }
 
@@ -25,7 +28,7 @@ impl TopicArgs {
             let invalid = |why| Error::new(format!("{why}"), "write a topic's name, or a glob such as 'orders*'");
             Ok(Glob::new(pattern).map_err(invalid)?.compile_matcher())
         };
-        self.topic_globs.iter().chain(named).map(compile).collect::<Result<_>>().map(Topics)
+        split_globs(self.topic_globs.iter().chain(named)).iter().map(compile).collect::<Result<_>>().map(Topics)
     }
 }
 
@@ -87,22 +90,6 @@ fn parse_kind(text: &str) -> std::result::Result<Kind, String> {
     })
 }
 
-/// The name that `typed` most likely stands for, if any is close.
-pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = |name: &str| name.to_lowercase().replace("[]", "").replace(['_', '-'], "");
-    let typed = plain(typed);
-    let likeness = |name: &str| {
-        let name = plain(name);
-        // People leave out the objects around a field, or the end of its name.
-        let is_part =
-            name.ends_with(&format!(".{typed}")) || typed.ends_with(&format!(".{name}")) || name.starts_with(&typed);
-        let likeness = strsim::normalized_damerau_levenshtein(&typed, &name);
-        if is_part { likeness.midpoint(1.0) } else { likeness }
-    };
-    let scored = names.map(|name| (likeness(name), name)).filter(|(likeness, _)| *likeness >= 0.5);
-    scored.min_by(|left, right| right.0.total_cmp(&left.0)).map(|(_, name)| name)
-}
-
 pub fn no_such_field(place: &str, path: &Path, known: &[FieldId]) -> Error {
     let help = match nearest(path.as_str(), known.iter().map(|id| id.path.as_str())) {
         Some(name) => format!("did you mean {name}? `topicdrift show TOPIC` lists the fields"),
@@ -124,26 +111,4 @@ pub fn by_prefix<'a>(prefix: &str, events: impl Iterator<Item = &'a DriftEvent>)
         return Err(Error::new(cause, "give more of the id, or add --topic"));
     }
     Ok(found.pop())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_nearest_name_is_the_one_that_was_meant() {
-        let names = ["order.id", "price_cents", "line_items[].sku", "CustomerName", "status"];
-        let cases = [
-            ("price_cent", Some("price_cents")),
-            ("price", Some("price_cents")),
-            ("sku", Some("line_items[].sku")),
-            ("line_items.sku", Some("line_items[].sku")),
-            ("after.customer_name", Some("CustomerName")),
-            ("order_id", Some("order.id")),
-            ("warehouse", None),
-        ];
-        for (typed, meant) in cases {
-            assert_eq!(nearest(typed, names.into_iter()), meant, "{typed}");
-        }
-    }
 }

@@ -15,10 +15,7 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use super::{
-    output::Format,
-    run::{parse_address, until_interrupted},
-};
+use super::{output::Format, signals::until_interrupted, values::parse_address};
 use crate::{
     config::Config,
     error::{Error, Result},
@@ -46,7 +43,14 @@ const PACE: Pace = Pace {
     discovery: Duration::from_secs(1),
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  topicdrift demo
+  topicdrift demo --keep --listen 8080
+  topicdrift demo -o json";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct DemoArgs {
     /// Leave the cluster, the service and its web page running until Ctrl-C
     #[arg(long)]

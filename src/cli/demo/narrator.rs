@@ -7,8 +7,8 @@ use anstyle::{AnsiColor, Style};
 use super::story::{CONFIG, Scene};
 use crate::{
     cli::{
-        event_text::Tally,
         output::{self, Format},
+        tally::Tally,
         text,
     },
     error::Result,

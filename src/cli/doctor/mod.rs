@@ -13,8 +13,8 @@ use super::{
     kafka_args::KafkaArgs,
     output::{self, Format},
     registry_args::RegistryArgs,
-    run::TopicArgs,
-    text::{self, counted},
+    text::{self, counted, first_few},
+    watch_args::WatchArgs,
 };
 use crate::{
     config::Config,
@@ -32,15 +32,13 @@ Examples:
 
 Give it the flags that `run` will get. Exits 2 if a check fails, and 0 if there are only warnings.";
 
-/// Topics named in one sentence.
-const MAX_NAMED: usize = 10;
 const MARGIN: usize = 24;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct DoctorArgs {
     #[command(flatten)]
-    topics: TopicArgs,
+    topics: WatchArgs,
     /// A YAML file of rules, or a folder of them
     #[arg(long, value_name = "PATH")]
     config: Option<PathBuf>,
@@ -98,7 +96,7 @@ struct Report {
 pub fn run(args: DoctorArgs, format: Format) -> Result<ExitCode> {
     let config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
     let (selection, own) = (args.topics.selection()?, args.topics.own_topics());
-    let registry = args.registry.registry(Some(&args.kafka))?;
+    let registry = args.registry.registry(&args.kafka.properties)?;
     let cluster = Cluster::connect(&args.kafka.connection()?)?;
     let listing = cluster.topics()?;
     let mut watched = listing.clone();
@@ -149,7 +147,7 @@ fn check_receivers(patient: &Patient, report: &mut Report) -> Result<()> {
     let names: Vec<&str> = patient.config.routing.in_use().map(|(name, ..)| name).collect();
     match Notifier::new(&patient.config, false) {
         Ok(_) if names.is_empty() => Ok(()),
-        Ok(_) => report.ok("receivers", format!("the settings and secrets of {} can be read", named(&names))),
+        Ok(_) => report.ok("receivers", format!("the settings and secrets of {} can be read", first_few(&names))),
         Err(why) => report.fail("receivers", why),
     }
 }
@@ -195,14 +193,5 @@ impl Report {
         }
         let (style, check) = (Style::new().bold().fg_color(Some(colour.into())), finding.check);
         output::print(&format!("{style}{word:9}{style:#}{check:15}{}\n", lines.join(&format!("\n{:MARGIN$}", ""))))
-    }
-}
-
-/// `orders`, or `a, b and 12 more`.
-fn named(topics: &[&str]) -> String {
-    let shown = topics[..topics.len().min(MAX_NAMED)].join(", ");
-    match topics.len().saturating_sub(MAX_NAMED) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Patient, Report, named};
+use super::{Patient, Report};
 use crate::{
-    cli::text::{counted, shell_words},
+    cli::text::{counted, first_few, shell_words},
     error::{Error, Result},
     kafka::{Cluster, Fault, Operation, Writer},
 };
@@ -17,7 +17,7 @@ pub fn check_watched<'a>(patient: &'a Patient, report: &mut Report) -> Result<Ve
         topics.iter().partition(|topic| rights.get(**topic).is_none_or(|allowed| allowed.contains(&Operation::Read)));
     if !denied.is_empty() {
         let help = "grant it, or leave them out with --exclude";
-        report.fail("topics", Error::new(format!("this user lacks Read on {}", named(&denied)), help))?;
+        report.fail("topics", Error::new(format!("this user lacks Read on {}", first_few(&denied)), help))?;
     } else if !topics.is_empty() {
         let partitions = counted(patient.watched.values().map(Vec::len).sum::<usize>() as u64, "partition");
         report.ok("topics", format!("{} to watch, with {partitions}", counted(topics.len() as u64, "topic")))?;
@@ -71,7 +71,7 @@ fn check_topics(patient: &Patient, report: &mut Report) -> Result<()> {
         Ok(shards) if missing.is_empty() => {
             report.ok("own topics", format!("{}.* exist, with {}", own.prefix, counted(shards as u64, "shard")))
         }
-        Ok(_) => report.ok("own topics", format!("`run` can create {}", named(&missing))),
+        Ok(_) => report.ok("own topics", format!("`run` can create {}", first_few(&missing))),
         Err(why) => report.fail("own topics", why),
     }
 }
@@ -89,7 +89,11 @@ fn check_groups(patient: &Patient, report: &mut Report) -> Result<()> {
             Err(why) => report.warn("groups", why)?,
         }
     }
-    if allowed.is_empty() { Ok(()) } else { report.ok("groups", format!("nothing bars joining {}", named(&allowed))) }
+    if allowed.is_empty() {
+        Ok(())
+    } else {
+        report.ok("groups", format!("nothing bars joining {}", first_few(&allowed)))
+    }
 }
 
 fn lacks(operation: Operation, resource: &str, name: &str) -> Error {

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Patient, Report, named};
+use super::{Patient, Report};
 use crate::{
     access::Access,
-    cli::{admin::unmatched_rules, text::counted},
+    cli::{
+        text::{counted, first_few},
+        unmatched_rules::unmatched_rules,
+    },
     config::TopicRules,
     decode::Decoded,
     engine::Survey,
@@ -72,8 +75,10 @@ pub fn check<'a>(
         report.ok("messages", format!("the newest of {} can be read", counted(decoded, "topic")))?;
     }
     if !untyped.is_empty() {
-        let cause =
-            format!("{}: Debezium sends no source column types, so a widened column can't be seen", named(&untyped));
+        let cause = format!(
+            "{}: Debezium sends no source column types, so a widened column can't be seen",
+            first_few(&untyped)
+        );
         let help = "set column.propagate.source.type=.* on the connector, and use a converter that sends schemas";
         report.warn("change capture", Error::new(cause, help))?;
     }

@@ -12,27 +12,16 @@ use crate::{
         schema_args::{Counts, Schemas},
         text::counted,
     },
-    config::parse_duration,
     decode::Decoded,
     error::{Error, Result},
     files::Notice,
-    kafka::{Cluster, DEFAULT_PREFIX, Edge, OwnTopics, Retained, Scanner, wall_clock},
+    kafka::{Cluster, DEFAULT_PREFIX, Edge, OwnTopics, Retained, Scanner},
     model::{DriftEvent, EventState, Severity, Timestamp, TopicName},
     registry::Registry,
     service::Selection,
 };
 
 const NO_OWNER: &str = "(no owner)";
-
-/// Reads `7d`, or a date or time.
-pub fn parse_since(text: &str) -> std::result::Result<Timestamp, String> {
-    match Timestamp::parse(text).filter(|_| text.contains('-')) {
-        Some(time) => Ok(time),
-        None => parse_duration(text)
-            .map(|back| Timestamp(wall_clock().0 - back.as_millis() as i64))
-            .map_err(|why| format!("{why}; a date such as 2026-03-04 will also do")),
-    }
-}
 
 pub fn run(args: &ReplayArgs, pattern: &str, registry: &Registry, format: Format) -> Result<ExitCode> {
     if args.time_field.is_some() {

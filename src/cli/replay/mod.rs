@@ -6,8 +6,6 @@ mod store;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-pub use backtest::parse_since;
-
 use super::{
     event_text::Source,
     file_args::RuleArgs,
@@ -53,7 +51,7 @@ pub struct ReplayArgs {
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
     /// With -b, start this far back, such as 7d, or at a date [default: all that the topic retains]
-    #[arg(long, value_name = "WHEN", value_parser = backtest::parse_since, conflicts_with = "files")]
+    #[arg(long, value_name = "WHEN", value_parser = super::values::parse_since, conflicts_with = "files")]
     since: Option<Timestamp>,
     #[command(flatten)]
     kafka: KafkaArgs,

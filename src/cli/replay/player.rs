@@ -5,9 +5,10 @@ use std::{process::ExitCode, time::Duration};
 use super::store::ReplayStore;
 use crate::{
     cli::{
-        event_text::{Source, Tally},
+        event_text::Source,
         output::{self, Format},
         progress::{aside, notify},
+        tally::Tally,
         text::{counted, thousands},
     },
     config::TopicRules,

@@ -1,9 +1,10 @@
 //! `topicdrift history`: a row for each interval of each signature.
 
-use super::{Object, decisions, field_label, load, nearest, to_the_second};
+use super::{Object, decisions, field_label, load, to_the_second};
 use crate::{
     cli::{
         access_args::AccessArgs,
+        nearest::nearest,
         output::{self, Format, notify},
         text::Table,
     },

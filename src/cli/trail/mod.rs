@@ -6,11 +6,9 @@ mod export;
 mod history;
 mod sql;
 
-use std::process::ExitCode;
-
 use serde::{Serialize, Serializer};
 
-use super::output::Format;
+use super::{nearest::nearest, output::Format};
 use crate::{
     access::Access,
     error::{Error, Result},
@@ -30,14 +28,13 @@ pub enum TrailCommand {
     Export(export::ExportArgs),
 }
 
-pub fn run(command: TrailCommand, format: Format) -> Result<ExitCode> {
+pub fn run(command: TrailCommand, format: Format) -> Result<()> {
     match command {
         TrailCommand::History(args) => history::run(args, format),
         TrailCommand::Drifted(args) => drifted::run(args, format),
         TrailCommand::Sql(args) => sql::run(args, format),
         TrailCommand::Export(args) => export::run(args, format),
-    }?;
-    Ok(ExitCode::SUCCESS)
+    }
 }
 
 /// A misspelled topic must not pass for one in which nothing happened.
@@ -45,19 +42,14 @@ fn load(access: &Access, topic: Option<&str>) -> Result<Archive> {
     let archive = Archive::load(access, topic)?;
     let Some(topic) = topic.filter(|_| archive.topics().next().is_none()) else { return Ok(archive) };
     let statuses = access.statuses()?;
+    if statuses.iter().any(|status| status.topic == topic) {
+        return Ok(archive);
+    }
     let help = match nearest(topic, statuses.iter().map(|status| status.topic.as_str())) {
-        Some(watched) if watched == topic => return Ok(archive),
         Some(meant) => format!("did you mean {meant:?}?"),
         None => "`topicdrift topics` lists those that are watched".to_owned(),
     };
     Err(Error::new(format!("the paper trail has no topic {topic:?}"), help))
-}
-
-fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let likeness =
-        |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), &name.to_lowercase()) + f64::from(name == typed);
-    let scored = names.map(|name| (likeness(name), name)).filter(|(likeness, _)| *likeness > 0.8);
-    scored.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, name)| name)
 }
 
 /// A JSON object whose keys keep their order.

@@ -1,6 +1,6 @@
 //! `topicdrift sql`: one read-only query on the paper trail.
 
-use std::{io::Read, time::Duration};
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use crate::{
         output::{self, Format, notify},
         text::Table,
     },
-    config::parse_duration,
+    config::{decode_text, parse_duration},
     error::{Error, Result},
     files::Notice,
     view,
@@ -72,14 +72,9 @@ pub fn run(args: SqlArgs, format: Format) -> Result<()> {
 }
 
 fn read_query() -> Result<String> {
-    let mut query = String::new();
-    let read =
-        encoding_rs_io::DecodeReaderBytes::new(std::io::stdin()).take(MAX_QUERY_BYTES + 1).read_to_string(&mut query);
-    match read {
-        Ok(bytes) if bytes as u64 <= MAX_QUERY_BYTES => Ok(query),
-        Ok(_) => Err(Error::new("the query is over 1 MiB long", "give one SELECT on standard input")),
-        Err(why) => Err(Error::new(format!("cannot read the query: {why}"), "save it as UTF-8")),
-    }
+    decode_text(std::io::stdin(), MAX_QUERY_BYTES).map_err(|why| {
+        Error::new(format!("cannot read the query: {why}"), "give one SELECT on standard input, as UTF-8")
+    })
 }
 
 fn print_table(names: &[String], rows: Vec<Vec<Value>>) -> Result<()> {
