@@ -29,6 +29,8 @@ mod registry;
 mod schemas;
 mod service;
 mod sketch;
+#[cfg(test)]
+mod stand_in;
 mod store;
 mod tls;
 mod trail;

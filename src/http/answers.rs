@@ -6,10 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::http::StatusCode;
 use serde::Serialize;
 
-use super::route::Route;
+use super::{refusal::Refusal, route::Route};
 use crate::{
     detect::{Share, Trace},
     error::Error,
@@ -24,28 +23,6 @@ const STALE_MILLIS: i64 = 300_000;
 /// A reader goes from an incident to its field and its topic, which all need the same records.
 const CACHE_LIFETIME: Duration = Duration::from_secs(15);
 const MAX_CACHED: usize = 4;
-
-#[derive(Debug)]
-pub struct Refusal {
-    pub status: StatusCode,
-    pub why: Error,
-}
-
-impl Refusal {
-    pub fn missing(cause: impl Into<String>, help: &str) -> Self {
-        Self { status: StatusCode::NOT_FOUND, why: Error::new(cause, help) }
-    }
-
-    pub fn malformed(cause: impl Into<String>, help: &str) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, why: Error::new(cause, help) }
-    }
-}
-
-impl From<Error> for Refusal {
-    fn from(why: Error) -> Self {
-        Self { status: StatusCode::SERVICE_UNAVAILABLE, why }
-    }
-}
 
 #[derive(Serialize)]
 #[serde(untagged)]

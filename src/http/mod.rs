@@ -3,6 +3,7 @@
 mod answers;
 mod guard;
 mod page;
+mod refusal;
 mod route;
 
 use std::{
@@ -24,9 +25,10 @@ use crate::{
     metrics,
     service::{Companion, Control},
 };
-use answers::{Answers, Refusal};
+use answers::Answers;
 use guard::Guard;
 pub use guard::read_token;
+use refusal::Refusal;
 use route::Route;
 
 /// Views that are worked on at once. Further requests wait, so that readers cannot starve the service.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use percent_encoding::percent_decode_str;
 
-use super::answers::Refusal;
+use super::refusal::Refusal;
 use crate::model::{FieldId, Part, url_escaped};
 
 pub const API: &str = "/api/v1";

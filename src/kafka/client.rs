@@ -10,20 +10,20 @@ use rdkafka::{
     types::RDKafka,
 };
 
-use super::oauth::{Subscription, Tokens};
+use super::oauth::{Supply, Tokens};
 use crate::error::Result;
 
 pub struct Client<T> {
     // Fields are dropped in order, and no token may be given to a client that is gone.
-    _tokens: Option<Subscription>,
+    _tokens: Option<Supply>,
     inner: T,
 }
 
 impl<T: Handle> Client<T> {
     pub(super) fn new(inner: T, tokens: Option<&Arc<Tokens>>) -> Result<Self> {
-        // SAFETY: `inner` owns the handle, is never moved out, and is dropped after the subscription.
-        let subscription = tokens.map(|tokens| unsafe { tokens.subscribe(inner.handle()) }).transpose()?;
-        Ok(Self { _tokens: subscription, inner })
+        // SAFETY: `inner` owns the handle, is never moved out, and is dropped after the supply.
+        let supply = tokens.map(|tokens| unsafe { tokens.supply(inner.handle()) }).transpose()?;
+        Ok(Self { _tokens: supply, inner })
     }
 }
 

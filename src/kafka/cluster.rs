@@ -14,8 +14,9 @@ use rdkafka::{
 };
 
 use super::{
+    Connection,
     client::Client,
-    connection::{Complaints, Connection, describe},
+    complaints::{Complaints, describe},
 };
 use crate::{
     error::{Error, Result},

@@ -1,18 +1,18 @@
 //! The client settings that every connection to one cluster shares.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use rdkafka::{
     ClientConfig, ClientContext,
     config::{FromClientConfigAndContext, RDKafkaLogLevel},
-    consumer::ConsumerContext,
-    error::{KafkaError, RDKafkaErrorCode},
+    error::KafkaError,
     types::RDKafkaConfRes,
 };
-use tracing::{debug, info};
+use tracing::debug;
 
 use super::{
     client::{Client, Handle},
+    complaints::describe,
     java::{self, Properties},
     oauth::Tokens,
 };
@@ -154,56 +154,6 @@ fn check_property(key: &str, value: &str) -> Result<()> {
         )
     })
 }
-
-/// An error's text. rdkafka's own would quote a property's value, which may be a password.
-pub(super) fn describe(error: &KafkaError) -> String {
-    match error {
-        KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => reason.clone(),
-        KafkaError::Transaction(error) => error.string(),
-        other => other.rdkafka_error_code().map_or_else(|| other.to_string(), |code| code.to_string()),
-    }
-}
-
-/// Remembers a client's last complaint. A call that fails says only "timed out", and the cause arrives here.
-#[derive(Default)]
-pub(super) struct Complaints(Mutex<Option<(RDKafkaErrorCode, String)>>);
-
-impl Complaints {
-    pub fn last(&self) -> Option<(RDKafkaErrorCode, String)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// Describes `error`, with the complaint that probably lies behind it.
-    pub fn explain(&self, error: &KafkaError) -> String {
-        match self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            Some((code, reason)) if code != RDKafkaErrorCode::Fatal && !reason.contains(&describe(error)) => {
-                format!("{}; {reason}", describe(error))
-            }
-            _ => describe(error),
-        }
-    }
-}
-
-impl ClientContext for Complaints {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        match level {
-            // These come only when asked for, with `-X debug=...`.
-            RDKafkaLogLevel::Debug => info!("librdkafka {facility}: {message}"),
-            // Dozens of clients report each outage. The call that it breaks reports it once.
-            _ => debug!("librdkafka {facility}: {message}"),
-        }
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        debug!("librdkafka: {reason}");
-        match error.rdkafka_error_code() {
-            None | Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => {}
-            Some(code) => *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((code, reason.to_owned())),
-        }
-    }
-}
-
-impl ConsumerContext for Complaints {}
 
 #[cfg(test)]
 mod tests {

@@ -3,7 +3,7 @@
 
 use rdkafka::{error::KafkaError, mocking::MockCluster, producer::DefaultProducerContext};
 
-use super::{Connection, connection::describe};
+use super::{Connection, complaints::describe};
 use crate::error::{Error, Result};
 
 pub struct EmbeddedCluster {

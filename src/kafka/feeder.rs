@@ -7,7 +7,7 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, Producer},
 };
 
-use super::{Connection, client::Client, connection::describe, writer::Deliveries};
+use super::{Connection, client::Client, complaints::describe, deliveries::Deliveries};
 use crate::{
     error::{Error, Result},
     model::Timestamp,

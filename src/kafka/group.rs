@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use rdkafka::{
-    ClientContext, TopicPartitionList,
-    config::RDKafkaLogLevel,
+    TopicPartitionList,
     consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance},
     error::{KafkaError, RDKafkaErrorCode},
 };
@@ -13,7 +12,7 @@ use tracing::debug;
 use super::{
     Connection, OwnTopics,
     client::Client,
-    connection::{Complaints, describe},
+    complaints::{Context, describe},
 };
 use crate::error::{Error, Result};
 
@@ -30,7 +29,7 @@ pub enum Handover {
 
 /// Leaves the group when dropped.
 pub struct Group {
-    consumer: Client<BaseConsumer<Member>>,
+    consumer: Client<BaseConsumer<Context<Handler>>>,
     name: String,
 }
 
@@ -41,16 +40,8 @@ impl Group {
         topics: &OwnTopics,
         handler: impl Fn(Handover) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let session = SESSION_TIMEOUT.as_millis().to_string();
-        let tuning = [("session.timeout.ms", session.as_str()), ("heartbeat.interval.ms", "1000")];
-        let required = [
-            ("group.id", topics.prefix.as_str()),
-            ("group.protocol", "classic"),
-            ("partition.assignment.strategy", "cooperative-sticky"),
-            ("enable.auto.commit", "false"),
-        ];
-        let member = Member { handler: Box::new(handler), complaints: Complaints::default() };
-        let group = Self { consumer: connection.client(&tuning, &required, member)?, name: topics.prefix.clone() };
+        let consumer = member(connection, &topics.prefix, Context::new(Handler(Box::new(handler))))?;
+        let group = Self { consumer, name: topics.prefix.clone() };
         group.consumer.subscribe(&[&topics.state]).map_err(|why| group.failure(&why))?;
         Ok(group)
     }
@@ -83,37 +74,46 @@ impl Group {
     }
 }
 
-struct Member {
-    handler: Box<dyn Fn(Handover) + Send + Sync>,
-    complaints: Complaints,
+/// A consumer that can join `group`, and commits only when told to.
+pub(super) fn member<C: ConsumerContext>(
+    connection: &Connection,
+    group: &str,
+    context: C,
+) -> Result<Client<BaseConsumer<C>>> {
+    let session = SESSION_TIMEOUT.as_millis().to_string();
+    let tuning = [("session.timeout.ms", session.as_str()), ("heartbeat.interval.ms", "1000")];
+    let required = [
+        ("group.id", group),
+        ("group.protocol", "classic"),
+        ("partition.assignment.strategy", "cooperative-sticky"),
+        ("enable.auto.commit", "false"),
+    ];
+    connection.client(&tuning, &required, context)
 }
 
-impl ClientContext for Member {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.complaints.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
+/// A member joins only to be given partitions, and reads none through the group.
+pub(super) fn pause<C: ConsumerContext>(consumer: &BaseConsumer<C>, assigned: &TopicPartitionList) {
+    if let Err(why) = consumer.pause(assigned) {
+        debug!("the group's consumer will fetch records that it does not need: {why}");
     }
 }
 
-impl ConsumerContext for Member {
+struct Handler(Box<dyn Fn(Handover) + Send + Sync>);
+
+impl ConsumerContext for Context<Handler> {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         match rebalance {
             // Unassigning clears `assignment_lost`, so it must be read here.
-            Rebalance::Revoke(list) if consumer.assignment_lost() => (self.handler)(Handover::Lost(shards(list))),
-            Rebalance::Revoke(list) => (self.handler)(Handover::Revoked(shards(list))),
+            Rebalance::Revoke(list) if consumer.assignment_lost() => (self.role.0)(Handover::Lost(shards(list))),
+            Rebalance::Revoke(list) => (self.role.0)(Handover::Revoked(shards(list))),
             Rebalance::Assign(_) | Rebalance::Error(_) => {}
         }
     }
 
     fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         if let Rebalance::Assign(list) = rebalance {
-            if let Err(why) = consumer.pause(list) {
-                debug!("the group's consumer will fetch records that it does not need: {why}");
-            }
-            (self.handler)(Handover::Assigned(shards(list)));
+            pause(consumer, list);
+            (self.role.0)(Handover::Assigned(shards(list)));
         }
     }
 }

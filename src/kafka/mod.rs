@@ -3,11 +3,13 @@
 mod admin;
 mod client;
 mod cluster;
+mod complaints;
 mod connection;
-mod describe;
+mod deliveries;
 mod embedded;
 mod feeder;
 mod group;
+mod group_offsets;
 mod java;
 mod oauth;
 mod own_topics;
@@ -16,16 +18,17 @@ mod rights;
 mod scan;
 mod sender;
 mod subscription;
+mod topic_facts;
 mod writer;
 
 use std::time::SystemTime;
 
-pub use admin::GroupProgress;
 pub use cluster::{Cluster, Edge, Listing, Partition, Retained};
 pub use connection::{Connection, is_client_property};
 pub use embedded::EmbeddedCluster;
 pub use feeder::Feeder;
 pub use group::{Group, Handover, SESSION_TIMEOUT};
+pub use group_offsets::GroupProgress;
 pub use java::spell_out;
 pub use own_topics::{DEFAULT_PREFIX, OwnTopics, shard_of};
 pub use reader::{Delivery, Heard, PartitionClock, Polled, Reader, denied};

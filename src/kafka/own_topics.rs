@@ -13,7 +13,7 @@ use rdkafka::{
 use super::{
     Cluster, Listing,
     client::Client,
-    connection::{Complaints, describe},
+    complaints::{Complaints, describe},
 };
 use crate::error::{Error, Result};
 

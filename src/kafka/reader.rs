@@ -12,7 +12,8 @@ use rdkafka::{
 
 use super::{
     client::Client,
-    connection::{Complaints, Connection, Settings, describe},
+    complaints::{Complaints, describe},
+    connection::{Connection, Settings},
 };
 use crate::{
     error::{Error, Result},

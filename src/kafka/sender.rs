@@ -7,7 +7,7 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, Producer},
 };
 
-use super::{Connection, client::Client, writer::Deliveries};
+use super::{Connection, client::Client, deliveries::Deliveries};
 use crate::{
     error::{Error, Result},
     record::Change,

@@ -8,14 +8,12 @@ use std::{
 };
 
 use rdkafka::{
-    ClientContext, Offset, TopicPartitionList,
-    config::RDKafkaLogLevel,
+    Offset, TopicPartitionList,
     consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
 };
-use tracing::debug;
 
-use super::{Connection, SESSION_TIMEOUT, client::Client, connection::Complaints};
+use super::{Connection, client::Client, complaints::Context, group};
 use crate::error::{Error, Result};
 
 /// On a new cluster, the first request waits for `__consumer_offsets` to be created.
@@ -37,22 +35,14 @@ pub enum Turn {
 
 /// Leaves the group when dropped.
 pub struct Subscription {
-    consumer: Client<BaseConsumer<Member>>,
+    consumer: Client<BaseConsumer<Context<Member>>>,
     group: String,
     topic: String,
 }
 
 impl Subscription {
     pub fn new(connection: &Connection, group: &str, topic: &str) -> Result<Self> {
-        let session = SESSION_TIMEOUT.as_millis().to_string();
-        let tuning = [("session.timeout.ms", session.as_str()), ("heartbeat.interval.ms", "1000")];
-        let required = [
-            ("group.id", group),
-            ("group.protocol", "classic"),
-            ("partition.assignment.strategy", "cooperative-sticky"),
-            ("enable.auto.commit", "false"),
-        ];
-        let consumer = connection.client(&tuning, &required, Member::default())?;
+        let consumer = group::member(connection, group, Context::default())?;
         Ok(Self { consumer, group: group.to_owned(), topic: topic.to_owned() })
     }
 
@@ -79,7 +69,7 @@ impl Subscription {
         {
             return Err(self.failure("join", &error));
         }
-        let member = self.consumer.context();
+        let member = &self.consumer.context().role;
         Ok(match member.rebalances.load(Ordering::Relaxed) {
             count if member.is_reader.load(Ordering::Relaxed) => Turn::Ours(count),
             _ if member.is_settled.load(Ordering::Relaxed) => Turn::Theirs,
@@ -148,37 +138,26 @@ fn at_coordinator<T>(request: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
 
 #[derive(Default)]
 struct Member {
-    complaints: Complaints,
     rebalances: AtomicU64,
     is_settled: AtomicBool,
     is_reader: AtomicBool,
 }
 
-impl ClientContext for Member {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.complaints.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
-    }
-}
-
-impl ConsumerContext for Member {
+impl ConsumerContext for Context<Member> {
     fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         let (list, is_given) = match rebalance {
             Rebalance::Assign(list) => (list, true),
             Rebalance::Revoke(list) => (list, false),
             Rebalance::Error(_) => return,
         };
-        if is_given && let Err(why) = consumer.pause(list) {
-            debug!("the group's consumer will fetch records that it does not need: {why}");
+        if is_given {
+            group::pause(consumer, list);
         }
         if list.elements().iter().any(|element| element.partition() == DECIDING_PARTITION) {
-            self.is_reader.store(is_given, Ordering::Relaxed);
+            self.role.is_reader.store(is_given, Ordering::Relaxed);
         }
-        self.is_settled.store(is_given, Ordering::Relaxed);
-        self.rebalances.fetch_add(1, Ordering::Relaxed);
+        self.role.is_settled.store(is_given, Ordering::Relaxed);
+        self.role.rebalances.fetch_add(1, Ordering::Relaxed);
     }
 }
 

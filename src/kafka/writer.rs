@@ -1,19 +1,14 @@
 //! A shard's transactional producer. Making one fences every earlier owner of the shard.
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use rdkafka::{
-    ClientContext, Message,
-    config::RDKafkaLogLevel,
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
     message::{Header, OwnedHeaders},
-    producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
+    producer::{BaseProducer, BaseRecord, Producer},
 };
 
-use super::{Connection, OwnTopics, client::Client, connection::Complaints};
+use super::{Connection, OwnTopics, client::Client, deliveries::Deliveries};
 use crate::error::Error;
 
 /// Short, because a dead owner's open transaction blocks readers of the event topic for this long.
@@ -72,7 +67,7 @@ impl Writer {
         let timeout = TRANSACTION_TIMEOUT.as_millis().to_string();
         // The partitioner is Java's, so that any client can work out where a topic's events lie.
         let tuning = [("transaction.timeout.ms", timeout.as_str()), ("partitioner", "murmur2_random")];
-        let context = Deliveries { state_topic: topics.state.clone(), ..Deliveries::default() };
+        let context = Deliveries::of_checkpoints(&topics.state);
         let producer = connection.client(&tuning, &[("transactional.id", id)], context).map_err(Fault::Lasting)?;
         let writer = Self { producer, topics: topics.clone(), shard };
         let outcome = writer.retry(INIT_TIMEOUT, is_cancelled, || writer.producer.init_transactions(ATTEMPT));
@@ -106,7 +101,7 @@ impl Writer {
         self.retry(TRANSACTION_TIMEOUT, &|| false, || self.producer.flush(Duration::from_millis(2)))
             .and_then(|()| self.retry(TRANSACTION_TIMEOUT, &|| false, || self.producer.commit_transaction(ATTEMPT)))
             .map_err(|why| self.failed_checkpoint(&why))?;
-        Ok(self.producer.context().report().state_offset.take())
+        Ok(self.producer.context().take_state_offset())
     }
 
     #[cfg(any(test, feature = "faults"))]
@@ -170,57 +165,6 @@ fn is_retriable(error: &KafkaError) -> bool {
     match error {
         KafkaError::Transaction(error) => error.is_retriable(),
         other => matches!(other, KafkaError::Flush(Code::OperationTimedOut)),
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Deliveries {
-    state_topic: String,
-    report: Mutex<Report>,
-    pub complaints: Complaints,
-}
-
-#[derive(Default)]
-struct Report {
-    state_offset: Option<i64>,
-    failure: Option<KafkaError>,
-}
-
-impl Deliveries {
-    pub fn take_failure(&self) -> Option<KafkaError> {
-        self.report().failure.take()
-    }
-
-    fn report(&self) -> MutexGuard<'_, Report> {
-        self.report.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl ClientContext for Deliveries {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.complaints.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
-    }
-}
-
-impl ProducerContext for Deliveries {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, outcome: &DeliveryResult<'_>, (): ()) {
-        let mut report = self.report();
-        match outcome {
-            // A retry that the broker recognised as a duplicate has no offset.
-            Ok(record) if record.topic() == self.state_topic && record.offset() >= 0 => {
-                report.state_offset = report.state_offset.max(Some(record.offset()));
-            }
-            Ok(_) => {}
-            // These follow from a failed transaction, whose own error names the cause.
-            Err((KafkaError::MessageProduction(Code::PurgeQueue | Code::PurgeInflight), _)) => {}
-            Err((why, _)) => drop(report.failure.get_or_insert_with(|| why.clone())),
-        }
     }
 }
 

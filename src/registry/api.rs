@@ -7,7 +7,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,12 +18,12 @@ use super::{
 use crate::{
     decode::{SchemaKind, SchemaRef, SchemaSource},
     error::Error,
+    model::url_escaped,
 };
 
 const MAX_REFERENCES: usize = 1_000;
 const MAX_REFERENCE_BYTES: usize = 16 << 20;
 const MAX_REFERENCE_TIME: Duration = Duration::from_secs(120);
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub enum Failure {
     /// The registry works, and cannot give this schema.
@@ -217,8 +217,7 @@ impl Api {
             Value::Number(number) if number.is_u64() => number.to_string(),
             _ => "latest".to_owned(),
         };
-        let [in_group, of_subject, at] =
-            [group.as_deref().unwrap_or("default"), subject, &version].map(|it| utf8_percent_encode(it, ESCAPED));
+        let [in_group, of_subject, at] = [group.as_deref().unwrap_or("default"), subject, &version].map(url_escaped);
         let path = match endpoint.dialect {
             Dialect::Confluent => format!("/subjects/{of_subject}/versions/{at}"),
             _ => format!("/groups/{in_group}/artifacts/{of_subject}/versions/{at}"),

@@ -4,8 +4,7 @@ mod api;
 mod client;
 mod local;
 mod settings;
-#[cfg(test)]
-pub(crate) mod stand_in;
+
 #[cfg(test)]
 mod tests;
 

@@ -5,8 +5,8 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{stand_in::StandIn, *};
-use crate::{decode::Decoded, model::Position};
+use super::*;
+use crate::{decode::Decoded, model::Position, stand_in::StandIn};
 
 const ABSENT: &str = r#"{"error_code":40403,"message":"Schema not found"}"#;
 

@@ -12,7 +12,7 @@ mod profile;
 mod registry;
 mod replay;
 mod samples;
-#[path = "../../src/registry/stand_in.rs"]
+#[path = "../../src/stand_in.rs"]
 mod stand_in;
 mod support;
 mod trail;

@@ -28,7 +28,7 @@ mod secured;
 mod service;
 #[path = "../../src/cli/demo/shop.rs"]
 mod shop;
-#[path = "../../src/registry/stand_in.rs"]
+#[path = "../../src/stand_in.rs"]
 mod stand_in;
 #[path = "../../src/notify/stand_ins.rs"]
 mod stand_ins;

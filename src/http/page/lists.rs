@@ -4,8 +4,10 @@ use maud::{Markup, html};
 
 use super::parts::{ago, incident_list, state};
 use crate::{
-    http::answers::is_stale,
-    http::{answers::TopicLine, route::Route},
+    http::{
+        answers::{TopicLine, is_stale},
+        route::Route,
+    },
     model::{Phase, Severity},
     view::{
         Course,

@@ -10,7 +10,8 @@ mod topic;
 use maud::{DOCTYPE, Markup, html};
 
 use super::{
-    answers::{Answer, Refusal},
+    answers::Answer,
+    refusal::Refusal,
     route::{API, Route},
 };
 

@@ -4,8 +4,7 @@ use maud::{Markup, html};
 
 use crate::{
     detect::Facet,
-    http::answers::state_name,
-    http::route::Route,
+    http::{answers::state_name, route::Route},
     kafka::wall_clock,
     model::{DriftEvent, EventState, FieldId, Kind, Part, Phase, Timestamp},
     view::{

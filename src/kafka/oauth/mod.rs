@@ -71,7 +71,7 @@ unsafe impl Send for Native {}
 unsafe impl Sync for Native {}
 
 /// A client gets new tokens for as long as this lives.
-pub struct Subscription {
+pub struct Supply {
     tokens: Arc<Tokens>,
     client: Native,
 }
@@ -100,8 +100,8 @@ impl Tokens {
     /// The first call fetches a token, so a wrong secret is an error here and not a timeout later.
     ///
     /// # Safety
-    /// The client must outlive the subscription.
-    pub unsafe fn subscribe(self: &Arc<Self>, client: *mut RDKafka) -> Result<Subscription> {
+    /// The client must outlive the supply.
+    pub unsafe fn supply(self: &Arc<Self>, client: *mut RDKafka) -> Result<Supply> {
         let mut shared = self.shared();
         let token = match &mut shared.token {
             Some(token) if token.expires > SystemTime::now() => token,
@@ -118,7 +118,7 @@ impl Tokens {
         };
         self.give(Native(client), token)?;
         shared.clients.push(Native(client));
-        Ok(Subscription { tokens: self.clone(), client: Native(client) })
+        Ok(Supply { tokens: self.clone(), client: Native(client) })
     }
 
     /// Returns how long the new token can be left alone.
@@ -129,7 +129,7 @@ impl Tokens {
         Ok(half_life(shared.token.insert(token)))
     }
 
-    /// Only under the lock, which keeps a subscription, and so its client, from being dropped.
+    /// Only under the lock, which keeps a supply, and so its client, from being dropped.
     fn give(&self, client: Native, token: &Token) -> Result<()> {
         let text = CString::new(token.text.as_str()).unwrap_or_default();
         let expires = token.expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -161,7 +161,7 @@ impl Tokens {
     }
 }
 
-impl Drop for Subscription {
+impl Drop for Supply {
     fn drop(&mut self) {
         self.tokens.shared().clients.retain(|client| *client != self.client);
     }

@@ -3,7 +3,7 @@ use std::sync::mpsc;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
 use super::*;
-use crate::{kafka::spell_out, registry::stand_in::StandIn};
+use crate::{kafka::spell_out, stand_in::StandIn};
 
 fn tokens(jaas_options: &str, endpoint: &str) -> Result<Arc<Tokens>> {
     let jaas = format!("x.OAuthBearerLoginModule required {jaas_options};");

@@ -17,6 +17,7 @@ use crate::{
     config::{Secret, is_web_address},
     error::Result,
     model::{EventState, Timestamp},
+    view::words::counted,
 };
 
 const DEFAULT_LULL: Duration = Duration::from_secs(10);
@@ -94,22 +95,25 @@ fn news(Notice { event, is_firing, .. }: &Notice) -> String {
     format!("{}{} {what}", severity[..1].to_uppercase(), &severity[1..])
 }
 
-/// Such as `1 page and 39 tickets opened, 2 closed or muted, on 41 topics`.
+/// Such as `1 page and 39 tickets opened, 2 incidents closed or muted on 41 topics`.
 fn tally(notices: &[&Notice]) -> String {
-    let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let mut firing = BTreeMap::<_, BTreeSet<_>>::new();
     for Notice { event, .. } in notices.iter().filter(|notice| notice.is_firing) {
         firing.entry(Reverse(event.severity)).or_default().insert(&event.incident);
     }
     let opened: Vec<String> =
-        firing.iter().map(|(severity, all)| counted(all.len(), &severity.0.to_string())).collect();
+        firing.iter().map(|(severity, all)| counted(all.len() as u64, &severity.0.to_string())).collect();
     let ended = notices.iter().filter(|notice| !notice.is_firing).count();
     let parts = [
         (!opened.is_empty()).then(|| format!("{} opened", opened.join(" and "))),
-        (ended > 0).then(|| format!("{} closed or muted", counted(ended, "incident"))),
+        (ended > 0).then(|| format!("{} closed or muted", counted(ended as u64, "incident"))),
     ];
     let topics: BTreeSet<&str> = notices.iter().map(|notice| notice.event.topic.as_str()).collect();
-    format!("{} on {}", parts.into_iter().flatten().collect::<Vec<_>>().join(", "), counted(topics.len(), "topic"))
+    format!(
+        "{} on {}",
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        counted(topics.len() as u64, "topic")
+    )
 }
 
 fn in_full(notice: &Notice) -> [Value; 2] {

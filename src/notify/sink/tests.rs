@@ -11,7 +11,7 @@ use crate::{
         samples::event,
     },
     notify::stand_ins::{self, Verdict},
-    registry::stand_in::StandIn,
+    stand_in::StandIn,
 };
 
 const NOW: Timestamp = Timestamp(1_772_620_000_000);

@@ -1,4 +1,4 @@
-//! A web server on loopback, for tests to play a registry or an identity provider with.
+//! A web server on loopback, for tests to play a registry, an identity provider or a receiver with.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
