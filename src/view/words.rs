@@ -2,14 +2,18 @@
 
 use serde_json::Value;
 
-use crate::model::{Cause, DecisionNote, DriftEvent, EventState, FieldId, Part, Timestamp};
+use crate::{
+    detect,
+    model::{Cause, DecisionNote, DriftEvent, EventState, FieldId, Part, Timestamp},
+};
 
-/// Never rounds to 0% or 100%, since the difference from those is what a reader looks for.
+/// As an event's summary spells it, but never rounded to 0% or 100%, since a reader looks for the difference from those.
 pub fn percent(share: f64) -> String {
-    match share * 100.0 {
-        points if points > 0.0 && points < 0.1 => "<0.1%".to_owned(),
-        points if points > 99.9 && points < 100.0 => ">99.9%".to_owned(),
-        points => format!("{}%", decimal(points)),
+    const LEAST: f64 = 1e-5;
+    match share {
+        _ if share > 0.0 && share < LEAST => format!("<{}", detect::percent(LEAST)),
+        _ if share < 1.0 && share > 1.0 - LEAST => format!(">{}", detect::percent(1.0 - LEAST)),
+        _ => detect::percent(share),
     }
 }
 
@@ -112,7 +116,7 @@ mod tests {
 
     #[test]
     fn figures_stay_honest_when_rounded() {
-        assert_eq!([0.0, 0.0001, 0.041, 0.9999, 1.0].map(percent), ["0%", "<0.1%", "4.1%", ">99.9%", "100%"]);
+        assert_eq!([0.0, 1e-7, 0.041, 0.999_999_9, 1.0].map(percent), ["0%", "<0.001%", "4.1%", ">99.999%", "100%"]);
         assert_eq!(counted(1_002_030, "message"), "1,002,030 messages");
     }
 }
