@@ -15,5 +15,6 @@ mod samples;
 #[path = "../../src/stand_in.rs"]
 mod stand_in;
 mod support;
+mod tidy;
 mod trail;
 mod usage;
