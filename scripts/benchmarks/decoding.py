@@ -1,0 +1,31 @@
+"""Profiling in one thread, against a library's decoding alone. benches/profiling does the work."""
+
+import json
+from collections.abc import Iterator
+
+from .bench import MEGABYTE, Bench
+from .table import Ratio, Table
+from .timing import output_of
+
+BASELINES = {
+    "json": ("JSON", "serde_json", 2.5),
+    "avro": ("Avro", "apache-avro", 4),
+    "protobuf": ("Protobuf", "prost-reflect", 2),
+}
+
+
+def compare(wire_format: str, bench: Bench) -> Iterator[Table]:
+    name, library, goal = BASELINES[wire_format]
+    speed = Ratio(f"Speed against {library}", at_least=goal)
+    columns = ["Stream", "Bytes a message", f"{library}, MB/s", "topicdrift, MB/s", "Messages/s"]
+    table = Table(f"Profiling {name} on one core", [*columns, speed])
+    sizes = ["--megabytes", str(bench.sizes.decoding_bytes / MEGABYTE), "--rounds", str(bench.sizes.decoding_rounds)]
+    for stream in bench.streams:
+        found = json.loads(
+            output_of([bench.programs.built["profiling"], "--formats", wire_format, *sizes, stream.path])
+        )
+        messages, decoding, profiling = found["messages"], found["decoding_seconds"], found["profiling_seconds"]
+        megabytes = found["bytes"] / MEGABYTE
+        rates = megabytes / decoding, megabytes / profiling, messages / profiling
+        table.add(stream.name, found["bytes"] // messages, *rates, decoding / profiling)
+    yield table
