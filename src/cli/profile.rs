@@ -15,7 +15,8 @@ use crate::{
     error::{Error, Result},
     files::{BadLines, Inputs, saved_profile},
     kafka,
-    profile::{Outcome, Profile},
+    profile::Profile,
+    service::cores,
 };
 
 const NEWEST_MESSAGES: u64 = 10_000;
@@ -72,7 +73,7 @@ pub fn run(args: ProfileArgs, format: Format) -> Result<ExitCode> {
 }
 
 fn survey_topic(args: &ProfileArgs, topic: &str, schemas: &Schemas, survey: Survey) -> Result<Surveyed> {
-    let mut survey = survey.with_catalog(schemas.catalog.clone());
+    let mut survey = survey.with_catalog(schemas.catalog.clone()).with_cores(cores());
     let _progress = Progress::of_messages(None);
     kafka::read_topic(&args.kafka.connection()?, topic, (!args.all).then_some(NEWEST_MESSAGES), &mut |message| {
         schemas.supply(message)?;
@@ -99,7 +100,7 @@ pub enum Content {
 
 /// Profiles the messages of `inputs`, or opens the saved profile that they are.
 pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Result<Content> {
-    let mut survey = survey.with_catalog(schemas.catalog.clone());
+    let mut survey = survey.with_catalog(schemas.catalog.clone()).with_cores(cores());
     let mut bad_lines = BadLines::new(&schemas.catalog, notify);
     let mut saved = None;
     let mut is_first = true;
@@ -115,8 +116,9 @@ pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Resul
             ));
         }
         is_first = false;
-        if saved.is_none() && survey.add(&record.message) == Outcome::Undecodable {
-            bad_lines.check(record);
+        if saved.is_none() {
+            bad_lines.check_in_passing(inputs, record);
+            survey.add(&record.message);
         }
         Ok(false)
     })?;
@@ -126,7 +128,7 @@ pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Resul
     }
     let surveyed = survey.finish();
     let profile = &surveyed.profile;
-    bad_lines.report(profile.undecodable);
+    schemas.name_bad_lines(inputs, &mut bad_lines, profile.undecodable)?;
     counts(profile, bad_lines.first_reason.as_deref()).require_decoded_in_files(inputs)?;
     Ok(Content::Messages(surveyed))
 }

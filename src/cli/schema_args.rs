@@ -13,7 +13,7 @@ use crate::{
     decode::Catalog,
     engine,
     error::{Error, Result},
-    files::{Inputs, Notice, Reading, Record},
+    files::{BadLines, Inputs, Notice, Reading, Record},
     model::{Message, Part},
     registry::{Registry, add_local_schema},
 };
@@ -79,6 +79,18 @@ impl Schemas {
         let reading =
             Reading { catalog: &self.catalog, has_schema: self.has_value_schema, on_bytes: progress::advance };
         inputs.read_until(&reading, &mut |record| self.supply(&record.message).and_then(|()| is_done(record)))
+    }
+
+    /// A message is decoded some time after it is read. Looking again for bad ones spares sound files a second parse.
+    pub fn name_bad_lines(&self, inputs: &Inputs, bad_lines: &mut BadLines, undecodable: u64) -> Result<()> {
+        if inputs.can_be_reread() && undecodable > 0 {
+            self.read(inputs, &mut |record| {
+                bad_lines.check(record);
+                Ok(bad_lines.has_named_enough(undecodable))
+            })?;
+        }
+        bad_lines.report(undecodable);
+        Ok(())
     }
 }
 

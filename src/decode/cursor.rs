@@ -18,8 +18,12 @@ impl<'a> Cursor<'a> {
         Refusal::Malformed(self.format)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Read<u64> {
+        if let [small @ ..0x80, rest @ ..] = self.rest {
+            self.rest = rest;
+            return Ok((*small).into());
+        }
         let mut value = 0;
         for (index, byte) in self.rest.iter().take(10).enumerate() {
             value |= u64::from(byte & 0x7f) << (7 * index);

@@ -5,8 +5,8 @@
 use jiff::civil;
 
 use super::{
-    json,
-    tape::{Number, Tape, Token, Value},
+    Number, json,
+    tape::{Tape, Token, Value},
 };
 
 const NANOS: i128 = 1_000_000_000;
@@ -146,9 +146,7 @@ pub fn scaled(unscaled: Number, scale: i32) -> Number {
         (Number::Whole(whole), Some(power)) if whole.unsigned_abs() < 1 << 53 && scale <= 22 => {
             Number::from_float(whole as i64 as f64 / power as f64)
         }
-        (Number::Whole(whole), _) => {
-            json::number(format!("{whole}e{}", -i64::from(scale)).as_bytes()).unwrap_or(unscaled)
-        }
+        (Number::Whole(whole), _) => json::number(&format!("{whole}e{}", -i64::from(scale))).unwrap_or(unscaled),
         (Number::Real(real), _) => Number::from_float(real / 10f64.powi(scale.clamp(-300, 300))),
     }
 }

@@ -8,6 +8,7 @@ mod cursor;
 mod framing;
 mod json;
 mod meaning;
+mod number;
 mod part;
 mod protobuf;
 mod refusal;
@@ -15,6 +16,7 @@ mod schema;
 mod tape;
 #[cfg(test)]
 pub mod tests;
+mod text;
 
 use std::sync::Arc;
 
@@ -22,13 +24,16 @@ pub use avro::avro_datum_length;
 pub use capture::Operation;
 pub use catalog::Catalog;
 pub use framing::{Encoding, Framing, SchemaRef, WireFormat};
+pub use number::Number;
 pub use refusal::{OVERSIZED, Refusal};
 pub use schema::{Schema, SchemaKind, SchemaSource};
-pub use tape::{Number, Tape, Token, Value};
+pub use tape::{Tape, Token, Value};
+pub use text::{HEAD_BYTES, Key, Text};
 
 use crate::model::{Declaration, Header, Message, Part, Timestamp};
 use capture::Change;
 use part::PartReader;
+use tape::Stored;
 
 /// The header that names the type of a CloudEvent in binary mode.
 pub const CLOUD_EVENT_TYPE: &str = "ce_type";
@@ -47,6 +52,10 @@ pub struct Decoded {
 impl Decoded {
     pub fn new(catalog: Catalog) -> Self {
         Self { catalog, ..Self::default() }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
     }
 
     /// A record is read whole or not at all.
@@ -69,7 +78,9 @@ impl Decoded {
             && self.value.format.is_some_and(|format| format.framing == Framing::Connect);
         self.change = capture::open(tape).or_else(|| capture::open_flattened(tape)).unwrap_or_default();
         self.is_rowless = is_wrapped_tombstone || self.change.operation == Some(Operation::Rowless);
+        tape.pad();
         self.key.read_key(message.key, message.headers, &self.catalog);
+        self.key.tape.pad();
         read_headers(message.headers, &mut self.headers);
         Ok(())
     }
@@ -119,12 +130,12 @@ impl Decoded {
 
 fn read_headers(headers: &[Header], tape: &mut Tape) {
     tape.clear();
-    let unnamed = tape.store("");
-    let (object, mut count) = (tape.push(unnamed, Token::Object(0)), 0);
+    let (object, mut count) = (tape.push(Stored::EMPTY, Token::Object(0)), 0);
     for (name, value) in headers.iter().filter(|(name, _)| !framing::is_plumbing(name)) {
         let name = tape.store(name);
         tape.push_raw(name, value.as_deref());
         count += 1;
     }
     tape.close(object, Token::Object(count));
+    tape.pad();
 }

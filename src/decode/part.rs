@@ -10,7 +10,7 @@ use super::{
     json, protobuf,
     refusal::{Limit, MAX_BYTES, OVERSIZED, Read, Refusal},
     schema::{Root, Roots, Schema, shape::Id},
-    tape::{Tape, Token},
+    tape::{Stored, Tape, Token},
 };
 use crate::model::{Declaration, Header, Part};
 
@@ -77,8 +77,7 @@ impl PartReader {
 
     fn raw(&mut self, bytes: Option<&[u8]>) {
         self.tape.clear();
-        let name = self.tape.store("");
-        self.tape.push_raw(name, bytes);
+        self.tape.push_raw(Stored::EMPTY, bytes);
     }
 
     fn plain_json(&mut self, bytes: &[u8]) -> Read {

@@ -1,58 +1,37 @@
 //! A decoded document as a flat list in document order, which costs no allocation once it is warm.
 
 use std::{
-    cmp::Ordering,
     fmt::{self, Write},
+    ops::Range,
+    sync::Arc,
 };
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::refusal::{Limit, MAX_BYTES, MAX_VALUES, Refusal};
+use super::{
+    Number,
+    refusal::{Limit, MAX_BYTES, MAX_VALUES, Refusal},
+    text::{HEAD_BYTES, Key, Text},
+};
 use crate::model::Step;
-
-/// Whole numbers stay exact past 2^53. `5.0` is the whole number 5.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Number {
-    Whole(i128),
-    Real(f64),
-}
-
-impl Number {
-    pub fn from_float(value: f64) -> Self {
-        if value as i64 as f64 == value && value.abs() < 9e18 {
-            Self::Whole(i128::from(value as i64))
-        } else {
-            Self::Real(value.clamp(f64::MIN, f64::MAX))
-        }
-    }
-
-    #[inline]
-    pub fn as_float(self) -> f64 {
-        match self {
-            Self::Whole(whole) => i64::try_from(whole).map_or_else(|_| huge_as_float(whole), |small| small as f64),
-            Self::Real(real) => real,
-        }
-    }
-
-    #[inline]
-    pub fn compare(self, other: Self) -> Ordering {
-        match (self, other) {
-            (Self::Whole(left), Self::Whole(right)) => left.cmp(&right),
-            _ => self.as_float().total_cmp(&other.as_float()),
-        }
-    }
-}
-
-/// Out of line, or the optimiser would make this library call for small numbers too.
-#[cold]
-#[inline(never)]
-fn huge_as_float(whole: i128) -> f64 {
-    whole as f64
-}
 
 /// A stretch of the tape's text.
 #[derive(Debug, Clone, Copy)]
 pub struct Stored(u32, u32);
+
+impl Stored {
+    pub const EMPTY: Self = Self(0, 0);
+
+    /// For a stretch of the text with which the tape was started.
+    #[inline]
+    pub fn at(range: Range<usize>) -> Self {
+        Self(range.start as u32, range.end as u32)
+    }
+
+    pub fn through(self, last: Self) -> Self {
+        Self(self.0, last.1)
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 pub enum Token {
@@ -89,6 +68,7 @@ impl Token {
 struct Item {
     name: Stored,
     token: Token,
+    index: u32,
     /// The index after this value and everything inside it.
     end: u32,
     is_map: bool,
@@ -100,19 +80,51 @@ pub struct Tape {
     text: String,
     /// Inside an envelope, the row.
     root: u32,
+    /// The schema's names with which `text` starts, if it does.
+    names: Option<Arc<str>>,
 }
 
 impl Tape {
+    #[inline]
     pub fn clear(&mut self) {
         self.items.clear();
         self.text.clear();
-        self.root = 0;
+        (self.root, self.names) = (0, None);
+    }
+
+    /// Clears it, and starts its text with a schema's names. The next record of that schema finds them there.
+    #[inline]
+    pub fn start_with(&mut self, names: &Arc<str>) {
+        if self.names.as_ref().is_some_and(|held| Arc::ptr_eq(held, names)) {
+            self.items.clear();
+            self.text.truncate(names.len());
+            self.root = 0;
+        } else {
+            self.clear();
+            self.store(names);
+            self.names = Some(names.clone());
+        }
+    }
+
+    /// Lets the last text be loaded in whole vectors, as the others can.
+    #[inline]
+    pub fn pad(&mut self) {
+        const PADDING: &str = match str::from_utf8(&[0; HEAD_BYTES]) {
+            Ok(zeros) => zeros,
+            Err(_) => unreachable!(),
+        };
+        self.text.push_str(PADDING);
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.items.len() >= MAX_VALUES
     }
 
     /// A few bytes of Avro or Protobuf can stand for any number of values, so readers ask before each one.
     #[inline]
     pub fn check_room(&self) -> Result<(), Refusal> {
-        if self.items.len() < MAX_VALUES && self.text.len() <= 2 * MAX_BYTES {
+        if !self.is_full() && self.text.len() <= 2 * MAX_BYTES {
             return Ok(());
         }
         Err(Refusal::Limit(Limit::Values))
@@ -134,7 +146,7 @@ impl Tape {
     /// Invalid UTF-8 becomes U+FFFD, so that it shows as one field's encoding and not as a lost message.
     #[inline]
     pub fn store_lossy(&mut self, bytes: &[u8]) -> Stored {
-        match str::from_utf8(bytes) {
+        match simdutf8::basic::from_utf8(bytes) {
             Ok(text) => self.store(text),
             Err(_) => self.store(&String::from_utf8_lossy(bytes)),
         }
@@ -142,8 +154,9 @@ impl Tape {
 
     #[inline]
     pub fn push(&mut self, name: Stored, token: Token) -> usize {
-        self.items.push(Item { name, token, end: self.items.len() as u32 + 1, is_map: false });
-        self.items.len() - 1
+        let index = self.items.len();
+        self.items.push(Item { name, token, index: index as u32, end: index as u32 + 1, is_map: false });
+        index
     }
 
     /// Adds a key or header: text if it reads as text, and otherwise bytes.
@@ -156,9 +169,11 @@ impl Tape {
     }
 
     /// Ends the object or array that was pushed at `index`.
+    #[inline]
     pub fn close(&mut self, index: usize, token: Token) {
         let end = self.items.len() as u32;
-        self.items[index] = Item { token, end, ..self.items[index] };
+        let item = &mut self.items[index];
+        (item.token, item.end) = (token, end);
     }
 
     /// Marks the object at `index` as one whose keys are data.
@@ -178,7 +193,7 @@ impl Tape {
         }
         let name = self.items.remove(index).name;
         self.items[index].name = name;
-        self.items[index..].iter_mut().for_each(|item| item.end -= 1);
+        self.items[index..].iter_mut().for_each(|item| (item.index, item.end) = (item.index - 1, item.end - 1));
     }
 
     /// Turns every text equal to `marker` into filler.
@@ -203,11 +218,12 @@ impl Tape {
     }
 
     pub fn root(&self) -> Value<'_> {
-        Value { tape: self, index: self.root }
+        self.at(self.root as usize)
     }
 
+    #[inline]
     pub fn at(&self, index: usize) -> Value<'_> {
-        Value { tape: self, index: index as u32 }
+        Value { tape: self, item: &self.items[index] }
     }
 }
 
@@ -215,39 +231,35 @@ impl Tape {
 #[derive(Debug, Clone, Copy)]
 pub struct Value<'a> {
     tape: &'a Tape,
-    index: u32,
+    item: &'a Item,
 }
 
 impl<'a> Value<'a> {
     #[inline]
-    fn item(self) -> &'a Item {
-        &self.tape.items[self.index as usize]
-    }
-
-    #[inline]
     pub fn token(self) -> Token {
-        self.item().token
+        self.item.token
     }
 
     /// Its place in the document, which no other value there shares.
+    #[inline]
     pub fn place(self) -> u32 {
-        self.index.wrapping_sub(self.tape.root)
+        self.item.index.wrapping_sub(self.tape.root)
     }
 
     pub(super) fn index(self) -> usize {
-        self.index as usize
+        self.item.index as usize
     }
 
     /// Whether a schema declares that this object's keys are data.
     #[inline]
     pub fn is_map(self) -> bool {
-        self.item().is_map
+        self.item.is_map
     }
 
     /// The key under which it lies.
     #[inline]
     pub fn name(self) -> &'a str {
-        self.text(self.item().name)
+        self.text(self.item.name)
     }
 
     #[inline]
@@ -256,11 +268,26 @@ impl<'a> Value<'a> {
     }
 
     #[inline]
+    pub fn inspect(self, Stored(start, end): Stored) -> Text<'a> {
+        Text::leading(&self.tape.text.as_bytes()[start as usize..], (end - start) as usize)
+    }
+
+    /// Whether it lies under `key`. Far quicker than comparing with `name`.
+    #[inline]
+    pub fn is_named(self, key: &Key) -> bool {
+        key.is(self.inspect(self.item.name))
+    }
+
+    #[inline]
     pub fn children(self) -> impl Iterator<Item = Value<'a>> {
         let is_container = matches!(self.token(), Token::Object(_) | Token::Array(_));
-        let (tape, end) = (self.tape, if is_container { self.item().end } else { 0 });
-        let within = move |index: u32| (index < end).then_some(Value { tape, index });
-        std::iter::successors(within(self.index + 1), move |child| within(child.item().end))
+        let (tape, end) = (self.tape, if is_container { self.item.end } else { 0 });
+        let (items, mut next) = (&tape.items[..end as usize], self.item.index + 1);
+        std::iter::from_fn(move || {
+            let item = items.get(next as usize)?;
+            next = item.end;
+            Some(Value { tape, item })
+        })
     }
 
     /// The value at a path of plain keys.
@@ -268,8 +295,10 @@ impl<'a> Value<'a> {
         steps.iter().try_fold(self, |value, step| if let Step::Key(key) = step { value.get(key) } else { None })
     }
 
+    #[inline]
     pub fn get(self, key: &str) -> Option<Self> {
-        self.is_object().then(|| self.children().find(|child| child.name() == key))?
+        let is_wanted = |child: &Self| child.inspect(child.item.name).bytes() == key.as_bytes();
+        self.is_object().then(|| self.children().find(is_wanted))?
     }
 
     pub fn is_object(self) -> bool {
@@ -286,13 +315,13 @@ impl<'a> Value<'a> {
 
     /// A hash of this value and all inside it.
     pub(super) fn digest(self) -> u64 {
-        self.tape.items[self.index()..self.item().end as usize].iter().fold(0, |hash, item| {
+        self.tape.items[self.index()..self.item.end as usize].iter().fold(0, |hash, item| {
             let hash = xxh3_64_with_seed(self.text(item.name).as_bytes(), hash);
             match item.token {
                 Token::Text(text) => xxh3_64_with_seed(self.text(text).as_bytes(), hash),
                 Token::Number(number) => hash ^ number.as_float().to_bits(),
                 Token::Boolean(truth) => hash.wrapping_add(1 + u64::from(truth)),
-                _ => hash.wrapping_add(u64::from(item.end - self.index) << 2),
+                _ => hash.wrapping_add(u64::from(item.end - self.item.index) << 2),
             }
         })
     }
@@ -316,15 +345,6 @@ impl<'a> Value<'a> {
             Token::Number(number) => Some(number.to_string().into()),
             Token::Boolean(truth) => Some(truth.to_string().into()),
             _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Number {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Whole(whole) => whole.fmt(out),
-            Self::Real(real) => write!(out, "{real:?}"),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! One topic's step function: records go in, and events and state come out. It does no I/O and reads no clock.
 
+mod batch;
 #[cfg(feature = "bench")]
 pub mod bench;
 mod block;
+mod helpers;
 mod silence;
 mod survey;
 mod topic;
@@ -14,3 +16,4 @@ pub use crate::detect::{LEARNING_MESSAGES, LEARNING_WINDOWS};
 
 #[cfg(test)]
 mod scenarios;
+pub use helpers::Cores;

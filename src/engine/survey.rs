@@ -1,12 +1,13 @@
 //! One profile of a whole data set, and the comparison of two.
 
+use super::helpers::{Cores, Helpers, Share};
 use crate::{
     config::TopicRules,
     decode::Catalog,
     detect::{Baseline, Context, Salt, Tick},
     incident::{Book, Evidence, Setting},
     model::{DriftEvent, FieldId, Message, OwnedMessage, Span, TopicName},
-    profile::{Layout, Outcome, Profile, Profiler, Sample, find_discriminator},
+    profile::{Layout, Profile, Profiler, Sample, find_discriminator},
 };
 
 /// The event type is sought in this many leading records, or bytes of them.
@@ -21,6 +22,14 @@ pub struct Survey {
     sample: Sample,
     /// Held until the event type has been sought in them, and then counted again.
     leading: Option<(Vec<OwnedMessage>, usize)>,
+    cores: Cores,
+    helpers: Helpers<Profiler>,
+}
+
+impl Share for Profiler {
+    fn try_add(&mut self, message: &Message<'_>) -> bool {
+        self.add_if(message, |_| true).is_some()
+    }
 }
 
 /// A profile, with some of its records if it was made from data.
@@ -51,7 +60,8 @@ impl Survey {
     pub fn like(old: &Profile, rules: TopicRules) -> Self {
         let segment_by = rules.segment_by.clone().or_else(|| old.layout.segment_by.clone());
         let layout = Layout { segment_by, named: rules.named_fields(), is_text: false, ..old.layout.clone() };
-        Self { rules, profiler: Profiler::new(layout, Catalog::default()), sample: Sample::default(), leading: None }
+        let (profiler, sample) = (Profiler::new(layout, Catalog::default()), Sample::default());
+        Self { rules, profiler, sample, leading: None, cores: Cores::default(), helpers: Helpers::default() }
     }
 
     /// To be called before the first record.
@@ -60,9 +70,19 @@ impl Survey {
         Self { profiler, sample: Sample::new(catalog), ..self }
     }
 
-    pub fn add(&mut self, message: &Message<'_>) -> Outcome {
+    pub fn with_cores(self, cores: Cores) -> Self {
+        Self { cores, ..self }
+    }
+
+    pub fn add(&mut self, message: &Message<'_>) {
         self.sample.offer(message);
-        let outcome = self.profiler.add(message);
+        if self.leading.is_none() && self.helpers.offer(message, &self.cores, |count| self.profiler.share(count)) {
+            return;
+        }
+        if self.helpers.are_at_work() {
+            self.gather();
+        }
+        self.profiler.add(message);
         if let Some((records, bytes)) = &mut self.leading {
             records.push(message.into());
             *bytes += message.size();
@@ -70,7 +90,14 @@ impl Survey {
                 self.settle_layout();
             }
         }
-        outcome
+    }
+
+    fn gather(&mut self) {
+        let (shares, left) = self.helpers.gather();
+        shares.into_iter().for_each(|share| self.profiler.merge(share));
+        for record in left {
+            self.profiler.add(&record.view());
+        }
     }
 
     fn settle_layout(&mut self) {
@@ -88,6 +115,7 @@ impl Survey {
 
     pub fn finish(mut self) -> Surveyed {
         self.settle_layout();
+        self.gather();
         Surveyed { profile: self.profiler.finish(&self.rules), sample: self.sample }
     }
 }

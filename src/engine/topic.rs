@@ -7,7 +7,7 @@ mod trail;
 use continuity::Continuity;
 use serde::{Deserialize, Serialize};
 
-use super::{block::Block, silence::Silence};
+use super::{Cores, block::Block, silence::Silence};
 use crate::{
     config::TopicRules,
     decode::Catalog,
@@ -17,7 +17,7 @@ use crate::{
         DriftEvent, Kind, Message, Offsets, Phase, Position, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp,
         TopicName, TopicStatus,
     },
-    profile::{Outcome, Profile, Sample, find_discriminator},
+    profile::{Profile, Sample, find_discriminator},
     trail::{Day, Trail},
     window::{Step, Windows},
 };
@@ -74,6 +74,7 @@ pub struct TopicEngine {
     catalog: Catalog,
     windows: Windows,
     block: Block,
+    cores: Cores,
     progress: Progress,
     events: Vec<DriftEvent>,
 }
@@ -107,8 +108,8 @@ impl TopicEngine {
         state.backlog_ends.iter().chain(&state.table_ends).for_each(|ends| windows.hold_back_from(ends.clone()));
         let catalog = Catalog::default();
         let block = Block::new(state.baseline.layout.clone(), &catalog);
-        let mut engine =
-            Self { name, rules, state, catalog, windows, block, progress: Progress::default(), events: Vec::new() };
+        let (cores, progress, events) = Default::default();
+        let mut engine = Self { name, rules, state, catalog, windows, block, cores, progress, events };
         engine.resume_decisions();
         engine
     }
@@ -116,6 +117,10 @@ impl TopicEngine {
     /// To be called before the first record.
     pub fn with_catalog(self, catalog: Catalog) -> Self {
         Self { block: Block::new(self.state.baseline.layout.clone(), &catalog), catalog, ..self }
+    }
+
+    pub fn with_cores(self, cores: Cores) -> Self {
+        Self { cores, ..self }
     }
 
     /// Makes windows wait for a partition. Returns the offset to read from: the saved one, else `first_offset`.
@@ -185,6 +190,7 @@ impl TopicEngine {
 
     /// Judges the open window as it stands, and leaves it open. It is learned once, when it closes.
     pub fn judge_open_window(&mut self) {
+        self.gather();
         if let Some(window) = self.windows.open() {
             self.preview(window, Severity::Ticket);
         }
@@ -250,7 +256,7 @@ impl TopicEngine {
     }
 
     pub fn progress(&self) -> Progress {
-        let unlearned = self.block.profiler.messages();
+        let unlearned = self.block.messages;
         let learning = self.state.pace.still_learning();
         let learning = learning.map(|(windows, messages)| Learning {
             windows: windows + self.block.windows,
@@ -269,12 +275,8 @@ impl TopicEngine {
         self.progress.messages += 1;
         self.progress.late += u64::from(message.position.timestamp < window.start);
         self.block.late += u64::from(self.windows.is_future(message.position.timestamp));
-        match self.block.add(message, window.start, &self.rules) {
-            Outcome::Profiled | Outcome::Rowless => {}
-            Outcome::Tombstone => self.progress.tombstones += 1,
-            Outcome::Undecodable => self.progress.undecodable += 1,
-        }
-        if self.block.late >= MAX_LATE_RECORDS && self.block.late * 2 > self.block.profiler.messages() {
+        self.block.add(message, window.start, &self.rules, &self.cores, &mut self.progress);
+        if self.block.late >= MAX_LATE_RECORDS && self.block.late * 2 > self.block.messages {
             self.close_window(window, true);
         }
     }
@@ -293,14 +295,19 @@ impl TopicEngine {
         }
     }
 
+    fn gather(&mut self) {
+        self.block.gather(&self.rules, &mut self.progress);
+    }
+
     fn close_window(&mut self, window: Span, must_learn: bool) {
+        self.gather();
         let held_records = std::mem::take(&mut self.block.in_open_window) > 0;
         self.block.windows += u64::from(held_records);
         self.progress.windows += u64::from(held_records);
         if let Some(next) = self.windows.open().filter(|_| self.state.table_ends.is_none()) {
             self.state.silence.note_gap(next.start.0.saturating_sub(window.start.0));
         }
-        let messages = self.block.profiler.messages();
+        let messages = self.block.messages;
         if self.state.pace.is_enough(messages) || (must_learn && messages > 0) {
             self.judge_and_learn(window);
         } else if self.rules.can_page() {

@@ -1,6 +1,6 @@
 //! Names the first few messages that do not decode, by file and line or record.
 
-use super::{Notice, Notify, Record, stand_in};
+use super::{Inputs, Notice, Notify, Record, stand_in};
 use crate::decode::{Catalog, Decoded};
 
 const MAX_NAMED: u64 = 5;
@@ -21,6 +21,14 @@ impl BadLines {
     /// Whether all of `undecodable` messages that will be named have been.
     pub fn has_named_enough(&self, undecodable: u64) -> bool {
         self.named >= undecodable.min(MAX_NAMED)
+    }
+
+    /// As `check`, for inputs that allow no second look.
+    #[inline]
+    pub fn check_in_passing(&mut self, inputs: &Inputs, record: &Record<'_>) {
+        if !inputs.can_be_reread() {
+            self.check(record);
+        }
     }
 
     /// Decodes the record, and names it if that fails. Its content is not shown, as it may be sensitive.

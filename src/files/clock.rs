@@ -1,6 +1,6 @@
 //! Gives each message of a replay its time.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use jiter::{Jiter, Peek};
 
@@ -97,7 +97,11 @@ impl Clock {
             Basis::Field { path, keys } => {
                 let value = record.message.value?;
                 // Plain JSON gives its time with no decoding.
-                let mut text = find(value, keys);
+                if let Some(Ok(time)) = find(value, keys, |text| parse_time(text, self.has_ticked)) {
+                    self.has_ticked = true;
+                    return Some(time);
+                }
+                let mut text = find(value, keys, str::to_owned);
                 if text.is_none() && self.decoded.read(value, &record.message).is_ok() {
                     if !self.has_ticked && self.candidate.is_none() {
                         self.candidate = first_time_field(self.decoded.part(Part::Value).root());
@@ -203,8 +207,8 @@ impl Basis {
     }
 }
 
-/// The text of the value at `keys`, reading no further than that. Null counts as missing.
-fn find(message: &[u8], keys: &[String]) -> Option<String> {
+/// Lends `read` the text of the value at `keys`, reading no further than that. Null counts as missing.
+fn find<T>(message: &[u8], keys: &[String], read: impl FnOnce(&str) -> T) -> Option<T> {
     let mut parser = Jiter::new(message).with_allow_inf_nan();
     for key in keys {
         let mut is_found = parser.next_object().ok()?? == key;
@@ -213,7 +217,7 @@ fn find(message: &[u8], keys: &[String]) -> Option<String> {
             is_found = parser.next_key().ok()?? == key;
         }
     }
-    value_text(&mut parser)
+    value_text(&mut parser).map(|text| read(&text))
 }
 
 fn decoded_text(value: Value<'_>) -> Option<String> {
@@ -223,18 +227,18 @@ fn decoded_text(value: Value<'_>) -> Option<String> {
     }
 }
 
-fn value_text(parser: &mut Jiter<'_>) -> Option<String> {
+fn value_text<'a>(parser: &'a mut Jiter<'_>) -> Option<Cow<'a, str>> {
     let peek = parser.peek().ok()?;
     if peek == Peek::String {
-        return parser.known_str().ok().map(str::to_owned);
+        return parser.known_str().ok().map(Cow::from);
     }
     let start = parser.current_index();
     parser.known_skip(peek).ok()?;
     match peek {
         Peek::Null => None,
-        Peek::Object => Some("{...}".to_owned()),
-        Peek::Array => Some("[...]".to_owned()),
-        _ => Some(String::from_utf8_lossy(parser.slice_to_current(start)).into_owned()),
+        Peek::Object => Some("{...}".into()),
+        Peek::Array => Some("[...]".into()),
+        _ => Some(String::from_utf8_lossy(parser.slice_to_current(start))),
     }
 }
 
@@ -242,7 +246,9 @@ fn value_text(parser: &mut Jiter<'_>) -> Option<String> {
 fn parse_time(text: &str, is_settled: bool) -> std::result::Result<Timestamp, &'static str> {
     const NO_TIME: &str = "is not a time";
     let text = text.trim();
-    let time = if let Ok(count) = text.parse::<i64>() {
+    let time = if let Some(time) = crate::profile::text::time(text.as_bytes()) {
+        time
+    } else if let Ok(count) = text.parse::<i64>() {
         if !is_settled && matches!(text.len(), 8 | 12 | 14) && (text.starts_with("19") || text.starts_with("20")) {
             return Err("is ambiguous: it could be a date, or a count since 1970");
         }
@@ -295,7 +301,7 @@ mod tests {
         ];
         for spelling in spellings {
             let message = format!(r#"{{"at":0,"skip":{{"at":[1]}},"a":{{"b":null,"at":{spelling}}}, cut short"#);
-            let text = find(message.as_bytes(), &["a".into(), "at".into()]).unwrap();
+            let text = find(message.as_bytes(), &["a".into(), "at".into()], str::to_owned).unwrap();
             assert_eq!(parse_time(&text, false), Ok(Timestamp(1_772_618_400_001)), "{spelling}");
         }
     }

@@ -47,6 +47,8 @@ pub struct Frames<R> {
     layout: Layout,
     /// What `cat` leaves between files when the first lacks its last newline.
     joints: [memmem::Finder<'static>; 2],
+    /// The search for each has found none that starts between the read position and this index.
+    clear_until: [usize; 2],
 }
 
 impl<R: Read> Frames<R> {
@@ -62,6 +64,7 @@ impl<R: Read> Frames<R> {
             indent: Some(0),
             layout: Layout::Unknown,
             joints: ["}{", "}\u{feff}"].map(memmem::Finder::new),
+            clear_until: [0; 2],
         }
     }
 
@@ -112,7 +115,7 @@ impl<R: Read> Frames<R> {
             return Ok(false);
         }
         self.buffer.copy_within(self.start..self.end, 0);
-        (self.start, self.end) = (0, had);
+        (self.start, self.end, self.clear_until) = (0, had, [0; 2]);
         // Callers scan from the start again, so a long message has to double each time to keep that linear.
         let wanted = if had < READ_BYTES { had + 1 } else { (2 * had).min(self.limit + LONGEST_TOKEN + 1) };
         self.buffer.resize(self.buffer.len().max(wanted + READ_BYTES), 0);
@@ -186,9 +189,19 @@ impl<R: Read> Frames<R> {
         }
         let Some(newline) = self.scan(|unread| memchr(b'\n', unread))? else { return Ok(None) };
         let line = self.unread()[..newline].trim_ascii_end();
-        let is_one_object =
-            matches!(line, [b'{', .., b'}']) && self.joints.iter().all(|joint| joint.find(line).is_none());
-        Ok((is_one_object && line.len() <= self.limit).then_some(line.len()))
+        let (length, is_object) = (line.len(), matches!(line, [b'{', .., b'}']));
+        Ok((is_object && length <= self.limit && !self.has_joint(length)).then_some(length))
+    }
+
+    /// Within the `length` bytes ahead. One search serves for all the lines of the buffer.
+    fn has_joint(&mut self, length: usize) -> bool {
+        let (unread, end) = (&self.buffer[self.start..self.end], self.start + length);
+        self.joints.iter().zip(&mut self.clear_until).any(|(joint, clear_until)| {
+            if *clear_until < end {
+                *clear_until = self.start + joint.find(unread).unwrap_or(unread.len());
+            }
+            *clear_until < end
+        })
     }
 
     /// The length of the JSON value ahead, unless it is malformed or other text follows it on its line.

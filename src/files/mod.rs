@@ -76,13 +76,14 @@ pub struct Record<'a> {
 pub struct Inputs {
     sources: Vec<Source>,
     stem: String,
+    can_be_reread: bool,
 }
 
 impl Inputs {
     pub fn find(arguments: &[PathBuf], notify: Notify) -> Result<Self> {
         let sources = source::list(arguments, notify)?;
         let stem = sources.first().map(Source::stem).unwrap_or_default();
-        Ok(Self { sources, stem })
+        Ok(Self { can_be_reread: sources.iter().all(Source::is_regular_file), sources, stem })
     }
 
     /// The first file's name without its extensions.
@@ -100,7 +101,7 @@ impl Inputs {
 
     /// False for a pipe, whose content is gone once it is read.
     pub fn can_be_reread(&self) -> bool {
-        self.sources.iter().all(Source::is_regular_file)
+        self.can_be_reread
     }
 
     /// Their bytes in all, unless one is a pipe.

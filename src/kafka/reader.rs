@@ -1,6 +1,6 @@
 //! A consumer of explicitly assigned partitions, which commits nothing and joins no group.
 
-use std::{ffi::CStr, ptr, time::Duration};
+use std::{cell::RefCell, ffi::CStr, ptr, time::Duration};
 
 use rdkafka::{
     Message as _, Offset, TopicPartitionList, bindings,
@@ -31,6 +31,10 @@ const TUNING: Settings<'static> =
 const RECORD_OVERHEAD: u64 = 1_024;
 /// The broker sends a larger batch all the same.
 const MIN_FETCH_BYTES: u64 = 100_000;
+
+/// What a thread keeps of one record's headers, so that the next record's need no allocation.
+const MAX_SPARE_HEADERS: usize = 64;
+const MAX_SPARE_HEADER_BYTES: usize = 4096;
 
 pub struct Reader {
     consumer: Client<BaseConsumer<Complaints>>,
@@ -151,7 +155,7 @@ impl Reader {
         }
         Ok(match self.interpret(polled)? {
             Polled::Record(record) => {
-                each(&record.delivery(&record.headers()));
+                record.lend(each);
                 Heard::Record
             }
             Polled::Denied => Heard::Denied,
@@ -223,7 +227,17 @@ impl Record<'_> {
 
     /// Lends the record to `visit` as the engine takes it.
     pub fn visit<T>(&self, clock: &mut PartitionClock, now: Timestamp, visit: impl FnOnce(&Message<'_>) -> T) -> T {
-        visit(&self.delivery(&self.headers()).message(clock, now))
+        self.lend(|delivery| visit(&delivery.message(clock, now)))
+    }
+
+    fn lend<T>(&self, visit: impl FnOnce(&Delivery<'_>) -> T) -> T {
+        thread_local!(static SPARE: RefCell<Vec<Header>> = const { RefCell::new(Vec::new()) });
+        let mut buffers = SPARE.take();
+        let count = self.copy_headers(&mut buffers);
+        let outcome = visit(&self.delivery(&buffers[..count]));
+        buffers.truncate(MAX_SPARE_HEADERS);
+        SPARE.set(buffers);
+        outcome
     }
 
     fn delivery<'a>(&'a self, headers: &'a [Header]) -> Delivery<'a> {
@@ -231,24 +245,39 @@ impl Record<'_> {
         Delivery { topic: self.0.topic(), partition, offset, millis, key: self.key(), value: self.value(), headers }
     }
 
-    /// rdkafka's safe accessor panics on a name that is not UTF-8, which any producer can send.
-    fn headers(&self) -> Vec<Header> {
+    /// Overwrites the first of `headers`, and returns how many. rdkafka's safe accessor panics on a name that is not
+    /// UTF-8, which any producer can send.
+    fn copy_headers(&self, headers: &mut Vec<Header>) -> usize {
         const FOUND: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
-        let mut headers = Vec::new();
-        let mut list = ptr::null_mut();
+        let (mut list, mut count) = (ptr::null_mut(), 0);
         let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
         // SAFETY: the message owns the list, its NUL-terminated names and its values of `size` bytes, and outlives
         // this block. Each pointer is read only after the call that sets it has succeeded.
         unsafe {
             if bindings::rd_kafka_message_headers(self.0.ptr(), &mut list) != FOUND {
-                return headers;
+                return 0;
             }
-            while bindings::rd_kafka_header_get_all(list, headers.len(), &mut name, &mut value, &mut size) == FOUND {
-                let bytes = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
-                headers.push((CStr::from_ptr(name).to_string_lossy().into_owned(), bytes));
+            while bindings::rd_kafka_header_get_all(list, count, &mut name, &mut value, &mut size) == FOUND {
+                let bytes = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size));
+                headers.resize_with(headers.len().max(count + 1), Header::default);
+                overwrite(&mut headers[count], &CStr::from_ptr(name).to_string_lossy(), bytes);
+                count += 1;
             }
         }
-        headers
+        count
+    }
+}
+
+fn overwrite(header: &mut Header, name: &str, value: Option<&[u8]>) {
+    name.clone_into(&mut header.0);
+    header.0.shrink_to(MAX_SPARE_HEADER_BYTES);
+    match value {
+        Some(bytes) => {
+            let buffer = header.1.get_or_insert_default();
+            bytes.clone_into(buffer);
+            buffer.shrink_to(MAX_SPARE_HEADER_BYTES);
+        }
+        None => header.1 = None,
     }
 }
 

@@ -28,6 +28,17 @@ pub struct Position {
     pub offset: i64,
 }
 
+impl Position {
+    /// The same as `<`, and cheaper where the answer is mostly no.
+    #[inline(always)]
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.timestamp.0 <= other.timestamp.0
+            && (self.timestamp.0 < other.timestamp.0
+                || self.partition < other.partition
+                || (self.partition == other.partition && self.offset < other.offset))
+    }
+}
+
 /// A borrowed record. A missing value is a tombstone.
 #[derive(Debug, Clone, Copy)]
 pub struct Message<'a> {

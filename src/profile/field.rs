@@ -1,16 +1,17 @@
 //! Everything that a batch says about one field.
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{
     NumberStats,
     memo::Memo,
     privacy,
     text::{self, TextStats},
+    trie::Visit,
 };
 use crate::{
-    decode::{Number, Token, Value},
+    decode::{Number, Text, Token, Value},
     model::{Position, Timestamp},
     sketch::{Census, Histogram, Lengths, Tally, ValueSketch},
 };
@@ -71,15 +72,15 @@ pub struct FieldStats {
 
 /// A value that is neither null, empty nor a container.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Scalar<Text> {
+pub(super) enum Scalar<Words> {
     Boolean(bool),
     Number(Number),
-    Text(Text),
+    Text(Words),
     Bytes,
 }
 
-impl<Text> Scalar<Text> {
-    pub fn map_text<'a, Other>(&'a self, convert: impl FnOnce(&'a Text) -> Other) -> Scalar<Other> {
+impl<Words> Scalar<Words> {
+    pub fn map_text<'a, Other>(&'a self, convert: impl FnOnce(&'a Words) -> Other) -> Scalar<Other> {
         match self {
             Self::Boolean(truth) => Scalar::Boolean(*truth),
             Self::Number(number) => Scalar::Number(*number),
@@ -89,25 +90,32 @@ impl<Text> Scalar<Text> {
     }
 }
 
-impl Scalar<&str> {
+impl Scalar<Text<'_>> {
     fn label(self) -> Option<Box<str>> {
         match self {
             Self::Boolean(truth) => Some(truth.to_string().into()),
             Self::Number(number) => Some(number.to_string().into()),
-            Self::Text(text) => (text.len() <= MAX_LABEL_BYTES).then(|| text.into()),
+            Self::Text(text) => (text.bytes().len() <= MAX_LABEL_BYTES).then(|| text.as_str().into()),
             Self::Bytes => None,
         }
     }
 }
 
 pub fn hash_of_text(text: &str) -> u64 {
-    xxh3_64_with_seed(text.as_bytes(), 0)
+    hash_of_utf8(text.as_bytes())
 }
 
+#[inline(always)]
+fn hash_of_utf8(text: &[u8]) -> u64 {
+    xxh3_64(text)
+}
+
+#[inline(always)]
 pub fn hash_of_boolean(truth: bool) -> u64 {
     xxh3_64_with_seed(&[truth.into()], 1)
 }
 
+#[inline(always)]
 pub fn hash_of_number(number: Number) -> u64 {
     match number {
         Number::Whole(whole) => xxh3_64_with_seed(&whole.to_le_bytes(), 2),
@@ -139,60 +147,101 @@ impl FieldStats {
         self.present().count.saturating_add(self.missing.count)
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, value: Value<'_>, values: &mut ValueSketch, memo: &mut Memo, lot: u64, at: Position) {
-        if self.last_present.is_none_or(|last| at.timestamp >= last.timestamp && at > last) {
+    /// Counts a value, but not what lies inside it.
+    #[inline(always)]
+    pub(super) fn add(&mut self, value: Value<'_>, values: &mut ValueSketch, memo: &mut Memo, visit: &Visit) {
+        let at = visit.at;
+        if visit.is_latest || self.last_present.is_none_or(|last| last.precedes(&at)) {
             self.last_present = Some(at);
         }
-        let (value_type, scalar, hash, time) = match value.token() {
-            Token::Filler => return,
-            Token::Null => return self.nulls.add(at),
-            Token::Object(_) => return self.types[ValueType::Object as usize].add(at),
-            Token::Array(length) => {
-                if length == 0 {
-                    self.empty.add(at)
-                } else {
-                    self.arrays.add(length, Tally::one(at))
-                }
-                return self.types[ValueType::Array as usize].add(at);
-            }
-            Token::Boolean(truth) => (ValueType::Boolean, Scalar::Boolean(truth), hash_of_boolean(truth), None),
-            Token::Bytes(hash) => (ValueType::Bytes, Scalar::Bytes, hash, None),
+        let mut count = |stats: &mut Self, value_type: ValueType, hash: u64| {
+            stats.types[value_type as usize].add(at);
+            values.draw((visit.lot ^ u64::from(value.place())).wrapping_mul(0x9e37_79b9_7f4a_7c15), hash);
+        };
+        match value.token() {
             Token::Number(number) => {
-                (ValueType::Number, Scalar::Number(number), hash_of_number(number), epoch_time(number, at))
+                let (hash, time) = (hash_of_number(number), epoch_time(number, at));
+                count(self, ValueType::Number, hash);
+                if self.note_time(time, at) || !memo.count(hash, Scalar::Number(number), at) {
+                    self.examine_number(number, hash, &visit.once, values);
+                }
             }
-            Token::Text(stored) => match value.text(stored) {
-                "" => {
+            Token::Text(stored) => {
+                let text = value.inspect(stored);
+                if text.bytes().is_empty() {
                     self.empty.add(at);
                     return self.types[ValueType::String as usize].add(at);
                 }
-                text => (ValueType::String, Scalar::Text(text), hash_of_text(text), text::time(text)),
-            },
-        };
-        self.types[value_type as usize].add(at);
-        values.draw(lot, hash);
-        // A plain file's records have no time of their own.
-        if let Some(time) = time.filter(|_| at.timestamp.0 != 0) {
-            self.lags.add(lag(time, at), Tally::one(at));
-        }
-        if time.is_some() || !memo.count(hash, scalar, at) {
-            self.examine(scalar, hash, time.is_some(), Tally::one(at), values);
+                let hash = hash_of_utf8(text.bytes());
+                count(self, ValueType::String, hash);
+                let is_time = self.note_time(text::time(text.bytes()), at);
+                if is_time || !memo.count(hash, Scalar::Text(text), at) {
+                    self.examine_text(text, hash, is_time, &visit.once, values);
+                }
+            }
+            Token::Boolean(truth) => {
+                let hash = hash_of_boolean(truth);
+                count(self, ValueType::Boolean, hash);
+                if !memo.count(hash, Scalar::Boolean(truth), at) {
+                    self.examine(Scalar::Boolean(truth), hash, &visit.once, values);
+                }
+            }
+            Token::Bytes(hash) => {
+                count(self, ValueType::Bytes, hash);
+                self.examine(Scalar::Bytes, hash, &visit.once, values);
+            }
+            Token::Null => self.nulls.add(at),
+            Token::Object(_) => self.types[ValueType::Object as usize].add(at),
+            Token::Array(length) => self.add_array(length, at),
+            Token::Filler => {}
         }
     }
 
-    #[inline]
-    fn examine(&mut self, scalar: Scalar<&str>, hash: u64, is_time: bool, times: Tally, values: &mut ValueSketch) {
-        match scalar {
-            Scalar::Number(number) => self.numbers.add(number, times),
-            Scalar::Text(text) => self.text.add(text, is_time, times),
-            Scalar::Boolean(_) | Scalar::Bytes => {}
+    #[inline(never)]
+    fn add_array(&mut self, length: u32, at: Position) {
+        self.types[ValueType::Array as usize].add(at);
+        if length == 0 { self.empty.add(at) } else { self.arrays.add(length, Tally::one(at)) }
+    }
+
+    /// Returns whether the value is a time.
+    #[inline(always)]
+    fn note_time(&mut self, time: Option<Timestamp>, at: Position) -> bool {
+        // A plain file's records have no time of their own.
+        if let Some(time) = time.filter(|_| at.timestamp.0 != 0) {
+            self.add_lag(time, at);
         }
-        values.add(hash, times, || scalar.label());
+        time.is_some()
+    }
+
+    #[inline(never)]
+    fn add_lag(&mut self, time: Timestamp, at: Position) {
+        self.lags.add(lag(time, at), Tally::one(at));
+    }
+
+    #[inline(never)]
+    fn examine(&mut self, scalar: Scalar<Text<'_>>, hash: u64, times: &Tally, values: &mut ValueSketch) {
+        match scalar {
+            Scalar::Number(number) => self.examine_number(number, hash, times, values),
+            Scalar::Text(text) => self.examine_text(text, hash, false, times, values),
+            Scalar::Boolean(_) | Scalar::Bytes => values.add(hash, *times, || scalar.label()),
+        }
+    }
+
+    #[inline(never)]
+    fn examine_number(&mut self, number: Number, hash: u64, times: &Tally, values: &mut ValueSketch) {
+        self.numbers.add(number, *times);
+        values.add(hash, *times, || Scalar::Number(number).label());
+    }
+
+    #[inline(never)]
+    fn examine_text(&mut self, text: Text<'_>, hash: u64, is_time: bool, times: &Tally, values: &mut ValueSketch) {
+        self.text.add(text, is_time, *times);
+        values.add(hash, *times, || Scalar::Text(text).label());
     }
 
     /// Examines the values that a memo has only counted.
     pub(super) fn settle(&mut self, memo: &Memo, values: &mut ValueSketch) {
-        memo.iter().for_each(|(hash, times, scalar)| self.examine(scalar, hash, false, times, values));
+        memo.iter().for_each(|(hash, times, scalar)| self.examine(scalar, hash, &times, values));
     }
 
     /// Merges all but `values`, which is filled in last from its sketch.

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::field::Scalar;
-use crate::{model::Position, sketch::Tally};
+use crate::{decode::Text, model::Position, sketch::Tally};
 
 /// Further values are examined as they come. The result is the same either way.
 const MAX_VALUES: usize = 256;
@@ -18,8 +18,8 @@ pub struct Memo {
 
 impl Memo {
     /// Returns whether the value was counted here.
-    #[inline]
-    pub fn count(&mut self, hash: u64, scalar: Scalar<&str>, at: Position) -> bool {
+    #[inline(always)]
+    pub fn count(&mut self, hash: u64, scalar: Scalar<Text<'_>>, at: Position) -> bool {
         if self.futility > MAX_VALUES as u32 {
             return false;
         }
@@ -28,16 +28,21 @@ impl Memo {
             self.futility = self.futility.saturating_sub(1);
             return true;
         }
+        self.admit(hash, scalar, at)
+    }
+
+    #[inline(never)]
+    fn admit(&mut self, hash: u64, scalar: Scalar<Text<'_>>, at: Position) -> bool {
         self.futility += 1;
-        let fits =
-            self.values.len() < MAX_VALUES && !matches!(scalar, Scalar::Text(text) if text.len() > MAX_TEXT_BYTES);
+        let fits = self.values.len() < MAX_VALUES
+            && !matches!(scalar, Scalar::Text(text) if text.bytes().len() > MAX_TEXT_BYTES);
         if fits {
-            self.values.insert(hash, (Tally::one(at), scalar.map_text(|text| (*text).into())));
+            self.values.insert(hash, (Tally::one(at), scalar.map_text(|text| text.as_str().into())));
         }
         fits
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (u64, Tally, Scalar<&str>)> {
-        self.values.iter().map(|(hash, (tally, scalar))| (*hash, *tally, scalar.map_text(|text| &**text)))
+    pub fn iter(&self) -> impl Iterator<Item = (u64, Tally, Scalar<Text<'_>>)> {
+        self.values.iter().map(|(hash, (tally, scalar))| (*hash, *tally, scalar.map_text(|text| Text::from(&**text))))
     }
 }

@@ -1,5 +1,6 @@
 //! Summarises a batch of records, field by field.
 
+mod classes;
 mod field;
 mod layout;
 mod memo;

@@ -1,5 +1,7 @@
 //! Counts records into a profile.
 
+mod sharing;
+
 use std::collections::BTreeMap;
 
 use super::{
@@ -41,6 +43,15 @@ struct Counted {
     text: Option<Box<Tries>>,
 }
 
+impl Counted {
+    fn segment(&mut self, name: &str, empty: impl FnOnce() -> Tries) -> &mut Tries {
+        if self.segments.len() >= MAX_SEGMENTS && !self.segments.contains_key(name) {
+            return &mut self.plain;
+        }
+        self.segments.entry(name.to_owned()).or_insert_with(empty)
+    }
+}
+
 #[derive(Debug)]
 pub struct Profiler {
     layout: Layout,
@@ -59,6 +70,8 @@ pub struct Profiler {
     visit: Visit,
     decoded: Decoded,
     segment: String,
+    /// For a share of another profiler's work: it takes no record once it has more paths than this.
+    most_paths: usize,
 }
 
 /// A random number fixed by a record's place, so that a replay draws the same samples.
@@ -83,6 +96,7 @@ impl Profiler {
             visit: Visit::default(),
             decoded: Decoded::new(catalog),
             segment: String::new(),
+            most_paths: usize::MAX,
         }
     }
 
@@ -125,14 +139,19 @@ impl Profiler {
     }
 
     pub fn add(&mut self, message: &Message<'_>) -> Outcome {
-        let at = message.position;
+        let read = message.value.map(|value| self.decoded.read(value, message));
+        self.count(read, message.position)
+    }
+
+    /// Counts the record that has just been `read`, or a tombstone.
+    fn count(&mut self, read: Option<Result<(), Refusal>>, at: Position) -> Outcome {
         self.messages += 1;
         self.segment.clear();
-        let Some(value) = message.value else {
+        let Some(read) = read else {
             self.tombstones += 1;
             return Outcome::Tombstone;
         };
-        if let Err(refusal) = self.decoded.read(value, message) {
+        if let Err(refusal) = read {
             self.undecodable.add(at);
             self.wire.refuse(&self.decoded, &refusal, at);
             if self.undecodable.first() == Some(at) {
@@ -145,7 +164,7 @@ impl Profiler {
             self.rowless += 1;
             return Outcome::Rowless;
         }
-        (self.visit.at, self.visit.lot, self.visit.record) = (at, lot(at), self.messages);
+        self.visit.start(at, lot(at));
         self.name_segment();
         self.scalars += u64::from(self.decoded.formats()[0].is_none());
         let is_text = self.decoded.formats()[0].is_some_and(|format| format.encoding == Encoding::Text);
@@ -155,12 +174,12 @@ impl Profiler {
             counted.text.get_or_insert_with(empty)
         } else if self.decoded.operation() == Some(Operation::Read) {
             counted.snapshot.get_or_insert_with(empty)
+        } else if self.segment.is_empty() {
+            &mut counted.plain
+        } else if let Some(known) = counted.segments.get_mut(&self.segment) {
+            known
         } else {
-            let is_new = !self.segment.is_empty() && !counted.segments.contains_key(&self.segment);
-            if is_new && counted.segments.len() < MAX_SEGMENTS {
-                counted.segments.insert(self.segment.clone(), *empty());
-            }
-            counted.segments.get_mut(&self.segment).unwrap_or(&mut counted.plain)
+            counted.segment(&self.segment, || *empty())
         };
         for (trie, part) in tries.iter_mut().zip(Part::ALL) {
             trie.add(self.decoded.part(part).root(), &mut self.visit);
@@ -176,7 +195,7 @@ impl Profiler {
                 name.into()
             }),
         };
-        self.segment.extend(name.filter(|name| name.len() <= MAX_SEGMENT_NAME_BYTES));
+        self.segment.push_str(name.as_deref().filter(|name| name.len() <= MAX_SEGMENT_NAME_BYTES).unwrap_or_default());
     }
 
     /// The profile so far, with what `rules` or their look mark as sensitive erased.
@@ -204,8 +223,6 @@ impl Profiler {
 
     fn assemble(&self, counted: Counted, rules: &TopicRules) -> Profile {
         let Counted { plain: mut all, mut segments, snapshot, text } = counted;
-        let merge =
-            |all: &mut Tries, tries: &Tries| all.iter_mut().zip(tries).for_each(|(ours, theirs)| ours.merge(theirs));
         let (mut layout, mut wire, mut undecodable) = (self.layout.clone(), self.wire.clone(), self.undecodable);
         layout.is_text = self.is_mostly_text();
         if !layout.is_text {
@@ -285,6 +302,10 @@ fn protect(profile: &mut Profile, rules: &TopicRules) {
             .map(|(name, fields)| (privacy::segment_name(rules, &discriminator, name), fields));
         profile.segments = renamed.collect();
     }
+}
+
+fn merge(ours: &mut Tries, theirs: &Tries) {
+    ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| ours.merge(theirs));
 }
 
 fn empty_tries(layout: &Layout) -> Tries {

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::classes::Classes;
+pub use super::classes::{is_uuid, spell_shape};
 use crate::{
+    decode::Text,
     model::Timestamp,
     sketch::{Lengths, Table, Tally},
 };
@@ -20,8 +23,6 @@ pub const ZONED: u16 = 256;
 
 /// Text with more shapes than this is prose, and its shapes are dropped.
 const MAX_SHAPES: usize = 512;
-/// Case and shape are read from this many leading bytes.
-const INSPECTED_BYTES: usize = 48;
 
 /// Figures of the texts that are not empty.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -39,27 +40,28 @@ impl TextStats {
     }
 
     #[inline]
-    pub fn add(&mut self, text: &str, is_date: bool, times: Tally) {
-        let bytes = text.as_bytes();
-        let head = &bytes[..bytes.len().min(INSPECTED_BYTES)];
-        let mut traits = case(head);
+    pub fn add(&mut self, text: Text<'_>, is_date: bool, times: Tally) {
+        let (bytes, classes) = (text.bytes(), Classes::of(text));
+        let mut traits = (u16::from(classes.has_upper()) * HAS_UPPER) | (u16::from(classes.has_lower()) * HAS_LOWER);
         let mut length = bytes.len();
-        if !text.is_ascii() {
-            length = text.chars().count();
-            traits |= if is_garbled(text) { GARBLED | NOT_ASCII } else { NOT_ASCII };
+        if !classes.is_ascii(bytes) {
+            length = text.characters();
+            traits |= if is_garbled(text.as_str()) { GARBLED | NOT_ASCII } else { NOT_ASCII };
         }
         traits |= match () {
-            () if is_date && bytes[10..].iter().any(|byte| b"Zz+-".contains(byte)) => DATE | ZONED,
+            () if is_date && bytes[10..].iter().rev().any(|byte| matches!(byte, b'Z' | b'z' | b'+' | b'-')) => {
+                DATE | ZONED
+            }
             () if is_date => DATE,
-            () if is_uuid(text) => UUID,
-            () if is_numeric(text) => NUMERIC,
-            () if text.starts_with(' ') || text.ends_with(' ') => PADDED,
+            () if is_uuid(bytes) => UUID,
+            () if is_numeric(text, &classes) => NUMERIC,
+            () if bytes.starts_with(b" ") || bytes.ends_with(b" ") => PADDED,
             () => 0,
         };
         self.traits.entry(traits).merge(times);
         self.lengths.add(length as u32, times);
         if !self.is_prose {
-            self.shapes.entry(shape(head)).merge(times);
+            self.shapes.entry(classes.shape(bytes)).merge(times);
             self.bound_shapes();
         }
     }
@@ -72,6 +74,7 @@ impl TextStats {
         self.bound_shapes();
     }
 
+    #[inline]
     fn bound_shapes(&mut self) {
         if self.is_prose || self.shapes.len() > MAX_SHAPES {
             (self.is_prose, self.shapes) = (true, Table::default());
@@ -81,28 +84,16 @@ impl TextStats {
 
 /// The time that `text` spells, if it spells one.
 #[inline]
-pub fn time(text: &str) -> Option<Timestamp> {
-    let bytes = text.as_bytes();
-    if bytes.len() >= 10 && bytes[4] == b'-' && bytes[7] == b'-' { Timestamp::parse(text) } else { None }
+pub fn time(text: &[u8]) -> Option<Timestamp> {
+    if text.len() >= 10 && text[4] == b'-' && text[7] == b'-' { Timestamp::parse_bytes(text) } else { None }
 }
 
 #[inline]
-fn case(bytes: &[u8]) -> u16 {
-    let flag = |byte: &u8| {
-        (u16::from(byte.is_ascii_uppercase()) * HAS_UPPER) | (u16::from(byte.is_ascii_lowercase()) * HAS_LOWER)
-    };
-    bytes.iter().fold(0, |flags, byte| flags | flag(byte))
-}
-
-pub fn is_uuid(text: &str) -> bool {
-    let fits = |(index, byte): (usize, u8)| {
-        if matches!(index, 8 | 13 | 18 | 23) { byte == b'-' } else { byte.is_ascii_hexdigit() }
-    };
-    text.len() == 36 && text.bytes().enumerate().all(fits)
-}
-
-fn is_numeric(text: &str) -> bool {
-    text.ends_with(|last: char| last.is_ascii_digit()) && text.len() <= 39 && text.parse::<f64>().is_ok()
+fn is_numeric(text: Text<'_>, classes: &Classes) -> bool {
+    let bytes = text.bytes();
+    // The one letter may be an exponent's.
+    let may_be = classes.has_one_letter_at_most() && bytes.len() <= 39 && bytes.last().is_some_and(u8::is_ascii_digit);
+    may_be && (classes.digits() == bytes.len() || text.as_str().parse::<f64>().is_ok())
 }
 
 /// Whether the text holds a replacement character, or UTF-8 that was read as Latin-1 or Windows-1252.
@@ -124,57 +115,9 @@ fn is_garbled(text: &str) -> bool {
     })
 }
 
-/// The first eight symbols of a pattern: `a` for letters, `9` for digits, `x` for a jumble of both such as a
-/// hash, and punctuation as itself. `AB-1234` is `a-9`.
-#[inline]
-fn shape(bytes: &[u8]) -> u64 {
-    const SYMBOLS: [u8; 256] = {
-        let (mut symbols, mut byte) = ([b'a'; 256], 0u8);
-        while byte < 128 {
-            symbols[byte as usize] = match byte {
-                b'0'..=b'9' => b'9',
-                _ if byte.is_ascii_alphabetic() => b'a',
-                _ if byte.is_ascii_punctuation() => byte,
-                _ => b' ',
-            };
-            byte += 1;
-        }
-        symbols
-    };
-    let (mut packed, mut previous, mut runs) = (0u64, 0, 0);
-    for byte in bytes {
-        let symbol = SYMBOLS[usize::from(*byte)];
-        if symbol == previous {
-            continue;
-        }
-        previous = symbol;
-        runs = if matches!(symbol, b'a' | b'9') { runs + 1 } else { 0 };
-        match runs {
-            4 => packed = packed >> 24 << 8 | u64::from(b'x'),
-            5.. => {}
-            _ if packed >> 56 != 0 => break,
-            _ => packed = packed << 8 | u64::from(symbol),
-        }
-    }
-    packed
-}
-
-pub fn spell_shape(shape: u64) -> String {
-    shape.to_be_bytes().into_iter().filter(|symbol| *symbol != 0).map(char::from).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn shapes_ignore_length_and_tell_patterns_apart() {
-        for (text, spelled) in
-            [("AB-1234", "a-9"), ("x-7", "a-9"), ("12ab", "9a"), ("eu:3fa9c01b", "a:x"), ("Zoë Ng", "a a")]
-        {
-            assert_eq!(spell_shape(shape(text.as_bytes())), spelled, "{text}");
-        }
-    }
 
     #[test]
     fn misread_text_is_garbled_and_real_text_is_not() {

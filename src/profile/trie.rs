@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{FieldStats, Fields, ValueType, layout, memo::Memo};
 use crate::{
-    decode::{Token, Value},
+    decode::{Key, Token, Value},
     model::{FieldId, Position, Step},
     sketch::{Tally, ValueSketch},
 };
@@ -20,11 +20,33 @@ const MAX_KEY_BYTES: usize = 1024;
 #[derive(Debug, Default)]
 pub struct Visit {
     pub at: Position,
+    /// This record alone.
+    pub once: Tally,
+    /// It lies after every record before it.
+    pub is_latest: bool,
     pub lot: u64,
-    pub record: u64,
     pub paths: usize,
     pub refused: Tally,
+    latest: Option<Position>,
+    record: u64,
     objects: u64,
+}
+
+impl Visit {
+    #[inline]
+    pub fn start(&mut self, at: Position, lot: u64) {
+        (self.at, self.once, self.lot, self.record) = (at, Tally::one(at), lot, self.record + 1);
+        self.is_latest = self.latest.is_none_or(|latest| latest.precedes(&at));
+        if self.is_latest {
+            self.latest = Some(at);
+        }
+    }
+
+    /// Takes in the counts of another's visits, whose tries have been merged into ours.
+    pub fn merge(&mut self, other: &Self) {
+        self.refused.merge(other.refused);
+        self.latest = self.latest.max(other.latest);
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -33,7 +55,7 @@ pub struct Node {
     values: ValueSketch,
     memo: Memo,
     /// In order of first sight, which is the order that the next record most likely has.
-    keys: Vec<(Box<str>, Node)>,
+    keys: Vec<(Key, Node)>,
     index: FxHashMap<Box<str>, usize>,
     elements: Option<Box<Node>>,
     /// Present when the object is a map.
@@ -45,24 +67,30 @@ pub struct Node {
 }
 
 impl Node {
+    #[inline(never)]
     pub fn add(&mut self, value: Value<'_>, visit: &mut Visit) {
-        if self.last_record != visit.record {
-            self.last_record = visit.record;
-            self.stats.records += 1;
-        }
-        let lot = (visit.lot ^ u64::from(value.place())).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        if matches!(value.token(), Token::Object(_)) {
+        self.add_in_line(value, visit);
+    }
+
+    #[inline(always)]
+    fn add_in_line(&mut self, value: Value<'_>, visit: &mut Visit) {
+        self.stats.records += u64::from(self.last_record != visit.record);
+        self.last_record = visit.record;
+        match value.token() {
             // Before the object itself is counted, so that a new key knows how many earlier ones lacked it.
-            self.add_object(value, visit);
+            Token::Object(_) => self.add_object(value, visit),
+            Token::Array(1..) => self.add_elements(value, visit),
+            _ => {}
         }
-        self.stats.add(value, &mut self.values, &mut self.memo, lot, visit.at);
-        if matches!(value.token(), Token::Array(1..)) {
-            let elements = self.elements.get_or_insert_with(|| {
-                visit.paths += 1;
-                Box::default()
-            });
-            value.children().for_each(|element| elements.add(element, visit));
-        }
+        self.stats.add(value, &mut self.values, &mut self.memo, visit);
+    }
+
+    fn add_elements(&mut self, array: Value<'_>, visit: &mut Visit) {
+        let elements = self.elements.get_or_insert_with(|| {
+            visit.paths += 1;
+            Box::default()
+        });
+        array.children().for_each(|element| elements.add(element, visit));
     }
 
     fn add_object(&mut self, object: Value<'_>, visit: &mut Visit) {
@@ -73,33 +101,50 @@ impl Node {
         visit.objects += 1;
         let (this_object, mut expected, mut found) = (visit.objects, 0, 0);
         for child in object.children() {
-            let known = match self.keys.get(expected) {
-                Some((name, _)) if **name == *child.name() => Some(expected),
-                _ => self.index.get(child.name()).copied(),
+            let node = match self.keys.get_mut(expected) {
+                Some((key, node)) if child.is_named(key) => node,
+                _ => match self.index.get(child.name()) {
+                    Some(position) => {
+                        expected = *position;
+                        &mut self.keys[expected].1
+                    }
+                    None => {
+                        found += usize::from(self.add_under_new_key(child, this_object, visit));
+                        continue;
+                    }
+                },
             };
-            if let Some(entries) = self.entries.as_mut().filter(|_| known.is_none()) {
-                entries.add(child, visit);
-                continue;
-            }
-            let Some(position) = known.or_else(|| self.admit(child.name(), visit)) else { continue };
-            expected = position + 1;
-            let node = &mut self.keys[position].1;
+            expected += 1;
             // A key given twice counts once, or presence could pass 100%.
             if node.last_object != this_object {
                 node.last_object = this_object;
                 found += 1;
-                node.add(child, visit);
-            }
-            if known.is_none() && self.keys.len().is_multiple_of(KEYS_BETWEEN_CHECKS) && self.looks_like_map() {
-                visit.paths = visit.paths.saturating_sub(self.size());
-                self.fold();
-                visit.paths += self.size();
+                node.add_in_line(child, visit);
             }
         }
         if found < self.keys.len() {
             let absent = self.keys.iter_mut().filter(|(_, node)| node.last_object != this_object);
             absent.for_each(|(_, node)| node.stats.missing.add(visit.at));
         }
+    }
+
+    /// Returns whether the key got a node of its own.
+    #[inline(never)]
+    fn add_under_new_key(&mut self, child: Value<'_>, object: u64, visit: &mut Visit) -> bool {
+        if let Some(entries) = &mut self.entries {
+            entries.add(child, visit);
+            return false;
+        }
+        let Some(position) = self.admit(child.name(), visit) else { return false };
+        let node = &mut self.keys[position].1;
+        node.last_object = object;
+        node.add(child, visit);
+        if self.keys.len().is_multiple_of(KEYS_BETWEEN_CHECKS) && self.looks_like_map() {
+            visit.paths = visit.paths.saturating_sub(self.size());
+            self.fold();
+            visit.paths += self.size();
+        }
+        true
     }
 
     fn admit(&mut self, name: &str, visit: &mut Visit) -> Option<usize> {
@@ -122,7 +167,20 @@ impl Node {
         self.index.get(name).copied().unwrap_or_else(|| self.insert(name, missing))
     }
 
-    fn size(&self) -> usize {
+    /// The same keys and maps, with nothing counted.
+    pub fn outline(&self) -> Self {
+        let boxed = |node: &Option<Box<Self>>| node.as_ref().map(|node| Box::new(node.outline()));
+        Self {
+            keys: self.keys.iter().map(|(name, node)| (name.clone(), node.outline())).collect(),
+            index: self.index.clone(),
+            elements: boxed(&self.elements),
+            entries: boxed(&self.entries),
+            is_named: self.is_named,
+            ..Self::default()
+        }
+    }
+
+    pub fn size(&self) -> usize {
         let below =
             self.keys.iter().map(|(_, node)| node).chain(self.elements.as_deref()).chain(self.entries.as_deref());
         1 + below.map(Self::size).sum::<usize>()
@@ -171,7 +229,7 @@ impl Node {
     fn fold(&mut self) {
         let entries = self.entries.get_or_insert_default();
         self.keys.extract_if(.., |(_, node)| !node.is_named).for_each(|(_, node)| entries.merge(&node));
-        self.index = self.keys.iter().enumerate().map(|(position, (name, _))| (name.clone(), position)).collect();
+        self.index = self.keys.iter().enumerate().map(|(position, (name, _))| (Box::from(&**name), position)).collect();
         entries.stats.missing = Tally::default();
     }
 
@@ -183,7 +241,7 @@ impl Node {
         self.values.merge(&other.values);
         self.stats.settle(&other.memo, &mut self.values);
         for (name, node) in &mut self.keys {
-            if !other.index.contains_key(name) {
+            if !other.index.contains_key(&**name) {
                 node.stats.missing.merge(their_objects);
             }
         }
@@ -239,7 +297,7 @@ impl Node {
         let others = [(Step::Element, elements), (Step::Entry, entries)]
             .into_iter()
             .filter_map(|(step, node)| Some((step, *node?)));
-        for (step, node) in keys.into_iter().map(|(name, node)| (Step::Key(name.into()), node)).chain(others) {
+        for (step, node) in keys.into_iter().map(|(name, node)| (Step::Key(name.to_string()), node)).chain(others) {
             node.flatten(FieldId { part: id.part, path: id.path.child(&step) }, stats.records, into);
         }
         into.insert(id, stats);

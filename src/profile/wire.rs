@@ -46,7 +46,14 @@ impl Sighting {
     #[inline]
     fn add(&mut self, at: Position) {
         self.tally.add(at);
-        self.last = self.last.max(Some(at));
+        if self.last.is_none_or(|last| last.precedes(&at)) {
+            self.last = Some(at);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.tally.merge(other.tally);
+        self.last = self.last.max(other.last);
     }
 }
 
@@ -97,6 +104,27 @@ impl Wire {
         for (formats, format) in self.formats.iter_mut().zip(decoded.formats()) {
             format.into_iter().for_each(|format| formats.entry(format).or_default().add(at));
         }
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        for (ours, theirs) in self.formats.iter_mut().zip(other.formats) {
+            theirs.into_iter().for_each(|(format, seen)| ours.entry(format).or_default().merge(seen));
+        }
+        for (key, theirs) in other.schemas {
+            if let Some(ours) = self.schemas.get_mut(&key) {
+                ours.seen.merge(theirs.seen);
+                ours.latest_change = ours.latest_change.max(theirs.latest_change);
+            } else if self.schemas.len() < MAX_SCHEMAS {
+                self.schemas.insert(key, theirs);
+            }
+        }
+        self.over_limit.merge(other.over_limit);
+        if self.over_limit.first() == other.over_limit.first() {
+            self.limit = other.limit;
+        }
+        self.snapshot.merge(other.snapshot);
+        self.snapshot_starts.merge(other.snapshot_starts);
+        self.streamed.merge(other.streamed);
     }
 
     /// In the order in which they were first seen.

@@ -2,6 +2,7 @@
 
 mod budget;
 mod clock;
+mod cores;
 mod ledger;
 mod outlet;
 mod selection;
@@ -25,6 +26,7 @@ use std::{
 use tracing::{debug, info, warn};
 
 pub use budget::Budget;
+pub use cores::cores;
 pub use outlet::{Companion, Outlet};
 pub use selection::Selection;
 pub use watch::MAX_BACKLOG;

@@ -9,7 +9,7 @@ pub struct Hints(Option<Box<[u16; SLOTS]>>);
 
 impl Hints {
     /// Like a binary search for `key`. `slot` is any number that depends only on the key.
-    #[inline]
+    #[inline(always)]
     pub fn find<T, K: Ord>(
         &mut self,
         sorted: &[T],
@@ -17,15 +17,22 @@ impl Hints {
         slot: usize,
         key_of: impl Fn(&T) -> K,
     ) -> Result<usize, usize> {
-        let hinted = self.0.as_ref().map_or(0, |hints| usize::from(hints[slot % SLOTS]));
-        if sorted.get(hinted).is_some_and(|item| key_of(item) == key) {
-            return Ok(hinted);
+        if let Some(hints) = &self.0 {
+            let hinted = usize::from(hints[slot % SLOTS]);
+            if sorted.get(hinted).is_some_and(|item| key_of(item) == key) {
+                return Ok(hinted);
+            }
         }
         let index = sorted.binary_search_by_key(&key, key_of)?;
         if sorted.len() >= WORTHWHILE {
-            self.0.get_or_insert_with(|| Box::new([0; SLOTS]))[slot % SLOTS] = index as u16;
+            self.note(slot, index);
         }
         Ok(index)
+    }
+
+    #[cold]
+    fn note(&mut self, slot: usize, index: usize) {
+        self.0.get_or_insert_with(|| Box::new([0; SLOTS]))[slot % SLOTS] = index as u16;
     }
 }
 

@@ -19,24 +19,27 @@ struct Bin(i32, Tally, f64, f64);
 #[serde(transparent)]
 pub struct Histogram(Vec<Bin>, #[serde(skip)] Hints);
 
+#[inline]
 fn key(value: f64) -> i32 {
-    let size = (value.abs().clamp(MAGNITUDES.0, MAGNITUDES.1).to_bits() >> SHIFT) as i32;
-    if value == 0.0 { 0 } else { size * value.signum() as i32 }
+    let bin = |size: f64| (size.to_bits() >> SHIFT) as i32;
+    let size = bin(value.abs()).clamp(bin(MAGNITUDES.0), bin(MAGNITUDES.1));
+    size * (i32::from(value > 0.0) - i32::from(value < 0.0))
 }
 
 impl Histogram {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: f64, times: Tally) {
         self.insert(Bin(key(value), times, value, value));
     }
 
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, bin: Bin) {
         match self.1.find(&self.0, bin.0, bin.0 as usize, |held| held.0) {
             Ok(index) => {
                 let Bin(_, tally, low, high) = &mut self.0[index];
                 tally.merge(bin.1);
-                (*low, *high) = (low.min(bin.2), high.max(bin.3));
+                // `f64::min` would spend time on NaN, which no value is.
+                (*low, *high) = (if *low < bin.2 { *low } else { bin.2 }, if *high > bin.3 { *high } else { bin.3 });
             }
             Err(index) => self.0.insert(index, bin),
         }

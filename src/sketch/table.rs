@@ -21,7 +21,7 @@ impl Tally {
 
     #[inline]
     pub fn add(&mut self, at: Position) {
-        if self.count == 0 || (at.timestamp <= self.first.timestamp && at < self.first) {
+        if self.count == 0 || at.precedes(&self.first) {
             self.first = at;
         }
         self.count += 1;
@@ -29,7 +29,7 @@ impl Tally {
 
     #[inline]
     pub fn merge(&mut self, other: Self) {
-        if other.count > 0 && (self.count == 0 || other.first < self.first) {
+        if other.count > 0 && (self.count == 0 || other.first.precedes(&self.first)) {
             self.first = other.first;
         }
         self.count = self.count.saturating_add(other.count);
@@ -71,14 +71,17 @@ impl std::iter::Sum for Tally {
 pub struct Table<K>(Vec<(K, Tally)>, #[serde(skip)] Hints);
 
 impl<K: Ord + Copy + Into<u64>> Table<K> {
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, key: K) -> &mut Tally {
         let slot = (key.into().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 55) as usize;
-        let index = self.1.find(&self.0, key, slot, |(key, _)| *key).unwrap_or_else(|index| {
-            self.0.insert(index, (key, Tally::default()));
-            index
-        });
+        let index = self.1.find(&self.0, key, slot, |(key, _)| *key).unwrap_or_else(|index| self.open(index, key));
         &mut self.0[index].1
+    }
+
+    #[cold]
+    fn open(&mut self, index: usize, key: K) -> usize {
+        self.0.insert(index, (key, Tally::default()));
+        index
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -47,6 +47,11 @@ impl ValueSketch {
                 return;
             }
         }
+        self.enter(hash, times, label);
+    }
+
+    #[inline(never)]
+    fn enter(&mut self, hash: u64, times: Tally, label: impl FnOnce() -> Option<Box<str>>) {
         let is_small = self.table.len() < SMALL_SET;
         let fresh = || Counted { hash, tally: Tally::default(), label: if is_small { label() } else { None } };
         self.table.entry(hash).or_insert_with(fresh).tally.merge(times);
@@ -59,10 +64,15 @@ impl ValueSketch {
     #[inline]
     pub fn draw(&mut self, lot: u64, hash: u64) {
         if self.highest_lot.is_none_or(|highest| lot <= highest) {
-            self.draws.push((lot, hash));
-            if self.draws.len() > EXACT_UP_TO {
-                self.keep_smallest_lots();
-            }
+            self.keep_draw(lot, hash);
+        }
+    }
+
+    #[cold]
+    fn keep_draw(&mut self, lot: u64, hash: u64) {
+        self.draws.push((lot, hash));
+        if self.draws.len() > EXACT_UP_TO {
+            self.keep_smallest_lots();
         }
     }
 

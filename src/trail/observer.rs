@@ -1,6 +1,7 @@
 //! Watches each record of a block for the type and length of every field, by the record's own day.
 
 mod findings;
+mod merging;
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::Day;
 use crate::{
     config::TopicRules,
-    decode::{Encoding, Token, Value},
+    decode::{Encoding, Key, Token, Value},
     model::{Declaration, FieldId, Part, Path, Position, Step, Timestamp},
     profile::{Layout, Profiler, ValueType, privacy, text},
 };
@@ -47,7 +48,7 @@ pub struct Observer {
 }
 
 /// The records of one event type and one set of writer schemas, or those that describe one table.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Shape {
     segment: Option<String>,
     segment_by: Option<Path>,
@@ -60,7 +61,7 @@ struct Shape {
 #[derive(Debug)]
 struct Node {
     /// Empty unless it is a key.
-    name: Box<str>,
+    name: Key,
     /// The key that came after this one last time, which is the likeliest to again.
     next: u32,
     first_key: u32,
@@ -78,7 +79,7 @@ struct Node {
 }
 
 /// The values of one type that a node had on one day.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 struct Cell {
     day: Day,
     first: Position,
@@ -103,6 +104,10 @@ impl Observer {
             at: Position::default(),
             day: Day::default(),
         }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     pub fn purge(&mut self, path: &Path) {
@@ -166,24 +171,32 @@ impl Observer {
             None if segment.is_some() && self.shapes.len() >= MAX_NAMED_SHAPES => {
                 return self.enter(None, is_text, declarations, finish_new);
             }
-            None if self.nodes.len() + 1 + Part::ALL.len() > MAX_NODES => return None,
             None => {
-                let (shape, whole) = (self.shapes.len(), self.nodes.len() as u32);
-                for part in [Part::Value].into_iter().chain(Part::ALL) {
-                    self.push_node(NONE, shape, "", FieldId { part, path: Path::root() });
-                }
                 let declarations = declarations().map(|(part, declaration)| (part, declaration.clone())).collect();
                 let segment = segment.map(str::to_owned);
-                finish_new(self.shapes.push_mut(Shape { segment, segment_by: None, is_text, declarations, whole }));
-                self.shape_index.insert(key, shape);
-                whole
+                let mut shape = Shape { segment, segment_by: None, is_text, declarations, whole: NONE };
+                finish_new(&mut shape);
+                self.push_shape(key, shape)?
             }
         };
         self.mark(whole, ValueType::Object as usize, 0);
         Some(whole)
     }
 
-    #[inline]
+    fn push_shape(&mut self, key: u64, shape: Shape) -> Option<u32> {
+        if self.nodes.len() + 1 + Part::ALL.len() > MAX_NODES {
+            return None;
+        }
+        let (index, whole) = (self.shapes.len(), self.nodes.len() as u32);
+        for part in [Part::Value].into_iter().chain(Part::ALL) {
+            self.push_node(NONE, index, "", FieldId { part, path: Path::root() });
+        }
+        self.shapes.push(Shape { whole, ..shape });
+        self.shape_index.insert(key, index);
+        Some(whole)
+    }
+
+    #[inline(always)]
     fn add(&mut self, node: u32, value: Value<'_>) {
         match value.token() {
             Token::Filler => {}
@@ -192,9 +205,7 @@ impl Observer {
             Token::Number(_) => self.mark(node, ValueType::Number as usize, 0),
             Token::Bytes(_) => self.mark(node, ValueType::Bytes as usize, 0),
             Token::Text(stored) => {
-                let text = value.text(stored);
-                let length = if text.is_ascii() { text.len() } else { text.chars().count() };
-                self.mark(node, ValueType::String as usize, length as u32);
+                self.mark(node, ValueType::String as usize, value.inspect(stored).characters() as u32);
             }
             Token::Array(length) => self.add_array(node, value, length),
             Token::Object(_) => self.add_object(node, value),
@@ -203,10 +214,7 @@ impl Observer {
 
     fn add_array(&mut self, node: u32, array: Value<'_>, length: u32) {
         self.mark(node, ValueType::Array as usize, length);
-        if self.nodes[node as usize].elements == NONE {
-            self.nodes[node as usize].elements = self.child(node, &Step::Element);
-        }
-        let elements = self.nodes[node as usize].elements;
+        let elements = self.elements(node);
         if elements != NONE {
             array.children().for_each(|element| self.add(elements, element));
         }
@@ -219,7 +227,7 @@ impl Observer {
         own.is_map |= object.is_map();
         let (mut previous, mut expected) = (NONE, own.first_key);
         for child in object.children() {
-            let is_expected = self.nodes.get(expected as usize).is_some_and(|key| *key.name == *child.name());
+            let is_expected = self.nodes.get(expected as usize).is_some_and(|key| child.is_named(&key.name));
             let found = if is_expected { expected } else { self.find_key(node, previous, child.name()) };
             if found != NONE {
                 self.add(found, child);
@@ -235,10 +243,7 @@ impl Observer {
             None => {
                 let own = &self.nodes[parent as usize];
                 if is_identifier(name) || (own.is_map && !is_named(&self.layout, &own.id, name)) {
-                    if own.entries == NONE {
-                        self.nodes[parent as usize].entries = self.child(parent, &Step::Entry);
-                    }
-                    return self.nodes[parent as usize].entries;
+                    return self.entries(parent);
                 }
                 if name.len() > MAX_KEY_BYTES || self.nodes.len() >= MAX_NODES {
                     return NONE;
@@ -254,6 +259,20 @@ impl Observer {
             _ => self.nodes[previous as usize].next = found,
         }
         found
+    }
+
+    fn elements(&mut self, array: u32) -> u32 {
+        if self.nodes[array as usize].elements == NONE {
+            self.nodes[array as usize].elements = self.child(array, &Step::Element);
+        }
+        self.nodes[array as usize].elements
+    }
+
+    fn entries(&mut self, map: u32) -> u32 {
+        if self.nodes[map as usize].entries == NONE {
+            self.nodes[map as usize].entries = self.child(map, &Step::Entry);
+        }
+        self.nodes[map as usize].entries
     }
 
     fn child(&mut self, parent: u32, step: &Step) -> u32 {
@@ -284,7 +303,7 @@ impl Observer {
         self.nodes.len() as u32 - 1
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark(&mut self, node: u32, kind: usize, length: u32) {
         let own = &mut self.nodes[node as usize];
         own.count += 1;
@@ -296,34 +315,32 @@ impl Observer {
 
     #[cold]
     fn mark_another_day(&mut self, node: u32, kind: usize, length: u32) {
-        let (at, day) = (self.at, self.day);
+        let (first, day) = (self.at, self.day);
+        self.take_cell(Cell { day, first, last: first.timestamp, shortest: length, longest: length, node, kind });
+    }
+
+    fn take_cell(&mut self, cell: Cell) {
+        let Cell { node, kind, day, .. } = cell;
         let index = match self.cell_index.get(&(node, kind, day)) {
             Some(index) => *index,
             None if self.cells.len() >= MAX_CELLS => return,
             None => {
-                let index = self.cells.len() as u32;
-                self.cells.push(Cell {
-                    day,
-                    first: at,
-                    last: at.timestamp,
-                    shortest: length,
-                    longest: length,
-                    node,
-                    kind,
-                });
-                self.cell_index.insert((node, kind, day), index);
-                index
+                self.cell_index.insert((node, kind, day), self.cells.len() as u32);
+                self.cells.push(cell);
+                self.cells.len() as u32 - 1
             }
         };
-        self.cells[index as usize].widen(at, length);
+        let ours = &mut self.cells[index as usize];
+        ours.widen(cell.first, cell.shortest);
+        (ours.last, ours.longest) = (ours.last.max(cell.last), ours.longest.max(cell.longest));
         self.nodes[node as usize].cells[kind] = index;
     }
 }
 
 impl Cell {
-    #[inline]
+    #[inline(always)]
     fn widen(&mut self, at: Position, length: u32) {
-        if at.timestamp <= self.first.timestamp && at < self.first {
+        if at.precedes(&self.first) {
             self.first = at;
         }
         self.last = self.last.max(at.timestamp);

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     config::TopicRules,
+    decode::Decoded,
     model::{Message, Position, Timestamp},
     profile::{Layout, Outcome, Profile, Profiler, Sample},
 };
@@ -60,11 +61,48 @@ impl OpenBlock {
         sample: &Sample,
         rules: &TopicRules,
     ) -> Outcome {
-        let sent = message.position;
-        if self.source_time.is_none() && self.starts_second_day(Day::of(sent.timestamp)) {
+        if self.source_time.is_none() && self.starts_second_day(Day::of(message.position.timestamp)) {
             self.head = Some(profiler.snapshot(rules));
         }
         let outcome = profiler.add(message);
+        let day = self.observe(message.position, outcome, profiler, rules);
+        self.profile_by_day(message, day, profiler, sample, rules);
+        self.tombstones += u64::from(outcome == Outcome::Tombstone);
+        outcome
+    }
+
+    /// An empty one for another thread to fill, while the block lies within one day.
+    pub fn share(&self) -> Option<Self> {
+        let first_day = Some(self.first_day.filter(|_| self.head.is_none())?);
+        Some(Self { first_day, source_time: self.source_time, ..Self::new(self.observer.layout().clone()) })
+    }
+
+    /// As `add`, for a share.
+    pub fn add_if_same_day(
+        &mut self,
+        message: &Message<'_>,
+        profiler: &mut Profiler,
+        rules: &TopicRules,
+    ) -> Option<Outcome> {
+        let outcome = profiler.add_if(message, |decoded| {
+            let time = decoded.map_or(self.source_time, Decoded::source_time).unwrap_or(message.position.timestamp);
+            self.first_day == Some(Day::of(time))
+        })?;
+        self.observe(message.position, outcome, profiler, rules);
+        self.tombstones += u64::from(outcome == Outcome::Tombstone);
+        Some(outcome)
+    }
+
+    pub fn merge(&mut self, share: Self) {
+        self.observer.merge(share.observer);
+        self.tombstones += share.tombstones;
+        self.has_unnoted |= share.has_unnoted;
+        self.has_unprofiled |= share.has_unprofiled;
+    }
+
+    /// Observes the record that `profiler` has just counted, and gives the day that it counts for.
+    #[inline]
+    fn observe(&mut self, sent: Position, outcome: Outcome, profiler: &Profiler, rules: &TopicRules) -> Day {
         let is_read = matches!(outcome, Outcome::Profiled | Outcome::Rowless);
         if is_read {
             self.source_time = profiler.decoded().source_time();
@@ -76,10 +114,8 @@ impl OpenBlock {
         if self.observer.is_crowded() {
             self.observer.adopt_maps(&profiler.snapshot(rules).layout);
         }
-        self.profile_by_day(message, Day::of(at.timestamp), profiler, sample, rules);
-        self.tombstones += u64::from(outcome == Outcome::Tombstone);
         (self.has_unnoted, self.has_unprofiled) = (true, true);
-        outcome
+        Day::of(at.timestamp)
     }
 
     pub fn mark_judged(&mut self) {

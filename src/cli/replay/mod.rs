@@ -81,15 +81,12 @@ fn replay_files(args: &ReplayArgs, registry: &Registry, format: Format) -> Resul
     let store = args.open_store()?;
     let mut player = Player::new(name, rules, &schemas.catalog, store.as_ref(), format)?;
     let mut bad_lines = BadLines::new(&schemas.catalog, notify);
-    let can_be_reread = inputs.can_be_reread();
     schemas.read(&inputs, &mut |record| {
         if saved_profile(record)?.is_some() {
             let cause = format!("{} is a saved profile, and holds no messages to replay", record.origin.file);
             return Err(Error::new(cause, "compare data with it by `topicdrift diff`"));
         }
-        if !can_be_reread {
-            bad_lines.check(record);
-        }
+        bad_lines.check_in_passing(&inputs, record);
         timeline.add(record, &mut |entry| player.apply(entry))?;
         if record.is_from_dump {
             player.source = Source::Topic;
@@ -107,14 +104,7 @@ fn replay_files(args: &ReplayArgs, registry: &Registry, format: Format) -> Resul
     if player.had_nothing_new()? {
         return Ok(ExitCode::SUCCESS);
     }
-    if can_be_reread && progress.undecodable > 0 {
-        // The engine decodes a message some time after it is pushed. Looking again spares sound files a second parse.
-        schemas.read(&inputs, &mut |record| {
-            bad_lines.check(record);
-            Ok(bad_lines.has_named_enough(progress.undecodable))
-        })?;
-    }
-    bad_lines.report(progress.undecodable);
+    schemas.name_bad_lines(&inputs, &mut bad_lines, progress.undecodable)?;
     Counts::of_replay(progress, bad_lines.first_reason.as_deref()).require_decoded_in_files(&inputs)?;
     player.conclude()
 }

@@ -18,6 +18,7 @@ use crate::{
     files::{Entry, Notice},
     kafka::wall_clock,
     model::{DriftEvent, Message, Offsets, Position, Severity, TopicName},
+    service::cores,
     store::Store,
 };
 
@@ -60,7 +61,7 @@ impl<'a> Player<'a> {
             Some(state) => TopicEngine::restore(name, rules, state),
             None => TopicEngine::new(name, rules, 0),
         };
-        let mut engine = engine.with_catalog(catalog.clone());
+        let mut engine = engine.with_catalog(catalog.clone()).with_cores(cores());
         engine.end_mutes(wall_clock());
         Ok(Self {
             source: Source::PlainFiles,

@@ -12,7 +12,7 @@ use super::{
     refusal::{Limit, MAX_VALUES, Read, Refusal, deeper},
     schema::{
         Root, Roots, Schema,
-        shape::{Form, Id, Shapes},
+        shape::{Form, Id, Record, Shape, Shapes},
     },
     tape::{Stored, Tape, Token},
 };
@@ -27,8 +27,8 @@ pub fn read<'a>(schema: &'a Schema, bytes: &[u8], has_raw_bytes: bool, tape: &mu
         && matches!(shape.form, Form::Bytes)
     {
         tape.clear();
-        let (name, token) = (tape.store(""), shape.meaning.of_bytes(bytes, tape));
-        tape.push(name, token);
+        let token = shape.meaning.of_bytes(bytes, tape);
+        tape.push(Stored::EMPTY, token);
         return Ok(root);
     }
     let (root, length) = read_prefix(schema, bytes, tape)?;
@@ -43,11 +43,10 @@ pub fn avro_datum_length(schema: &Schema, bytes: &[u8]) -> Option<usize> {
 
 fn read_prefix<'a>(schema: &'a Schema, bytes: &[u8], tape: &mut Tape) -> Read<(&'a Root, usize)> {
     let Roots::Avro { root, branches, .. } = &schema.roots else { return Err(Refusal::Malformed(FORMAT)) };
-    tape.clear();
-    let name = tape.store("");
+    tape.start_with(&schema.shapes.names);
     let mut reader = Reader { shapes: &schema.shapes, input: Cursor::new(bytes, FORMAT), tape };
     let root = if branches.is_empty() { root } else { reader.choose(branches)? };
-    reader.value(root.shape, name, 0)?;
+    reader.value(root.shape, Stored::EMPTY, 0)?;
     Ok((root, bytes.len() - reader.input.rest.len()))
 }
 
@@ -58,19 +57,52 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    /// The commonest types are read in line, and the rest by a call.
+    #[inline(always)]
     fn value(&mut self, id: Id, name: Stored, depth: u32) -> Read {
         self.tape.check_room()?;
-        let shape = &self.shapes[id];
+        let mut shape = &self.shapes[id];
+        if let Form::Union(members) = &shape.form {
+            shape = &self.shapes[*self.choose(members)?];
+        }
+        match &shape.form {
+            Form::Null | Form::Any => self.tape.push(name, Token::Null),
+            Form::Whole(_) if shape.meaning == Meaning::Plain => {
+                self.tape.push(name, Token::whole(self.input.zigzag()?))
+            }
+            Form::Double => self.tape.push(name, Token::float(f64::from_le_bytes(self.input.array()?))),
+            Form::Text => {
+                let text = self.text()?;
+                self.tape.push(name, Token::Text(text))
+            }
+            Form::Record(record) => return self.record(shape.meaning, record, name, deeper(depth)?),
+            _ => return self.other(shape, name, depth),
+        };
+        Ok(())
+    }
+
+    fn record(&mut self, meaning: Meaning, record: &Record, name: Stored, depth: u32) -> Read {
+        let index = self.tape.push(name, Token::Null);
+        for field in &record.fields {
+            let name = field.name_on(self.tape);
+            self.value(field.shape, name, depth)?;
+        }
+        self.tape.close(index, Token::Object(record.fields.len() as u32));
+        if meaning != Meaning::Plain {
+            meaning.collapse(index, self.tape);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn other(&mut self, shape: &Shape, name: Stored, depth: u32) -> Read {
         let token = match &shape.form {
-            Form::Null | Form::Any => Token::Null,
             Form::Boolean => match self.input.array()? {
                 [byte @ (0 | 1)] => Token::Boolean(byte == 1),
                 _ => return Err(self.input.malformed()),
             },
             Form::Whole(_) => shape.meaning.of_whole(self.input.zigzag()?, self.tape),
             Form::Float => Token::float(f32::from_le_bytes(self.input.array()?).into()),
-            Form::Double => Token::float(f64::from_le_bytes(self.input.array()?)),
-            Form::Text => Token::Text(self.text()?),
             Form::Bytes if shape.meaning == Meaning::BigDecimal => {
                 let mut inner = Cursor::new(bytes(&mut self.input)?, FORMAT);
                 let unscaled = meaning::twos_complement(bytes(&mut inner)?);
@@ -82,23 +114,10 @@ impl<'a> Reader<'a> {
                 let (_, symbol) = self.choose(symbols)?;
                 Token::Text(self.tape.store(symbol))
             }
-            // Unions cannot nest, so this recursion ends.
-            Form::Union(members) => {
-                let member = *self.choose(members)?;
-                return self.value(member, name, depth);
-            }
             Form::Array(items) => return self.blocks(*items, false, name, deeper(depth)?),
             Form::Map { value, .. } => return self.blocks(*value, true, name, deeper(depth)?),
-            Form::Record(record) => {
-                let (index, depth) = (self.tape.push(name, Token::Object(0)), deeper(depth)?);
-                for field in &record.fields {
-                    let name = self.tape.store(&field.name);
-                    self.value(field.shape, name, depth)?;
-                }
-                self.tape.close(index, Token::Object(record.fields.len() as u32));
-                shape.meaning.collapse(index, self.tape);
-                return Ok(());
-            }
+            // Only a union inside a union is left, which no schema may have.
+            _ => return Err(self.input.malformed()),
         };
         self.tape.push(name, token);
         Ok(())
@@ -131,16 +150,19 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    #[inline]
     fn text(&mut self) -> Read<Stored> {
         Ok(self.tape.store_lossy(bytes(&mut self.input)?))
     }
 
+    #[inline]
     fn choose<'c, T>(&mut self, choices: &'c [T]) -> Read<&'c T> {
         let index = usize::try_from(self.input.zigzag()?).ok();
         index.and_then(|index| choices.get(index)).ok_or_else(|| self.input.malformed())
     }
 }
 
+#[inline]
 fn bytes<'a>(input: &mut Cursor<'a>) -> Read<&'a [u8]> {
     let length = u64::try_from(input.zigzag()?).map_err(|_| input.malformed())?;
     input.take(length)

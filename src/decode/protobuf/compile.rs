@@ -138,6 +138,7 @@ impl Compiler {
             _ => self.of_kind(field)?,
         };
         Ok(Field {
+            planned_name: None,
             name: field.name().to_owned(),
             shape,
             is_optional: field.supports_presence(),

@@ -45,12 +45,11 @@ pub struct Entry {
 ///
 /// `entries` is only a buffer to reuse.
 pub fn read(shapes: &Shapes, id: Id, body: &[u8], entries: &mut Vec<Entry>, tape: &mut Tape) -> Read<bool> {
-    tape.clear();
+    tape.start_with(&shapes.names);
     entries.clear();
     entries.push(Entry { number: 0, wire: Wire::Delimited, bits: body.len() as u64, start: 0 });
-    let name = tape.store("");
     let mut reader = Reader { shapes, body, entries, tape, knows_all: true };
-    reader.single(id, name, 0..1, 0)?;
+    reader.single(id, Stored::EMPTY, 0..1, 0)?;
     Ok(reader.knows_all)
 }
 
@@ -70,7 +69,7 @@ impl<'a> Reader<'a> {
 
     /// Pushes the fields of the messages at `parts`, which Protobuf merges into one, sorted by number.
     fn scan(&mut self, parts: Range<usize>, depth: u32) -> Read<Range<usize>> {
-        let first = self.entries.len();
+        let (first, mut highest, mut is_sorted) = (self.entries.len(), 0, true);
         for index in parts {
             let part = self.entries[index];
             if !matches!(part.wire, Wire::Delimited | Wire::Group) {
@@ -80,13 +79,16 @@ impl<'a> Reader<'a> {
             while !input.rest.is_empty() {
                 let tag = input.varint()?;
                 let entry = next_entry(&mut input, tag, end, depth)?;
+                (is_sorted, highest) = (is_sorted && entry.number >= highest, entry.number);
                 if self.entries.len() >= MAX_VALUES {
                     return Err(Refusal::Limit(Limit::Values));
                 }
                 self.entries.push(entry);
             }
         }
-        self.entries[first..].sort_unstable_by_key(|entry| (entry.number, entry.start));
+        if !is_sorted {
+            self.entries[first..].sort_unstable_by_key(|entry| (entry.number, entry.start));
+        }
         Ok(first..self.entries.len())
     }
 
@@ -100,13 +102,17 @@ impl<'a> Reader<'a> {
         let depth = deeper(depth)?;
         let all = self.scan(parts, depth)?;
         let index = self.tape.push(name, Token::Null);
-        let (mut count, mut known) = (0, 0);
+        let (mut count, mut known, mut next) = (0, 0, all.start);
         for field in &record.fields {
-            let found = self.occurrences(&all, field.number.unwrap_or(0));
-            known += found.len();
-            let found = self.since_rivals(field, found, record, &all);
+            // Fields and entries both rise by number, so one pass pairs them.
+            let (number, entries) = (field.number.unwrap_or(0), &self.entries[..all.end]);
+            let first = next + entries[next..].iter().take_while(|entry| entry.number < number).count();
+            next = first + entries[first..].iter().take_while(|entry| entry.number == number).count();
+            known += next - first;
+            let found =
+                if field.oneof.is_some() { self.since_rivals(field, first..next, record, &all) } else { first..next };
             if !found.is_empty() || !field.is_optional {
-                let name = self.tape.store(&field.name);
+                let name = field.name_on(self.tape);
                 self.field(field.shape, name, found, depth)?;
                 count += 1;
             }
@@ -117,6 +123,7 @@ impl<'a> Reader<'a> {
         self.entries.truncate(all.start);
         self.tape.close(index, Token::Object(count));
         match shape.meaning {
+            Meaning::Plain => {}
             Meaning::Wrapper => self.tape.unwrap(index),
             meaning => meaning.collapse(index, self.tape),
         }
@@ -125,7 +132,7 @@ impl<'a> Reader<'a> {
 
     /// Setting one member of a oneof clears the others.
     fn since_rivals(&self, field: &Field, found: Range<usize>, record: &Record, all: &Range<usize>) -> Range<usize> {
-        if field.oneof.is_none() || found.is_empty() {
+        if found.is_empty() {
             return found;
         }
         let rivals = record.fields.iter().filter(|other| other.oneof == field.oneof && other.number != field.number);
@@ -157,22 +164,25 @@ impl<'a> Reader<'a> {
         Ok(count)
     }
 
+    #[inline(always)]
     fn field(&mut self, id: Id, name: Stored, found: Range<usize>, depth: u32) -> Read {
         self.tape.check_room()?;
         let shape = &self.shapes[id];
         match shape.form {
             Form::Array(items) => self.repeated(items, name, found, deeper(depth)?),
-            Form::Map { key, value } => {
-                let (index, depth) = (self.tape.push(name, Token::Null), deeper(depth)?);
-                found.clone().try_for_each(|entry| self.map_entry(key, value, entry, depth))?;
-                self.tape.close(index, Token::Object(found.len() as u32));
-                if shape.meaning != Meaning::Document {
-                    self.tape.mark_map(index);
-                }
-                Ok(())
-            }
+            Form::Map { key, value } => self.map([key, value], shape.meaning, name, found, deeper(depth)?),
             _ => self.single(id, name, found, depth),
         }
+    }
+
+    fn map(&mut self, [key, value]: [Id; 2], meaning: Meaning, name: Stored, found: Range<usize>, depth: u32) -> Read {
+        let index = self.tape.push(name, Token::Null);
+        found.clone().try_for_each(|entry| self.map_entry(key, value, entry, depth))?;
+        self.tape.close(index, Token::Object(found.len() as u32));
+        if meaning != Meaning::Document {
+            self.tape.mark_map(index);
+        }
+        Ok(())
     }
 
     fn map_entry(&mut self, key: Id, value: Id, entry: usize, depth: u32) -> Read {
@@ -209,6 +219,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn single(&mut self, id: Id, name: Stored, found: Range<usize>, depth: u32) -> Read {
         self.tape.check_room()?;
         let shape = &self.shapes[id];
@@ -221,6 +232,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The last occurrence wins. With none, a proto3 field is zero, which is a value like any other.
+    #[inline(always)]
     fn last_scalar(&mut self, shape: &Shape, found: Range<usize>) -> Read<Token> {
         let (wire, found) = (wire_of(&shape.form), &self.entries[found]);
         if found.iter().any(|entry| entry.wire != wire) {
@@ -229,7 +241,7 @@ impl<'a> Reader<'a> {
         Ok(self.scalar(shape, found.last().copied().unwrap_or(Entry { number: 0, wire, bits: 0, start: 0 })))
     }
 
-    #[inline]
+    #[inline(always)]
     fn scalar(&mut self, shape: &Shape, entry: Entry) -> Token {
         let bits = entry.bits;
         match &shape.form {
@@ -275,6 +287,7 @@ fn scalar_bits(input: &mut Cursor<'_>, wire: Wire) -> Read<u64> {
 }
 
 /// Reads what follows `tag`. `input` stops at the offset `end` of the body.
+#[inline(always)]
 fn next_entry(input: &mut Cursor<'_>, tag: u64, end: usize, depth: u32) -> Read<Entry> {
     let number = u32::try_from(tag).map(|tag| tag >> 3).ok().filter(|number| *number > 0).ok_or(MALFORMED)?;
     let wire = match tag & 7 {
@@ -289,14 +302,25 @@ fn next_entry(input: &mut Cursor<'_>, tag: u64, end: usize, depth: u32) -> Read<
     let start = end - input.rest.len();
     let bits = match wire {
         Wire::Delimited => input.take(length)?.len() as u64,
-        Wire::Group => loop {
-            let (reached, inner) = (end - input.rest.len(), input.varint()?);
-            if inner == tag + 1 {
-                break (reached - start) as u64;
-            }
-            next_entry(input, inner, end, deeper(depth)?)?;
-        },
+        Wire::Group => {
+            let length;
+            (length, *input) = skip_group(*input, tag, end, depth)?;
+            length
+        }
         _ => scalar_bits(input, wire)?,
     };
     Ok(Entry { number, wire, bits, start: start as u32 })
+}
+
+/// The length of the group that `tag` opened, and what follows its closing tag.
+#[cold]
+fn skip_group(mut input: Cursor<'_>, tag: u64, end: usize, depth: u32) -> Read<(u64, Cursor<'_>)> {
+    let before = input.rest.len();
+    loop {
+        let (length, inner) = (before - input.rest.len(), input.varint()?);
+        if inner == tag + 1 {
+            return Ok((length as u64, input));
+        }
+        next_entry(&mut input, inner, end, deeper(depth)?)?;
+    }
 }

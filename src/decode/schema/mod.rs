@@ -54,7 +54,7 @@ impl Schema {
             return Err(format!("it is larger than {} MiB", MAX_SCHEMA_BYTES >> 20));
         }
         let id = id.and_then(SchemaRef::registry_id);
-        let (shapes, roots) = match source.kind {
+        let (mut shapes, roots) = match source.kind {
             SchemaKind::Avro => {
                 let (shapes, root, fingerprint) = avro::compile(source)?;
                 // A union of records is how one schema carries several event types.
@@ -75,6 +75,7 @@ impl Schema {
                 (shapes, Roots::Json(root))
             }
         };
+        shapes.plan_names();
         Ok(Arc::new(Self { shapes, roots }))
     }
 

@@ -1,9 +1,19 @@
 //! The types of a schema in one form, whichever language declared them.
 
-use crate::{decode::meaning::Meaning, model::Signature};
+use std::sync::Arc;
+
+use crate::{
+    decode::{
+        meaning::Meaning,
+        tape::{Stored, Tape},
+    },
+    model::Signature,
+};
 
 /// A schema with more types than this is refused.
 const MAX_SHAPES: usize = 200_000;
+/// A tape copies these whenever the schema changes from one record to the next. Further names are copied as they come.
+const MAX_PLANNED_NAME_BYTES: usize = 16 << 10;
 
 /// An index into `Shapes`, which is how a type can contain itself.
 pub type Id = usize;
@@ -72,10 +82,23 @@ pub struct Field {
     /// Protobuf's, by which a message's fields are sorted.
     pub number: Option<u32>,
     pub oneof: Option<usize>,
+    /// Where its name lies in `Shapes::names`.
+    pub planned_name: Option<Stored>,
 }
 
 #[derive(Debug, Default)]
-pub struct Shapes(Vec<Shape>);
+pub struct Shapes {
+    all: Vec<Shape>,
+    /// The names of the fields, end to end, with which a record's tape starts.
+    pub names: Arc<str>,
+}
+
+impl Field {
+    #[inline]
+    pub fn name_on(&self, tape: &mut Tape) -> Stored {
+        self.planned_name.unwrap_or_else(|| tape.store(&self.name))
+    }
+}
 
 impl Form {
     pub const LONG: Self = Self::Whole(Integer { coding: Coding::Zigzag, is_wide: true, is_signed: true });
@@ -107,11 +130,27 @@ impl Shape {
 
 impl Shapes {
     pub fn add(&mut self, shape: Shape) -> Result<Id, String> {
-        if self.0.len() >= MAX_SHAPES {
+        if self.all.len() >= MAX_SHAPES {
             return Err(format!("it has more than {MAX_SHAPES} types"));
         }
-        self.0.push(shape);
-        Ok(self.0.len() - 1)
+        self.all.push(shape);
+        Ok(self.all.len() - 1)
+    }
+
+    /// To be called once all are added.
+    pub fn plan_names(&mut self) {
+        let mut names = String::new();
+        for shape in &mut self.all {
+            let Form::Record(record) = &mut shape.form else { continue };
+            for field in &mut record.fields {
+                let place = names.len()..names.len() + field.name.len();
+                if place.end <= MAX_PLANNED_NAME_BYTES {
+                    names.push_str(&field.name);
+                    field.planned_name = Some(Stored::at(place));
+                }
+            }
+        }
+        self.names = names.into();
     }
 
     /// The record at `id`, or the first in the union there.
@@ -139,12 +178,12 @@ impl std::ops::Index<Id> for Shapes {
 
     #[inline]
     fn index(&self, id: Id) -> &Shape {
-        &self.0[id]
+        &self.all[id]
     }
 }
 
 impl std::ops::IndexMut<Id> for Shapes {
     fn index_mut(&mut self, id: Id) -> &mut Shape {
-        &mut self.0[id]
+        &mut self.all[id]
     }
 }

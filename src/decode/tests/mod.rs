@@ -45,7 +45,7 @@ pub fn hex(bytes: &[u8]) -> String {
 
 /// Whether `ours` is `expected`, in which bytes are hexadecimal and a decimal may be text.
 pub fn agrees(ours: Value<'_>, expected: &Json) -> bool {
-    let is_number = |ours: Number, digits: &str| json::number(digits.as_bytes()) == Some(ours);
+    let is_number = |ours: Number, digits: &str| json::number(digits) == Some(ours);
     match (ours.token(), expected) {
         (Token::Number(ours), Json::Number(digits)) => is_number(ours, &digits.to_string()),
         (Token::Number(ours), Json::String(digits)) => is_number(ours, digits),

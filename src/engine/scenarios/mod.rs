@@ -10,6 +10,7 @@ mod kinds;
 mod privacy;
 mod rules;
 mod schemas;
+mod threads;
 mod time;
 mod upkeep;
 mod user_reports;

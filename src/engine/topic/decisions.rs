@@ -60,7 +60,7 @@ impl TopicEngine {
 
     /// Learns the open block, so that a decision falls between two blocks.
     fn end_block(&mut self) {
-        if self.block.profiler.messages() > 0 && !self.has_unread() {
+        if self.block.messages > 0 && !self.has_unread() {
             self.close_open_window();
         }
     }
@@ -100,7 +100,7 @@ impl TopicEngine {
         let damaged = |why: &dyn std::fmt::Display| format!("the baseline is damaged: {why}");
         let portable: PortableBaseline = serde_json::from_str(json).map_err(|why| damaged(&why))?;
         portable.check().map_err(|why| damaged(&why))?;
-        if self.block.profiler.messages() > 0 {
+        if self.block.messages > 0 {
             // The block was profiled under the old layout.
             self.close_open_window();
         }
@@ -118,6 +118,7 @@ impl TopicEngine {
     }
 
     fn purge(&mut self, path: &Path, now: Timestamp) -> Verdict {
+        self.gather();
         let state = &mut self.state;
         let windows = state.book.open_events().into_iter().map(|event| event.window).chain(self.windows.open());
         let through = windows.map(|window| window.start).fold(now, Timestamp::max);

@@ -101,7 +101,7 @@ impl<'a> Watch<'a> {
         Ok(Self {
             draft: Entry::new(&name.topic),
             phase: engine.status(wall_clock()).state,
-            engine: engine.with_catalog(catalog.clone()),
+            engine: engine.with_catalog(catalog.clone()).with_cores(super::cores()),
             name,
             options,
             rules,
