@@ -11,7 +11,7 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    Each, Source,
+    Each, IsEnough, Source,
     socket::{Client, Request},
 };
 use crate::{
@@ -172,12 +172,14 @@ impl Source for Folder {
         Ok(statuses)
     }
 
-    fn stored(&self, _: &str, keys: Range<String>) -> Result<Records> {
+    fn stored(&self, _: &str, keys: &[Range<String>], _: IsEnough<'_>) -> Result<Records> {
         let mut all = Records::default();
-        self.scan(keys, &mut |records| {
-            records.into_changes().into_iter().for_each(|change| all.apply(change));
-            Ok(())
-        })?;
+        for keys in keys {
+            self.scan(keys.clone(), &mut |records| {
+                records.into_changes().into_iter().for_each(|change| all.apply(change));
+                Ok(())
+            })?;
+        }
         Ok(all)
     }
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod folder;
+mod saved;
 mod socket;
 #[cfg(test)]
 mod tests;
@@ -9,11 +10,13 @@ mod topics;
 
 use std::{
     collections::BTreeMap,
+    ops::Range,
     path::Path,
     time::{Duration, Instant},
 };
 
 pub use commands::read_commands;
+pub use saved::{Depth, IsEnough, Saved};
 pub use socket::Server;
 pub use topics::stored_in_shard;
 
@@ -37,7 +40,7 @@ trait Source: Send + Sync {
     /// The latest of each that was written from `position` on, which it moves. It may give older ones too.
     fn statuses(&self, topic: Option<&str>, position: &mut Offsets) -> Result<Vec<TopicStatus>>;
     /// What is stored about `topic` under these keys.
-    fn stored(&self, topic: &str, keys: std::ops::Range<String>) -> Result<Records>;
+    fn stored(&self, topic: &str, keys: &[Range<String>], is_enough: IsEnough<'_>) -> Result<Records>;
     fn events(&self, position: &mut Offsets, each: Each<'_, DriftEvent>) -> Result<()>;
     fn history(&self, topic: Option<&str>, position: &mut Offsets, each: Each<'_, HistoryRecord>) -> Result<()>;
     /// Returns once the decisions are durable, with a position in the history that precedes their outcomes.
@@ -106,13 +109,18 @@ impl Access {
         Ok((latest, came))
     }
 
-    /// As last saved, which a running service does hourly, and with every event or decision.
+    /// As last saved, which a running service does from time to time, and with every event or decision.
     pub fn state(&self, topic: &str) -> Result<Option<TopicState>> {
-        self.0.stored(topic, Key::State(topic).range())?.get(Key::State(topic))
+        let key = Key::State(topic);
+        self.0.stored(topic, &[key.range()], &mut |found| found.has_whole(key))?.get(key)
+    }
+
+    pub fn saved(&self, topic: &str, depth: Depth) -> Result<Saved> {
+        Saved::read(topic, depth, |keys, is_enough| self.0.stored(topic, keys, is_enough))
     }
 
     pub fn daily_profiles(&self, topic: &str) -> Result<Vec<DailyProfile>> {
-        self.0.stored(topic, Family::ProfilesOf(topic).range())?.values().collect()
+        self.0.stored(topic, &[Family::ProfilesOf(topic).range()], &mut |_| false)?.values().collect()
     }
 
     /// Oldest first. With `follow`, only an error ends it.

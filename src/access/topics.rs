@@ -12,17 +12,22 @@ use serde::de::DeserializeOwned;
 use tracing::warn;
 
 use super::{
-    Each, Source,
+    Each, IsEnough, Source,
     commands::{self, as_change, read_commands},
     identify,
 };
 use crate::{
     error::{Error, Result},
-    kafka::{self, Cluster, Connection, GroupProgress, Listing, Operation, OwnTopics, Retained, Scanner, shard_of},
+    kafka::{
+        self, Cluster, Connection, GroupProgress, Listing, Operation, OwnTopics, Retained, Scanner, Scanners, shard_of,
+    },
     model::{Decision, DriftEvent, Message, Offsets, OwnedMessage, Timestamp, TopicStatus},
     record::{Command, Records},
     trail::HistoryRecord,
 };
+
+/// The offsets at the end of a shard that are read first.
+const FIRST_STEP: i64 = 512;
 
 type Visitor<'a> = &'a mut dyn FnMut(&Message<'_>) -> Result<()>;
 
@@ -32,6 +37,7 @@ pub struct Topics {
     /// Those of ours that this user can see.
     listing: Listing,
     watched: Watched,
+    scanners: Scanners,
 }
 
 /// Where the watched topics are.
@@ -47,7 +53,7 @@ impl Topics {
         let cluster = Cluster::connect(connection)?;
         let mut listing = cluster.topics()?;
         listing.retain(|topic, _| own.includes(topic));
-        Ok(Self { cluster, own, listing, watched: Watched::Here })
+        Ok(Self { cluster, own, listing, watched: Watched::Here, scanners: Scanners::new(connection) })
     }
 
     pub fn watching(self, watched: Option<Connection>) -> Self {
@@ -81,17 +87,12 @@ impl Topics {
 
     /// Reads partitions from `position` to their end, and moves it there.
     fn read(&self, own_topic: &str, partitions: &[i32], position: &mut Offsets, each: Visitor<'_>) -> Result<()> {
-        let mut scanner = None;
         for (partition, held) in self.cluster.settled(own_topic, partitions)? {
             // A position past the end is one in a topic that has since been recreated.
             let known = position.get(&partition).filter(|known| **known <= held.end);
             let unread = known.map_or(held.start, |known| held.start.max(*known))..held.end;
             if !unread.is_empty() {
-                let scanner = match &mut scanner {
-                    Some(scanner) => scanner,
-                    none => none.insert(Scanner::new(self.cluster.connection())?),
-                };
-                scanner.read(own_topic, partition, unread, each)?;
+                self.scanners.lend(|scanner| scanner.read(own_topic, partition, unread, each))?;
             }
             position.insert(partition, held.end);
         }
@@ -120,8 +121,9 @@ impl Source for Topics {
         latest.values().filter_map(|message| parse(status, &message.view()).transpose()).collect()
     }
 
-    fn stored(&self, topic: &str, keys: Range<String>) -> Result<Records> {
-        stored_in_shard(&self.cluster, &self.own, self.shard(&self.own.state, topic)?, &[keys])
+    fn stored(&self, topic: &str, keys: &[Range<String>], is_enough: IsEnough<'_>) -> Result<Records> {
+        let shard = self.shard(&self.own.state, topic)?;
+        self.scanners.lend(|scanner| stored_in_shard((&self.cluster, scanner), (&self.own, shard), keys, is_enough))
     }
 
     fn events(&self, position: &mut Offsets, each: Each<'_, DriftEvent>) -> Result<()> {
@@ -204,15 +206,28 @@ impl Source for Topics {
 }
 
 /// What a shard of the state topic holds under any of these ranges of keys.
-pub fn stored_in_shard(cluster: &Cluster, own: &OwnTopics, shard: i32, keys: &[Range<String>]) -> Result<Records> {
-    let (mut records, held) = (Records::default(), cluster.settled(&own.state, &[shard])?[&shard].clone());
-    Scanner::new(cluster.connection())?.read(&own.state, shard, held, &mut |message| {
-        let key = message.key.unwrap_or_default();
-        if keys.iter().any(|keys| (keys.start.as_bytes()..keys.end.as_bytes()).contains(&key)) {
-            records.apply(as_change(message));
-        }
-        Ok(())
-    })?;
+///
+/// It is read backwards, in doubling steps. What a busy topic saved last lies near the end, behind weeks of profiles.
+pub fn stored_in_shard(
+    (cluster, scanner): (&Cluster, &Scanner),
+    (own, shard): (&OwnTopics, i32),
+    keys: &[Range<String>],
+    is_enough: IsEnough<'_>,
+) -> Result<Records> {
+    let mut unread = cluster.settled(&own.state, &[shard])?[&shard].clone();
+    let (mut records, mut seen, mut step) = (Records::default(), BTreeSet::new(), FIRST_STEP);
+    while !unread.is_empty() && !is_enough(&records) {
+        let (from, mut newest) = (unread.start.max(unread.end.saturating_sub(step)), BTreeMap::new());
+        scanner.read(&own.state, shard, from..unread.end, &mut |message| {
+            let key = message.key.unwrap_or_default();
+            if keys.iter().any(|keys| (keys.start.as_bytes()..keys.end.as_bytes()).contains(&key)) {
+                newest.extend([as_change(message)]);
+            }
+            Ok(())
+        })?;
+        newest.into_iter().filter(|(key, _)| seen.insert(key.clone())).for_each(|change| records.apply(change));
+        (unread.end, step) = (from, step.saturating_mul(2));
+    }
     Ok(records)
 }
 

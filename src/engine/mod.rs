@@ -10,7 +10,7 @@ mod survey;
 mod topic;
 
 pub use survey::{Survey, Surveyed, diff};
-pub use topic::{Progress, TopicEngine, TopicState};
+pub use topic::{Memo, Outlook, Progress, TopicEngine, TopicState};
 
 pub use crate::detect::{LEARNING_MESSAGES, LEARNING_WINDOWS};
 

@@ -2,9 +2,11 @@
 
 mod continuity;
 mod decisions;
+mod parking;
 mod trail;
 
 use continuity::Continuity;
+pub use parking::{Memo, Outlook};
 use serde::{Deserialize, Serialize};
 
 use super::{Cores, block::Block, silence::Silence};

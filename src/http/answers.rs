@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::{refusal::Refusal, route::Route};
 use crate::{
+    access::Depth,
     detect::{Share, Trace},
     error::Error,
     kafka::wall_clock,
@@ -70,6 +71,7 @@ pub struct IncidentView {
 struct Cached {
     /// The status, less what changes without the state being saved.
     as_of: TopicStatus,
+    depth: Depth,
     read_at: Instant,
     records: Arc<TopicRecords>,
 }
@@ -124,7 +126,7 @@ impl Answers {
             Route::Topic(topic) => {
                 let status = status_of(topic)?;
                 let incidents = Course::all(&outlet.events_of_topic(topic)?, &status);
-                Answer::Topic(Box::new(self.records(outlet, &status)?.topic(
+                Answer::Topic(Box::new(self.records(outlet, &status, Depth::Latest)?.topic(
                     status,
                     &outlet.rules_for(topic),
                     incidents,
@@ -133,8 +135,12 @@ impl Answers {
             Route::Field(topic, field) => {
                 let status = status_of(topic)?;
                 let incidents = Course::all(&outlet.events_of_topic(topic)?, &status);
-                let found =
-                    self.records(outlet, &status)?.field(field.clone(), &status, &outlet.rules_for(topic), incidents);
+                let found = self.records(outlet, &status, Depth::All)?.field(
+                    field.clone(),
+                    &status,
+                    &outlet.rules_for(topic),
+                    incidents,
+                );
                 let unknown = |field: &FieldId| format!("no field {field} has been seen in {topic:?}");
                 Answer::Field(Box::new(
                     found.ok_or_else(|| Refusal::missing(unknown(field), "the topic's page lists them"))?,
@@ -163,7 +169,7 @@ impl Answers {
         events.retain(|event| event.id != latest.id);
         events.push(latest.clone());
 
-        let records = self.records(outlet, &status)?;
+        let records = self.records(outlet, &status, Depth::Latest)?;
         let line = course.field().map(|field| records.line(field, &status, &outlet.rules_for(&status.topic)));
         let (trends, shares) = line.map(|line| records.figures(&line, latest.segment.as_deref())).unwrap_or_default();
         let refusal = records.state.as_ref().filter(|_| course.is_open).and_then(|state| state.objection(id));
@@ -184,17 +190,17 @@ impl Answers {
         })
     }
 
-    fn records(&self, outlet: &Outlet, status: &TopicStatus) -> Result<Arc<TopicRecords>, Error> {
+    fn records(&self, outlet: &Outlet, status: &TopicStatus, depth: Depth) -> Result<Arc<TopicRecords>, Error> {
         let as_of = TopicStatus { judged_through: Default::default(), updated_at: Timestamp(0), ..status.clone() };
         let mut cache = lock(&self.cache);
         cache.retain(|cached| cached.read_at.elapsed() < CACHE_LIFETIME);
-        if let Some(cached) = cache.iter().find(|cached| cached.as_of == as_of) {
+        if let Some(cached) = cache.iter().find(|cached| cached.as_of == as_of && cached.depth >= depth) {
             return Ok(cached.records.clone());
         }
         drop(cache);
-        let records = Arc::new(outlet.records(&status.topic)?);
+        let records = Arc::new(outlet.records(&status.topic, depth)?);
         let mut cache = lock(&self.cache);
-        cache.push_front(Cached { as_of, read_at: Instant::now(), records: records.clone() });
+        cache.push_front(Cached { as_of, depth, read_at: Instant::now(), records: records.clone() });
         cache.truncate(MAX_CACHED);
         Ok(records)
     }

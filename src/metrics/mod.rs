@@ -64,15 +64,21 @@ impl Registry {
     fn observe(&mut self, meter: &mut TopicMeter, status: &TopicStatus, lag: i64, read: Traffic) {
         let open = status.open.iter().map(|event| (event.severity, event.state == EventState::Muted)).collect();
         self.topics.insert(meter.id, TopicReading { topic: status.topic.clone(), state: status.state, lag, open });
-        let before = std::mem::replace(&mut meter.counted, read);
+        // A topic in rotation goes back to the start of its open block, which must not count twice.
+        let before = meter.counted;
+        let read = Traffic {
+            messages: read.messages.max(before.messages),
+            undecodable: read.undecodable.max(before.undecodable),
+        };
+        meter.counted = read;
         // An idle topic must not use up a label.
         if read.messages == before.messages {
             return;
         }
         let has_label = self.traffic.contains_key(&status.topic) || self.traffic.len() < MAX_TOPIC_LABELS;
         let total = self.traffic.entry(if has_label { &status.topic } else { OTHER_TOPICS }.to_owned()).or_default();
-        total.messages += read.messages.saturating_sub(before.messages);
-        total.undecodable += read.undecodable.saturating_sub(before.undecodable);
+        total.messages += read.messages - before.messages;
+        total.undecodable += read.undecodable - before.undecodable;
     }
 }
 

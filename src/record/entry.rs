@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
 
-use super::{Change, Key, Records};
+use super::{Change, Key, Packed, Records};
 use crate::{
     config::{Config, TopicRules},
     engine::{TopicEngine, TopicState},
@@ -22,6 +22,8 @@ pub trait Lookup {
 pub struct Entry<'a> {
     pub topic: String,
     pub state: Option<Cow<'a, TopicState>>,
+    /// In place of `state`, for a topic that is parked.
+    pub packed_state: Option<Packed>,
     pub rules: Option<&'a TopicRules>,
     pub status: Option<TopicStatus>,
     pub events: Vec<DriftEvent>,
@@ -33,6 +35,10 @@ pub struct Entry<'a> {
 impl Entry<'_> {
     pub fn new(topic: &str) -> Self {
         Self { topic: topic.to_owned(), ..Self::default() }
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.state.is_some() || self.packed_state.is_some()
     }
 
     /// Applies a decision and records it, and says whether it was carried out. The caller adds the state and status.
@@ -113,6 +119,9 @@ impl Entry<'_> {
         let (topic, mut changes) = (self.topic.as_str(), Vec::new());
         if let Some(state) = &self.state {
             changes.extend(records.put(Key::State(topic), state)?);
+        }
+        if let Some(state) = &self.packed_state {
+            changes.extend(records.put_packed(Key::State(topic), state));
         }
         if let Some(rules) = self.rules {
             changes.extend(records.put(Key::Rules(topic), rules)?);

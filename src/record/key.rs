@@ -54,7 +54,7 @@ impl Key<'_> {
 impl fmt::Display for Key<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::State(topic) => write!(out, "state/{}/{SLICE}", escaped(topic)),
+            Self::State(topic) => write!(out, "{}/{}/{SLICE}", Family::States, escaped(topic)),
             Self::Rules(topic) => write!(out, "rules/{}/{SLICE}", escaped(topic)),
             Self::Status(topic) => write!(out, "{}/{}/{SLICE}", Family::Statuses, escaped(topic)),
             Self::Judged(topic) => write!(out, "judged/{}/{SLICE}", escaped(topic)),
@@ -76,6 +76,7 @@ impl fmt::Display for Key<'_> {
 /// Values of one type, whose keys sort together.
 #[derive(Debug, Clone, Copy)]
 pub enum Family<'a> {
+    States,
     Statuses,
     Profiles,
     ProfilesOf(&'a str),
@@ -95,6 +96,7 @@ impl Family<'_> {
 impl fmt::Display for Family<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
+            Self::States => out.write_str("state"),
             Self::Statuses => out.write_str("status"),
             Self::Profiles => out.write_str("profile"),
             Self::ProfilesOf(topic) => write!(out, "{}/{}/{SLICE}", Self::Profiles, escaped(topic)),

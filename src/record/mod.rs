@@ -7,16 +7,18 @@
 mod delivery;
 mod entry;
 mod key;
+mod packed;
 #[cfg(test)]
 mod tests;
 
-use std::{cell::RefCell, collections::BTreeMap, fmt, io::Read, ops::Range};
+use std::{collections::BTreeMap, fmt, ops::Range};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use delivery::{Bookmark, CATCH_UP_HEADER, LoggedEvent, Place};
 pub use entry::{Entry, Lookup};
 pub use key::{Family, Key, is_first_chunk};
+pub use packed::Packed;
 
 use crate::{
     error::{Error, Result},
@@ -28,12 +30,6 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// Leaves room for the key and Kafka's framing under the default limit of 1,000,000 bytes.
 const CHUNK_BYTES: usize = 900_000;
-const MAX_DECODED_BYTES: u64 = 1 << 30;
-const COMPRESSION_LEVEL: i32 = 3;
-/// Making a zstd context takes longer than compressing a small value, and one that has done a large one stays large.
-const SMALL_BYTES: usize = 64 << 10;
-
-thread_local!(static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
 
 /// Written once, before any topic's state, so it stays at the head of the shard.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,9 +88,10 @@ impl Records {
 
     /// Stores `value`, and returns the changes that bring a copy up to date. They must be written atomically.
     pub fn put<T: Serialize>(&mut self, key: Key<'_>, value: &T) -> Result<Vec<Change>> {
-        let failed = |why: &dyn fmt::Display| Error::new(format!("cannot encode {key}: {why}"), "report this as a bug");
-        let packed = rmp_serde::to_vec_named(value).map_err(|why| failed(&why))?;
-        let compressed = compress(&packed).map_err(|why| failed(&why))?;
+        Ok(self.put_packed(key, &Packed::new(key, value)?))
+    }
+
+    fn put_packed(&mut self, key: Key<'_>, Packed(compressed): &Packed) -> Vec<Change> {
         let count = compressed.len().div_ceil(CHUNK_BYTES) as u32;
         let header = [FORMAT_VERSION.to_be_bytes(), count.to_be_bytes()].concat();
         let chunks = compressed.chunks(CHUNK_BYTES).zip(0..);
@@ -105,7 +102,7 @@ impl Records {
             .filter(|(chunk, bytes)| self.0.get(chunk) != bytes.as_ref())
             .collect();
         changes.iter().cloned().for_each(|change| self.apply(change));
-        Ok(changes)
+        changes
     }
 
     /// Like `put`, for a value that is to go.
@@ -126,6 +123,16 @@ impl Records {
         self.0.iter().filter_map(|(chunk, first)| Some(self.decode(chunk.strip_suffix("/0")?, first)))
     }
 
+    pub fn has_whole(&self, key: Key<'_>) -> bool {
+        let count = self.0.get(&key.chunk(0)).and_then(|first| split_chunk("", first).ok());
+        count.is_some_and(|(count, _)| (1..count).all(|index| self.0.contains_key(&key.chunk(index))))
+    }
+
+    /// The last part of the key of each value of a family.
+    pub fn names(&self, family: Family<'_>) -> impl Iterator<Item = &str> {
+        self.0.range(family.range()).filter_map(|(chunk, _)| chunk.strip_suffix("/0")?.rsplit('/').next())
+    }
+
     /// Whether a value lacks any of its chunks.
     pub fn lacks_chunks(&self) -> bool {
         self.0.iter().any(|(chunk, first)| {
@@ -143,11 +150,7 @@ impl Records {
             let chunk = chunk.ok_or_else(|| damaged(key, &format!("chunk {index} is missing")))?;
             compressed.extend_from_slice(split_chunk(key, chunk)?.1);
         }
-        let mut packed = Vec::new();
-        zstd::Decoder::with_buffer(compressed.as_slice())
-            .and_then(|decoder| decoder.take(MAX_DECODED_BYTES).read_to_end(&mut packed))
-            .map_err(|why| damaged(key, &why))?;
-        rmp_serde::from_slice(&packed).map_err(|why| damaged(key, &why))
+        Packed(compressed.into()).unpack(key)
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = (&str, &[u8])> {
@@ -164,6 +167,15 @@ impl Records {
     /// The values of one family.
     pub fn all<T: DeserializeOwned>(&self, family: Family<'_>) -> impl Iterator<Item = Result<T>> {
         self.0.range(family.range()).filter_map(|(chunk, first)| Some(self.decode(chunk.strip_suffix("/0")?, first)))
+    }
+
+    /// Frees the bytes of those chunks under `keys` that are not wanted. Their keys stay, so that `put` can replace them.
+    pub fn hollow_out(&mut self, keys: Range<String>, is_wanted: impl Fn(&str) -> bool) {
+        self.0.range_mut(keys).filter(|(chunk, _)| !is_wanted(chunk)).for_each(|(_, bytes)| *bytes = Vec::new());
+    }
+
+    pub fn is_hollow(&self, key: Key<'_>) -> bool {
+        self.0.get(&key.chunk(0)).is_some_and(Vec::is_empty)
     }
 
     /// Moves the chunks under these keys out.
@@ -186,16 +198,6 @@ impl FromIterator<(String, Vec<u8>)> for Records {
     fn from_iter<I: IntoIterator<Item = (String, Vec<u8>)>>(chunks: I) -> Self {
         Self(chunks.into_iter().collect())
     }
-}
-
-fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
-    if bytes.len() > SMALL_BYTES {
-        return zstd::bulk::compress(bytes, COMPRESSION_LEVEL);
-    }
-    COMPRESSOR.with_borrow_mut(|compressor| {
-        compressor.set_compression_level(COMPRESSION_LEVEL)?;
-        compressor.compress(bytes)
-    })
 }
 
 /// Gives the number of chunks in the whole value, and this one's share of it.

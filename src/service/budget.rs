@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::lock;
+use super::{crowd::Crowd, lock};
 use crate::{
     error::{Error, Result},
     heap,
@@ -25,6 +25,8 @@ const RESERVED: u64 = 192 << 20;
 const HEAP_SHARE: f64 = 0.5;
 /// Under this budget, the allocator trades speed for size.
 const SMALL_MEMORY: u64 = 1 << 30;
+/// Topics are read in rotation so as to stay within this, unless `--max-memory` allows more.
+const UNASKED_MEMORY: u64 = 1 << 30;
 /// Of the budget: a resident size that lowers the heap's limit, and one that restores it.
 const CROWDED: f64 = 0.8;
 const ROOMY: f64 = 0.6;
@@ -44,6 +46,7 @@ pub enum Pressure {
 }
 
 pub struct Budget {
+    pub(super) crowd: Crowd,
     memory: u64,
     heap_limit: AtomicU64,
     /// The resident size at which that limit was last lowered.
@@ -67,23 +70,35 @@ impl Budget {
             return Err(Error::new("--max-memory is too small", format!("give at least {}MiB", MIN_MEMORY >> 20)));
         }
         heap::start_counting();
+        let allowed = memory.unwrap_or(UNASKED_MEMORY);
         let memory = memory.unwrap_or_else(|| default_memory(|path| fs::read_to_string(path).ok()));
         if memory < SMALL_MEMORY {
             heap::keep_small();
         }
-        Ok(Self::of(memory, bytes_per_second))
+        Ok(Self { crowd: Crowd::within(memory.min(allowed)), ..Self::of(memory, bytes_per_second) })
+    }
+
+    #[cfg(any(test, feature = "faults"))]
+    pub fn simulated() -> Self {
+        Self { crowd: Crowd::simulated(), ..Self::default() }
     }
 
     fn of(memory: u64, bytes_per_second: u64) -> Self {
         let (heap_limit, lowered_at) = (heap_share(memory).into(), 0.into());
-        Self { memory, heap_limit, lowered_at, bytes_per_second, paid_at: Mutex::default(), heaviest: Mutex::default() }
+        let (crowd, paid_at, heaviest) = (Crowd::within(memory), Mutex::default(), Mutex::default());
+        Self { crowd, memory, heap_limit, lowered_at, bytes_per_second, paid_at, heaviest }
     }
 
     /// To be called often. Where the heap's share proves too generous, this lowers it.
     pub fn mind_resident_size(&self) {
         if let Some(resident) = fs::read_to_string("/proc/self/status").ok().and_then(|text| figure(&text, "VmRSS:")) {
-            self.adjust(resident, heap::bytes());
+            self.adjust(resident, self.heap());
         }
+    }
+
+    /// Compressed states are few and large, so they need none of the room that is left for the allocator's waste.
+    fn heap(&self) -> u64 {
+        heap::bytes().saturating_sub((self.crowd.packed_bytes() as f64 * (1.0 - HEAP_SHARE)) as u64)
     }
 
     /// What is freed is reused sooner than it is given back, so only further growth lowers the limit further.
@@ -110,7 +125,7 @@ impl Budget {
 
     /// As it would be with `more` bytes.
     pub fn pressure_with(&self, more: usize) -> Pressure {
-        match (heap::bytes() + more as u64) as f64 / self.heap_limit.load(Relaxed) as f64 {
+        match (self.heap() + more as u64) as f64 / self.heap_limit.load(Relaxed) as f64 {
             share if share > 1.0 => Pressure::Over,
             share if share > TIGHT => Pressure::Tight,
             _ => Pressure::None,

@@ -3,6 +3,7 @@
 mod budget;
 mod clock;
 mod cores;
+mod crowd;
 mod ledger;
 mod outlet;
 mod selection;
@@ -97,11 +98,18 @@ pub struct Pace {
     pub idle_grace: Duration,
     /// Between listings of topics.
     pub discovery: Duration,
+    /// In rotation, the least time from one visit to the next, unless a window ends or an event is due.
+    pub rest: Duration,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { tick: Duration::from_secs(1), idle_grace: Duration::from_secs(5), discovery: Duration::from_secs(5) }
+        Self {
+            tick: Duration::from_secs(1),
+            idle_grace: Duration::from_secs(5),
+            discovery: Duration::from_secs(5),
+            rest: Duration::from_secs(300),
+        }
     }
 }
 

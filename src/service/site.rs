@@ -89,7 +89,7 @@ pub trait Fetcher {
 /// A copy of each shard, with the offset of the first record that it lacks.
 pub trait Cache {
     fn load(&self, shard: i32) -> Result<Option<(Records, i64)>>;
-    fn replace(&self, shard: i32, records: Records, next_offset: i64) -> Result<()>;
+    fn replace(&self, shard: i32, records: &Records, next_offset: i64) -> Result<()>;
     fn update(&self, shard: i32, changes: Vec<Change>, next_offset: i64) -> Result<()>;
 }
 
@@ -171,7 +171,7 @@ impl Home for Cluster {
     }
 
     fn stored(&self, own: &OwnTopics, shard: i32, keys: &[Range<String>]) -> Result<Records> {
-        stored_in_shard(self, own, shard, keys)
+        stored_in_shard((self, &Scanner::new(self.connection())?), (own, shard), keys, &mut |_| false)
     }
 }
 
@@ -229,7 +229,7 @@ impl Cache for Store {
         self.load_shard(shard, clock::wall_clock())
     }
 
-    fn replace(&self, shard: i32, records: Records, next_offset: i64) -> Result<()> {
+    fn replace(&self, shard: i32, records: &Records, next_offset: i64) -> Result<()> {
         self.replace_shard(shard, records, next_offset, clock::wall_clock())
     }
 

@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use super::{
     Context,
-    ledger::{Ledger, ShardLog},
+    ledger::{Backing, ShardLog},
     lock,
     shard::Shard,
     sleep_unless,
@@ -184,11 +184,11 @@ fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
     let mut failures = 0;
     while !is_cancelled() {
         let started = Instant::now();
-        let ledger = match (&context.options.local, &context.store) {
-            (Some(print), Some(store)) => Ok(Ledger::Local { store, print, shard, shards: context.shards }),
-            _ => ShardLog::acquire(context.site(), shard, &is_cancelled).map(|log| Ledger::Kafka(Box::new(log))),
+        let backing = match (&context.options.local, &context.store) {
+            (Some(print), Some(store)) => Ok(Backing::Local { store, print, shard, shards: context.shards }),
+            _ => ShardLog::acquire(context.site(), shard, &is_cancelled).map(|log| Backing::Kafka(Box::new(log))),
         };
-        let why = match ledger.and_then(|ledger| Shard::new(context.site(), shard, signals, ledger).run()) {
+        let why = match backing.and_then(|backing| Shard::new(context.site(), shard, signals, backing.into()).run()) {
             Ok(obstacles) => {
                 lock(&context.obstacles).extend(obstacles);
                 break;

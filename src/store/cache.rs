@@ -1,6 +1,7 @@
 //! What a directory keeps beside Kafka: a copy of each shard, which is used only if it proves whole and recent.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::ErrorKind,
     panic::{self, AssertUnwindSafe},
@@ -26,6 +27,8 @@ pub(super) const SUSPECT: &str = "topicdrift-cache.suspect";
 const SEAL: &str = "#seal";
 /// Half of Kafka's default `delete.retention.ms`. An older copy might miss a deletion that compaction has dropped.
 const MAX_AGE_MILLIS: i64 = 12 * 3_600_000;
+/// sled holds a batch in memory several times over.
+const MAX_BATCH_BYTES: usize = 1 << 20;
 
 /// Written in the same batch as the records, so a lost tail only means reading more from Kafka.
 #[derive(Debug, Clone, Copy, Default)]
@@ -98,7 +101,7 @@ impl Store {
         self.with_tree(shard, |tree| {
             let mut sum = self.seal_of(tree)?.unwrap_or_default().sum;
             // Only the last change to a key counts.
-            let changes: std::collections::BTreeMap<_, _> = changes.into_iter().collect();
+            let changes: BTreeMap<_, _> = changes.into_iter().collect();
             for (key, bytes) in &changes {
                 let old = tree.get(key).map_err(|why| unusable(&self.directory, &why))?;
                 sum = sum.wrapping_sub(old.map_or(0, |old| hash(key, &old)));
@@ -109,14 +112,31 @@ impl Store {
         })
     }
 
-    pub fn replace_shard(&self, shard: i32, records: Records, next_offset: i64, now: Timestamp) -> Result<()> {
+    /// Writes only what differs, in small batches. The copy has no seal meanwhile, and so counts as missing.
+    pub fn replace_shard(&self, shard: i32, records: &Records, next_offset: i64, now: Timestamp) -> Result<()> {
         self.with_tree(shard, |tree| {
-            let keys = tree.iter().keys().collect::<sled::Result<Vec<_>>>();
-            let keys = keys.map_err(|why| unusable(&self.directory, &why))?;
-            let deleted = keys.iter().map(|key| (String::from_utf8_lossy(key).into_owned(), None));
+            let mut lacking: BTreeMap<&str, &[u8]> = records.chunks().collect();
+            let (mut batch, mut batch_bytes) = (vec![(SEAL.to_owned(), None)], 0);
+            for found in tree.iter() {
+                let (key, old) = found.map_err(|why| unusable(&self.directory, &why))?;
+                let key = String::from_utf8_lossy(&key).into_owned();
+                match lacking.get(key.as_str()) {
+                    Some(new) if **new == *old => drop(lacking.remove(key.as_str())),
+                    Some(_) => {}
+                    None => batch.push((key, None)),
+                }
+            }
+            for (key, bytes) in lacking {
+                if batch_bytes > MAX_BATCH_BYTES {
+                    self.apply(tree, std::mem::take(&mut batch))?;
+                    batch_bytes = 0;
+                }
+                batch_bytes += bytes.len();
+                batch.push((key.to_owned(), Some(bytes.to_vec())));
+            }
             let sum = records.chunks().map(|(key, bytes)| hash(key, bytes)).fold(0, i64::wrapping_add);
             let seal = Seal { next_offset, written_at: now.0, sum };
-            self.apply(tree, deleted.chain(records.into_changes()).chain([seal.as_change()]).collect())
+            self.apply(tree, batch.into_iter().chain([seal.as_change()]).collect())
         })
     }
 

@@ -73,7 +73,7 @@ impl Store {
         Self { database, directory: directory.to_owned(), turn: Mutex::default(), _lock: lock }
     }
 
-    fn collect(&self, entries: sled::Iter) -> Result<Records> {
+    fn collect(&self, entries: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>>) -> Result<Records> {
         let owned =
             |(key, value): (sled::IVec, sled::IVec)| (String::from_utf8_lossy(&key).into_owned(), value.to_vec());
         entries.map(|entry| entry.map(owned).map_err(|why| unusable(&self.directory, &why))).collect()

@@ -50,6 +50,12 @@ impl Store {
         self.scan(family.range())?.values().collect()
     }
 
+    /// What is stored under any of these ranges of keys.
+    pub fn under(&self, keys: &[Range<String>]) -> Result<Records> {
+        let _turn = self.take_turn();
+        self.collect(keys.iter().flat_map(|keys| self.database.range(keys.clone())))
+    }
+
     /// Up to `limit` values.
     pub fn page(&self, keys: Range<String>, limit: usize) -> Result<Page> {
         let _turn = self.take_turn();

@@ -35,7 +35,7 @@ fn corrupt(role: &Role) -> (tempfile::TempDir, PathBuf) {
 fn a_locked_directory_is_refused_and_keeps_its_data() {
     let directory = tempfile::tempdir().unwrap();
     let store = open(directory.path(), &Role::Cache).unwrap();
-    store.replace_shard(0, records(&["a"]), 7, NOW).unwrap();
+    store.replace_shard(0, &records(&["a"]), 7, NOW).unwrap();
     assert!(refusal(directory.path(), &Role::Cache).contains("in use by another topicdrift"));
     assert_eq!(store.load_shard(0, NOW).unwrap(), Some((records(&["a"]), 7)));
 }
@@ -88,10 +88,10 @@ fn shards_are_updated_and_replaced_apart() {
     let directory = tempfile::tempdir().unwrap();
     let store = open(directory.path(), &Role::Cache).unwrap();
     for shard in [0, 1] {
-        store.replace_shard(shard, records(&["a", "b"]), 2, NOW).unwrap();
+        store.replace_shard(shard, &records(&["a", "b"]), 2, NOW).unwrap();
     }
     store.update_shard(0, vec![("a".into(), None), ("c".into(), Some(b"c".into()))], 5, NOW).unwrap();
-    store.replace_shard(1, records(&["b", "d"]), 1, NOW).unwrap();
+    store.replace_shard(1, &records(&["b", "d"]), 1, NOW).unwrap();
     assert_eq!(store.load_shard(0, NOW).unwrap(), Some((records(&["b", "c"]), 5)));
     assert_eq!(store.load_shard(1, NOW).unwrap(), Some((records(&["b", "d"]), 1)));
 }
@@ -134,7 +134,7 @@ fn a_cache_whose_stamp_is_lost_or_garbled_is_stamped_again() {
 fn a_copy_that_is_old_or_does_not_add_up_is_not_used() {
     let directory = tempfile::tempdir().unwrap();
     let store = open(directory.path(), &Role::Cache).unwrap();
-    store.replace_shard(0, records(&["a", "b"]), 2, NOW).unwrap();
+    store.replace_shard(0, &records(&["a", "b"]), 2, NOW).unwrap();
     assert_eq!(store.load_shard(0, Timestamp(NOW.0 + 86_400_000)).unwrap(), None);
 
     store.database.open_tree("shard/0").unwrap().insert("a", "an older value").unwrap();

@@ -51,6 +51,10 @@ impl Calendar {
         !self.finished.is_empty() || self.days.values().any(|day| day.has_changed)
     }
 
+    pub fn stored_periods(&self) -> Vec<Period> {
+        self.stored.values().map(|stored| stored.period).collect()
+    }
+
     /// Takes a closed block, day by day. `window` is the day of its last window, which late records do not move.
     pub fn add(&mut self, parts: &[(Day, Cow<'_, Profile>)], window: Day, admits: impl Fn(&FieldId) -> bool) {
         self.blocks += 1;

@@ -41,6 +41,14 @@ impl Period {
             Self::Week(monday) => format!("{monday}.week"),
         }
     }
+
+    pub fn of_key(key: &str) -> Option<Self> {
+        match key.split_once('.')? {
+            (day, "day") => day.parse().ok().map(Self::Day),
+            (monday, "week") => monday.parse().ok().map(Self::Week),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Period {

@@ -115,6 +115,24 @@ impl Trail {
         output
     }
 
+    /// Those that have a profile in the store.
+    pub fn profiled_periods(&self) -> Vec<Period> {
+        self.calendar.stored_periods()
+    }
+
+    /// About when `take` will next give something if no record comes. That is within a day, since profiles expire.
+    pub fn due_at(&self, block: &OpenBlock, now: Timestamp) -> Timestamp {
+        let has_profiles = block.has_unprofiled || self.calendar.has_changed();
+        let is_due = |then: &Timestamp| {
+            block.holding_since.is_some()
+                || (has_profiles && self.schedule.are_profiles_due(*then))
+                || self.schedule.are_records_due(self.ledger.news(), *then)
+        };
+        let tomorrow = now.0 + 86_400_000;
+        let mut times = (now.0..tomorrow).step_by(HOLD_MILLIS as usize).skip(1).map(Timestamp);
+        times.find(is_due).unwrap_or(Timestamp(tomorrow))
+    }
+
     /// Erases a field's values from all that is not yet written.
     pub fn purge(&mut self, block: &mut OpenBlock, purge: &Purge) {
         self.calendar.purge(purge);

@@ -33,7 +33,7 @@ pub struct OpenBlock {
     pub(super) has_unnoted: bool,
     pub(super) has_judged: bool,
     pub(super) has_unprofiled: bool,
-    pub(super) holding_since: Option<Timestamp>,
+    pub holding_since: Option<Timestamp>,
 }
 
 impl OpenBlock {

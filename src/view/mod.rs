@@ -27,18 +27,15 @@ use crate::{
     trail::{DailyProfile, Day, Period},
 };
 
-/// The profile of a day, or of its week once that has expired. With no day, the newest.
-pub fn profile_of(access: &Access, topic: &str, as_of: Option<Day>) -> Result<Option<DailyProfile>> {
+/// The profile of a day, or of its week once that has expired.
+pub fn profile_of(access: &Access, topic: &str, day: Day) -> Result<Option<DailyProfile>> {
     let mut profiles = access.daily_profiles(topic)?;
-    let days = || profiles.iter().map(|profile| profile.period).filter(|period| matches!(period, Period::Day(_)));
-    let wanted = match as_of {
-        None => days().max().or(profiles.iter().map(|profile| profile.period).max()),
-        Some(day) if days().any(|period| period == Period::Day(day)) => Some(Period::Day(day)),
+    let wanted = if profiles.iter().any(|profile| profile.period == Period::Day(day)) {
+        Some(Period::Day(day))
+    } else {
         // A week must not speak for a day on which nothing was seen.
-        Some(day) => {
-            let history = Archive::load(access, Some(topic))?.history(topic)?;
-            history.was_observed(day).then_some(Period::Week(day.monday()))
-        }
+        let history = Archive::load(access, Some(topic))?.history(topic)?;
+        history.was_observed(day).then_some(Period::Week(day.monday()))
     };
     Ok(profiles.iter().position(|profile| Some(profile.period) == wanted).map(|index| profiles.swap_remove(index)))
 }

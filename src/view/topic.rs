@@ -17,7 +17,7 @@ use crate::{
 /// What is stored of one topic.
 pub struct TopicRecords {
     pub state: Option<TopicState>,
-    /// Oldest first: each day that is kept, or the weeks if none is.
+    /// Oldest first: each day that is kept, or the weeks if none is. Only a field's view needs more than the latest.
     profiles: Vec<DailyProfile>,
     history: TopicHistory,
 }
@@ -102,9 +102,10 @@ impl TopicRecords {
     pub fn line(&self, field: FieldId, status: &TopicStatus, rules: &TopicRules) -> FieldLine {
         let latest = self.profiles.last().map(|latest| &latest.report);
         let last_seen = self.profiles.iter().rev().find_map(|profile| report_of(&profile.report, &field));
+        let was_sensitive = || self.state.as_ref().is_some_and(|state| state.was_sensitive(&field));
         let sensitive = rules.sensitivity(&field) == Some(true)
             || status.purged.iter().any(|Purge { path, .. }| field.path.is_within(path))
-            || last_seen.is_some_and(|report| report.sensitive);
+            || last_seen.map_or_else(was_sensitive, |report| report.sensitive);
         let open =
             status.open.iter().filter(|event| event.part == field.part && event.path.as_ref() == Some(&field.path));
         FieldLine {

@@ -24,6 +24,7 @@ mod process;
 mod profile;
 mod registry;
 mod restart;
+mod rotation;
 mod secured;
 mod service;
 #[path = "../../src/cli/demo/shop.rs"]

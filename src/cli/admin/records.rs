@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use super::select::Topics;
 use crate::{
-    access::Access,
+    access::{Access, Depth, Saved},
     cli::nearest::nearest,
     config::Config,
     engine::{TopicEngine, TopicState},
     error::{Error, Result},
     model::{Action, Decision, DriftEvent, FieldId, Purge, TopicName, TopicStatus},
+    trail::DailyProfile,
     view::fields_of,
 };
 
@@ -63,9 +64,18 @@ impl Records {
     }
 
     pub fn state(&self, topic: &str) -> Result<Option<TopicState>> {
-        let state = self.access.state(topic)?;
+        Ok(self.purged(topic, self.access.state(topic)?))
+    }
+
+    /// The state, and the latest profile.
+    pub fn latest(&self, topic: &str) -> Result<(Option<TopicState>, Option<DailyProfile>)> {
+        let Saved { state, mut profiles } = self.access.saved(topic, Depth::Latest)?;
+        Ok((self.purged(topic, state), profiles.pop()))
+    }
+
+    fn purged(&self, topic: &str, state: Option<TopicState>) -> Option<TopicState> {
         let purges: Vec<_> = self.pending_for(topic).filter(|decision| Purge::pending(decision).is_some()).collect();
-        Ok(state.map(|state| {
+        state.map(|state| {
             if purges.is_empty() {
                 return state;
             }
@@ -73,7 +83,7 @@ impl Records {
             let mut engine = TopicEngine::restore(name, Config::default().rules_for(topic, None), state);
             purges.into_iter().for_each(|purge| drop(engine.decide(purge, purge.at)));
             engine.state().clone()
-        }))
+        })
     }
 
     /// The fields of the baseline, and those of the newest `days` profiles, which it may have yet to learn or have dropped.

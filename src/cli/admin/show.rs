@@ -68,7 +68,11 @@ struct Trend {
 pub fn run(args: &ShowArgs, format: Format) -> Result<()> {
     let records = Records::read(args.access.open()?)?;
     let status = records.select(&Topics::only(&args.topic)?)?[0];
-    let mut daily = profile_of(&records.access, &args.topic, args.as_of)?;
+    // Only the present baseline has recent windows.
+    let (state, mut daily) = match args.as_of {
+        None => records.latest(&args.topic)?,
+        Some(day) => (None, profile_of(&records.access, &args.topic, day)?),
+    };
     if let (Some(day), None) = (args.as_of, &daily) {
         notify(Notice::Note(format!(
             "there is no profile of {} for {day}: it was not observed then, or that has expired",
@@ -76,8 +80,6 @@ pub fn run(args: &ShowArgs, format: Format) -> Result<()> {
         )));
         return Ok(());
     }
-    // Only the present baseline has recent windows.
-    let state = if args.as_of.is_none() { records.state(&args.topic)? } else { None };
     let learned = state.as_ref().map(|state| state.fields()).unwrap_or_default();
     if let Some(path) = &args.path {
         let known: Vec<FieldId> =

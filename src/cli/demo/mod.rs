@@ -38,6 +38,7 @@ const POLL: Duration = Duration::from_millis(50);
 const SCENE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Hours pass in seconds here, so the service waits less than it would beside a real cluster.
 const PACE: Pace = Pace {
+    rest: Duration::ZERO,
     tick: Duration::from_millis(100),
     idle_grace: Duration::from_millis(500),
     discovery: Duration::from_secs(1),

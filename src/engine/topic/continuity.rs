@@ -29,6 +29,12 @@ pub struct Continuity {
     missing_since: Option<Timestamp>,
 }
 
+impl Continuity {
+    pub fn gaps_end_at(&self) -> Option<Timestamp> {
+        self.last_gap_at.map(|then| Timestamp(then.0 + GAP_OPEN_MILLIS))
+    }
+}
+
 impl TopicState {
     pub fn log_id(&self) -> Option<&str> {
         self.continuity.log_id.as_deref()

@@ -190,6 +190,11 @@ impl TopicState {
         self.baseline.fields()
     }
 
+    /// Whether a field's values were withheld at some time.
+    pub fn was_sensitive(&self, field: &FieldId) -> bool {
+        self.baseline.field(field, None).is_some_and(|field| field.is_sensitive())
+    }
+
     pub fn segments(&self) -> Vec<&str> {
         self.baseline.segment_names().collect()
     }

@@ -1,10 +1,17 @@
 //! The engine's side of the paper trail.
 
-use super::TopicEngine;
+use super::{TopicEngine, TopicState};
 use crate::{
     model::Timestamp,
-    trail::{Checkpoint, TrailOutput},
+    trail::{Checkpoint, Period, TrailOutput},
 };
+
+impl TopicState {
+    /// Those that have a profile in the store.
+    pub fn profiled_periods(&self) -> Vec<Period> {
+        self.trail.profiled_periods()
+    }
+}
 
 impl TopicEngine {
     /// For a caller that will never take it.

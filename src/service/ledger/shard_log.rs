@@ -1,5 +1,7 @@
 //! One partition of the state, history and commands topics, fenced and read.
 
+use std::collections::BTreeSet;
+
 use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
@@ -44,9 +46,8 @@ impl<'a> ShardLog<'a> {
         let next_command = records.get(Key::NextCommand).map_err(Fault::Lasting)?.unwrap_or_default();
         let layout: Option<Layout> = records.get(Key::Layout).map_err(Fault::Lasting)?;
         layout.iter().try_for_each(|layout| check_layout(layout, site)).map_err(Fault::Lasting)?;
-        let copy = site.cache.map(|_| records.clone()).unwrap_or_default();
-        let mut log = Self { site, shard, fence, records, cache: site.cache, next_offset, next_command };
-        log.write_cache(|cache| cache.replace(shard, copy, next_offset));
+        let cache = write_cache(site.cache, shard, |cache| cache.replace(shard, &records, next_offset));
+        let mut log = Self { site, shard, fence, records, cache, next_offset, next_command };
         if layout.is_none() {
             let cluster_id = Some(site.watched.id().to_owned());
             let layout = Layout { log_id: fastrand::u64(..), shards: site.shards, cluster_id };
@@ -57,7 +58,24 @@ impl<'a> ShardLog<'a> {
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+        if self.records.is_hollow(key) {
+            return self.site.home.stored(&self.site.options.own_topics, self.shard, &[key.range()])?.get(key);
+        }
         self.records.get(key)
+    }
+
+    pub fn drop_state(&mut self, topic: &str) {
+        self.records.hollow_out(Key::State(topic).range(), |_| false);
+    }
+
+    pub fn keep_states_of<'t>(&mut self, topics: impl Iterator<Item = &'t String>) {
+        let kept: BTreeSet<String> = topics.map(|topic| Key::State(topic).to_string()).collect();
+        let is_kept = |chunk: &str| chunk.rsplit_once('/').is_some_and(|(key, _)| kept.contains(key));
+        self.records.hollow_out(Family::States.range(), is_kept);
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.records.chunks().map(|(_, bytes)| bytes.len()).sum()
     }
 
     pub fn statuses(&self) -> Vec<TopicStatus> {
@@ -128,7 +146,7 @@ impl<'a> ShardLog<'a> {
         let mut changes = Vec::new();
         for entry in entries {
             changes.extend(entry.stage(&mut self.records)?);
-            if let Some(status) = entry.status.as_ref().filter(|_| entry.state.is_some()) {
+            if let Some(status) = entry.status.as_ref().filter(|_| entry.has_state()) {
                 changes.extend(self.records.put(Key::Status(&entry.topic), status)?);
             }
         }
@@ -154,18 +172,21 @@ impl<'a> ShardLog<'a> {
             changes.iter().cloned().for_each(|change| self.records.apply(change));
             self.next_offset = last_offset.map_or(self.next_offset, |offset| offset + 1);
             let (shard, next_offset) = (self.shard, self.next_offset);
-            self.write_cache(|cache| cache.update(shard, changes, next_offset));
+            self.cache = write_cache(self.cache, shard, |cache| cache.update(shard, changes, next_offset));
         }
         Ok(())
     }
+}
 
-    /// After one failure the cache is left as it is, since a later batch would hide the gap.
-    fn write_cache(&mut self, write: impl FnOnce(&dyn Cache) -> Result<()>) {
-        if let Some(Err(why)) = self.cache.map(write) {
-            warn!("shard {} goes on without its cache: {why}", self.shard);
-            self.cache = None;
-        }
-    }
+/// Gives the cache to go on with. After one failure it is left as it is, since a later batch would hide the gap.
+fn write_cache(
+    cache: Option<&dyn Cache>,
+    shard: i32,
+    write: impl FnOnce(&dyn Cache) -> Result<()>,
+) -> Option<&dyn Cache> {
+    cache.filter(|cache| {
+        write(*cache).inspect_err(|why| warn!("shard {shard} goes on without its cache: {why}")).is_ok()
+    })
 }
 
 fn check_layout(layout: &Layout, site: Site<'_>) -> Result<()> {

@@ -12,7 +12,7 @@ use shelves::{Journal, Statuses};
 use super::Context;
 use crate::{
     error::Result,
-    kafka::{Cluster, OwnTopics},
+    kafka::{Cluster, OwnTopics, Scanners},
     model::TopicStatus,
     record::{Family, Key},
     store::Store,
@@ -35,6 +35,7 @@ pub struct Outlet {
     /// The same for events, and under `--local` those read so far, with the number of the next.
     events: Arc<OnceLock<Board<Journal>>>,
     local_events: Arc<Mutex<(Journal, i64)>>,
+    scanners: Arc<Scanners>,
 }
 
 impl Outlet {
@@ -44,6 +45,7 @@ impl Outlet {
             board: Arc::default(),
             events: Arc::default(),
             local_events: Arc::default(),
+            scanners: Arc::new(Scanners::new(context.home().connection())),
         };
         context.options.companions.iter().try_for_each(|companion| companion.start(&outlet))
     }

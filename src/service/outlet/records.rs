@@ -1,6 +1,6 @@
 //! What the web page needs beyond statuses, whichever replica wrote it.
 
-use std::{thread, time::Duration};
+use std::{ops::Range, thread, time::Duration};
 
 use super::{
     Outlet,
@@ -8,12 +8,12 @@ use super::{
     shelves::{self, Journal, MAX_EVENTS, Subject},
 };
 use crate::{
-    access::stored_in_shard,
+    access::{Depth, IsEnough, Saved, stored_in_shard},
     config::TopicRules,
     error::{Error, Result},
-    kafka::{DEFAULT_PREFIX, Scanner, shard_of},
+    kafka::{DEFAULT_PREFIX, shard_of},
     model::{DriftEvent, Offsets, Timestamp, TopicStatus},
-    record::{Counters, Family, Key},
+    record::{Counters, Family, Key, Records},
     service::watch::GIVEN_UP,
     service::{lock, sleep_unless},
     trail::HistoryRecord,
@@ -60,33 +60,40 @@ impl Outlet {
         Ok(shelves::parsed(select(journal)))
     }
 
-    /// As last saved.
-    pub fn records(&self, topic: &str) -> Result<TopicRecords> {
-        let (state, profiles) = (Key::State(topic), Family::ProfilesOf(topic));
-        if let Some(store) = self.primary() {
-            let history = TopicHistory::fold(topic, store.all(Family::HistoryOf(topic))?)?;
-            return Ok(TopicRecords::new(store.get(state)?, store.all(profiles)?, history));
-        }
-        let shard = shard_of(topic, self.context.shards);
+    /// As last saved. The history comes only with all of the profiles.
+    pub fn records(&self, topic: &str, depth: Depth) -> Result<TopicRecords> {
         thread::scope(|scope| {
-            let history = scope.spawn(|| self.history(topic, shard));
-            let keys = [state.range(), profiles.range()];
-            let mut stored = stored_in_shard(self.cluster(), self.own_topics(), shard, &keys)?;
-            let profiles = stored.extract(profiles.range()).values().collect::<Result<_>>()?;
+            let history = scope.spawn(|| {
+                TopicHistory::fold(topic, if depth == Depth::All { self.history(topic)? } else { Vec::new() })
+            });
+            let saved = Saved::read(topic, depth, |keys, is_enough| self.stored(topic, keys, is_enough))?;
             let history = history.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            Ok(TopicRecords::new(stored.get(state)?, profiles, history))
+            Ok(TopicRecords::new(saved.state, saved.profiles, history))
         })
     }
 
-    fn history(&self, topic: &str, shard: i32) -> Result<TopicHistory> {
-        let (cluster, name, mut records) = (self.cluster(), &self.own_topics().history, Vec::new());
-        let held = cluster.retained(name, &[shard])?[&shard].clone();
-        Scanner::new(cluster.connection())?.read(name, shard, held, &mut |message| {
-            let json = message.value.filter(|_| message.key == Some(topic.as_bytes()));
-            records.extend(json.and_then(|json| serde_json::from_slice::<HistoryRecord>(json).ok()));
-            Ok(())
+    fn stored(&self, topic: &str, keys: &[Range<String>], is_enough: IsEnough<'_>) -> Result<Records> {
+        if let Some(store) = self.primary() {
+            return store.under(keys);
+        }
+        let place = (self.own_topics(), shard_of(topic, self.context.shards));
+        self.scanners.lend(|scanner| stored_in_shard((self.cluster(), scanner), place, keys, is_enough))
+    }
+
+    fn history(&self, topic: &str) -> Result<Vec<HistoryRecord>> {
+        if let Some(store) = self.primary() {
+            return store.all(Family::HistoryOf(topic));
+        }
+        let (name, shard) = (&self.own_topics().history, shard_of(topic, self.context.shards));
+        let (held, mut records) = (self.cluster().retained(name, &[shard])?[&shard].clone(), Vec::new());
+        self.scanners.lend(|scanner| {
+            scanner.read(name, shard, held, &mut |message| {
+                let json = message.value.filter(|_| message.key == Some(topic.as_bytes()));
+                records.extend(json.and_then(|json| serde_json::from_slice::<HistoryRecord>(json).ok()));
+                Ok(())
+            })
         })?;
-        TopicHistory::fold(topic, records)
+        Ok(records)
     }
 
     pub fn rules_for(&self, topic: &str) -> TopicRules {

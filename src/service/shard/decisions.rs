@@ -60,10 +60,14 @@ impl Shard<'_> {
         let (site, topic) = (self.site, decision.topic.as_str());
         info!(?topic, by = ?decision.by, "received a decision to {}", decision.action.name());
         let is_ours = shard_of(topic, site.shards) == self.number;
+        if self.parked.contains_key(topic) {
+            self.unpark(topic, false)?;
+        }
         let is_unopened = is_ours && !self.watches.contains_key(topic);
         let partitions = is_unopened.then(|| self.find(topic)).flatten();
         if let Some(partitions) = &partitions
             && !self.must_stay_aside(topic)
+            && !self.parked.contains_key(topic)
             && !self.is_first_import(&decision)
         {
             self.follow_topic_if_able(topic, partitions, site.watched.log_ids(&[topic]).get(topic))?;
@@ -71,8 +75,15 @@ impl Shard<'_> {
         if let Some(watch) = self.watches.get_mut(topic) {
             watch.guard(|watch| watch.decide(&decision));
             self.applied.push((number, Some(decision)));
+            // Or a decision about every topic would have them all open at once.
+            if self.allowed_visits().is_some() {
+                self.checkpoint(Occasion::Routine)?;
+                self.end_visits()?;
+            }
             return Ok(());
         }
+        // One that could not be unparked would go on publishing its status from before the decision.
+        self.forget(topic)?;
         // Earlier decisions first, since one number stands for all before it.
         self.checkpoint(Occasion::Routine)?;
         let cluster = Some(site.cluster_name());

@@ -2,6 +2,7 @@
 
 mod aside;
 mod decisions;
+mod rotation;
 mod stock;
 mod topics;
 
@@ -17,7 +18,7 @@ use super::{
     clock,
     ledger::Ledger,
     site::{Fetcher, Site},
-    watch::{Occasion, Watch, guarded},
+    watch::{Occasion, Parked, Watch, guarded},
     workers::{Order, Signals},
 };
 use crate::{
@@ -47,6 +48,9 @@ pub struct Shard<'a> {
     /// Made for the first opaque topic.
     scanner: Option<Scanner>,
     watches: BTreeMap<String, Watch<'a>>,
+    parked: BTreeMap<String, Parked>,
+    /// As of the last tick.
+    is_rotating: bool,
     asides: BTreeMap<String, Aside>,
     /// Topics that were let go of since the last listing.
     forgotten: Vec<String>,
@@ -77,6 +81,8 @@ impl<'a> Shard<'a> {
             reader: None,
             scanner: None,
             watches: BTreeMap::new(),
+            parked: BTreeMap::new(),
+            is_rotating: false,
             asides: BTreeMap::new(),
             forgotten: Vec::new(),
             applied: Vec::new(),
@@ -125,6 +131,7 @@ impl<'a> Shard<'a> {
                 self.next_heartbeat = clock::now() + HEARTBEAT;
             }
             self.signals.set_ready(true);
+            self.rotate()?;
             let options = self.site.options;
             self.next_tick = clock::now() + if options.exit_at_end { FINAL_TICK } else { options.pace.tick };
         }
@@ -149,6 +156,7 @@ impl<'a> Shard<'a> {
     fn part(&mut self, obstacles: Vec<Error>) -> Step<Option<Vec<Error>>> {
         self.confirm_logs_with_events()?;
         self.checkpoint(Occasion::Parting)?;
+        self.save_parked(|_| true)?;
         self.watches.values().for_each(Watch::log_summary);
         Ok(Some(obstacles))
     }
@@ -212,9 +220,17 @@ impl<'a> Shard<'a> {
     }
 
     fn forget(&mut self, topic: &str) -> Step {
-        let Some(watch) = self.watches.remove(topic) else { return Ok(()) };
-        self.forgotten.push(topic.to_owned());
-        self.reader.iter().try_for_each(|reader| watch.unassign(&**reader)).map_err(Fault::Passing)
+        if self.close(topic)?.is_some() | self.parked.remove(topic).is_some() {
+            self.forgotten.push(topic.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Stops fetching a topic, and hands over its watch.
+    fn close(&mut self, topic: &str) -> Step<Option<Watch<'a>>> {
+        let Some(watch) = self.watches.remove(topic) else { return Ok(None) };
+        self.reader.iter().try_for_each(|reader| watch.unassign(&**reader)).map_err(Fault::Passing)?;
+        Ok(Some(watch))
     }
 
     fn checkpoint(&mut self, occasion: Occasion) -> Step {
@@ -230,6 +246,7 @@ impl<'a> Shard<'a> {
     fn commit(&mut self, occasion: Occasion, parting: &[String]) -> Step {
         self.set_crashed_aside()?;
         let (mut entries, mut fallen) = (self.statuses_of_asides(occasion), Vec::new());
+        entries.extend(self.statuses_of_parked(occasion));
         let (now, was_denied, cluster) = (clock::now(), self.was_denied, || Some(self.site.cluster_name()));
         for (topic, watch) in &mut self.watches {
             let occasion = if parting.contains(topic) { Occasion::Parting } else { occasion };
@@ -252,5 +269,6 @@ impl<'a> Shard<'a> {
 impl Drop for Shard<'_> {
     fn drop(&mut self) {
         self.site.options.budget.weigh_in(self.number, 0);
+        self.site.options.budget.crowd.leave(self.number);
     }
 }

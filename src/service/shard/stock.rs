@@ -38,6 +38,9 @@ impl Shard<'_> {
                 watch.check_silence(uncommitted_ends.get(topic), now);
             });
         }
+        for (topic, parked) in &mut self.parked {
+            parked.tick(ends.get(topic), self.site.options.pace.idle_grace, now);
+        }
         self.find_place(now);
         self.look_at_opaque_topics()?;
         if is_live { Ok(()) } else { self.fail_on_stalls(now) }
@@ -86,6 +89,10 @@ impl Shard<'_> {
         let mut asked = Vec::new();
         for (topic, watch) in self.watches.iter().filter(|(_, watch)| wants(watch)) {
             let partitions = listing.get(topic).into_iter().flatten().take(watch.partitions().count());
+            asked.extend(partitions.filter(|each| each.has_leader).map(|each| (topic.as_str(), each.id)));
+        }
+        for topic in self.parked.keys().filter(|_| edge == Edge::End) {
+            let partitions = listing.get(topic).into_iter().flatten();
             asked.extend(partitions.filter(|each| each.has_leader).map(|each| (topic.as_str(), each.id)));
         }
         if asked.is_empty() {

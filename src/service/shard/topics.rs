@@ -13,7 +13,7 @@ use crate::{
     service::{
         Step,
         budget::Pressure,
-        watch::{GIVEN_UP, Log, Watch, guarded},
+        watch::{GIVEN_UP, Log, Parked, Watch, guarded},
         workers::Order,
     },
 };
@@ -32,7 +32,9 @@ impl<'a> Shard<'a> {
         let mut unlisted = std::mem::take(&mut self.forgotten);
         unlisted.extend(self.asides.keys().cloned());
         for topic in unlisted.iter().filter(|topic| !listing.contains_key(*topic)) {
-            self.follow_missing(topic)?;
+            if !self.start_parked(topic) {
+                self.follow_missing(topic)?;
+            }
         }
         self.release(&self.topics_where(|_, watch| watch.is_given_up()))?;
         self.forgotten.clear();
@@ -40,11 +42,16 @@ impl<'a> Shard<'a> {
         let ours: Vec<_> = ours.filter(|(topic, _)| !self.must_stay_aside(topic)).collect();
         let ids = self.site.watched.log_ids(&Vec::from_iter(ours.iter().map(|(topic, _)| topic.as_str())));
         self.drop_replaced(&ids)?;
+        for (topic, parked) in &mut self.parked {
+            parked.note_listing(listing.get(topic).map(Vec::len), ids.get(topic));
+        }
         for (topic, partitions) in ours {
-            if self.signals.order() == Order::Run {
+            if self.signals.order() == Order::Run && !self.start_parked(topic) {
                 self.follow_topic_if_able(topic, partitions, ids.get(topic))?;
             }
         }
+        let followed = self.watches.keys().chain(self.parked.keys()).chain(self.asides.keys());
+        self.ledger.keep_states_of(listing.keys().chain(followed));
         Ok(())
     }
 
@@ -118,16 +125,19 @@ impl<'a> Shard<'a> {
             return self.set_aside(topic, budget.shortage(), 0);
         }
         let is_compacted = || self.site.watched.is_compacted(topic);
-        let log = Log { retained: &retained, id: id.map(String::as_str), is_compacted: &is_compacted };
+        let is_revisited = self.parked.contains_key(topic);
+        let log = Log { retained: &retained, id: id.map(String::as_str), is_compacted: &is_compacted, is_revisited };
         let opened = guarded(|| self.open(topic, &log));
         self.admit(topic, opened)
     }
 
-    fn follow_missing(&mut self, topic: &str) -> Step {
+    pub(super) fn follow_missing(&mut self, topic: &str) -> Step {
         if self.must_stay_aside(topic) || self.watches.contains_key(topic) {
             return Ok(());
         }
-        info!(%topic, "no longer listed by the broker");
+        if !self.parked.get(topic).is_some_and(Parked::was_missing) {
+            info!(%topic, "no longer listed by the broker");
+        }
         let opened = guarded(|| {
             let Some(state) = self.ledger.get(Key::State(topic))? else { return Ok(None) };
             Watch::missing(self.name_of(topic), self.site.options, state, self.judged(topic)?).map(Some)
@@ -154,7 +164,7 @@ impl<'a> Shard<'a> {
         }
     }
 
-    fn judged(&self, topic: &str) -> Result<Offsets> {
+    pub(super) fn judged(&self, topic: &str) -> Result<Offsets> {
         Ok(self.ledger.get(Key::Judged(topic))?.unwrap_or_default())
     }
 

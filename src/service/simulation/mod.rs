@@ -4,6 +4,8 @@
 mod log;
 mod outcome;
 mod replica;
+#[cfg(test)]
+mod rotation_tests;
 mod story;
 #[cfg(test)]
 mod tests;
@@ -16,10 +18,12 @@ use outcome::{Outcome, check_promises};
 use story::{STORIES, Source, Story, TOPICS};
 use world::{Blow, World};
 
-use super::{Options, Pace, Selection, Start, clock};
+use super::{Budget, Options, Pace, Selection, Start, clock};
 use crate::{config::Config, kafka::OwnTopics, model::Timestamp};
 
 const MAX_BLOWS: u32 = 5;
+/// A seed whose schedule has the topics read in rotation, as does every third of a story from it on.
+const ROTATING: u64 = 2 * STORIES;
 
 /// One story, up to where its schedules begin, and how it goes undisturbed.
 struct Stage {
@@ -28,6 +32,7 @@ struct Stage {
     source: Source,
     expected: Outcome,
     steps: u32,
+    rotating_steps: u32,
 }
 
 impl Stage {
@@ -38,12 +43,12 @@ impl Stage {
             selection: Selection::new(&[], &[]).map_err(|why| why.cause)?,
             own_topics: OwnTopics::new("simulated"),
             home: None,
-            budget: Default::default(),
+            budget: Budget::simulated(),
             start: Start::Beginning,
             exit_at_end: false,
             data_dir: None,
             local: None,
-            pace: Pace { idle_grace: Duration::from_secs(1), ..Pace::default() },
+            pace: Pace { idle_grace: Duration::from_secs(1), rest: Duration::ZERO, ..Pace::default() },
             registry: Default::default(),
             companions: Vec::new(),
         };
@@ -59,14 +64,20 @@ impl Stage {
             world.log.take()
         };
         source.drop_learned();
-        let stage = Self { options, log, source, expected: Outcome::default(), steps: 0 };
+        let stage = Self { options, log, source, expected: Outcome::default(), steps: 0, rotating_steps: 0 };
         let (expected, steps) = stage.play(0, BTreeMap::new()).map_err(|why| format!("undisturbed, {why}"))?;
-        Ok(Self { expected, steps, ..stage })
+        let rotating = stage.play(ROTATING, BTreeMap::new());
+        let (_, rotating_steps) = rotating.map_err(|why| format!("undisturbed and in rotation, {why}"))?;
+        Ok(Self { expected, steps, rotating_steps, ..stage })
     }
 
     fn world(&self, seed: u64) -> World<'_> {
         clock::simulated::start(Timestamp(story::NOW.0 + 60_000));
-        World::new(&self.options, self.log.clone(), self.source.clone(), seed)
+        let mut world = World::new(&self.options, self.log.clone(), self.source.clone(), seed);
+        if is_rotating(seed) {
+            world.rotate();
+        }
+        world
     }
 
     /// `seed` fixes how fast producers write, and the order in which partitions and replicas have their turns.
@@ -102,13 +113,18 @@ impl Stage {
 
     fn draw_blows(&self, seed: u64) -> BTreeMap<u32, Blow> {
         let (mut random, mut step) = (fastrand::Rng::with_seed(!seed), 0);
+        let steps = if is_rotating(seed) { self.rotating_steps } else { self.steps };
         let blows = (0..random.u32(1..=MAX_BLOWS)).map(|_| {
             // One blow soon after another falls in the recovery.
-            step = if random.u8(..3) == 0 { step + random.u32(1..16) } else { random.u32(..self.steps) };
+            step = if random.u8(..3) == 0 { step + random.u32(1..16) } else { random.u32(..steps) };
             (step, Blow::ALL[random.usize(..Blow::ALL.len())])
         });
         blows.collect()
     }
+}
+
+fn is_rotating(seed: u64) -> bool {
+    seed % (3 * STORIES) >= ROTATING
 }
 
 /// Runs one schedule for each seed, and stops at the first that breaks a promise.

@@ -10,6 +10,7 @@ use std::{
 
 use super::{
     log::Client,
+    outcome::stored,
     story::TOPICS,
     world::{Trouble, World},
 };
@@ -164,6 +165,7 @@ impl Fetcher for Consumer<'_> {
                 (place.next, place.has_read) = (offset + 1, true);
                 let Some((millis, value)) = log.at(offset) else { continue };
                 let value = Some(if trouble == Some(Trouble::Panics) && offset == 3 { ENGINE_POISON } else { value });
+                world.deliveries.set(world.deliveries.get() + 1);
                 let Place { topic, partition, .. } = place;
                 each(&Delivery {
                     topic,
@@ -218,8 +220,10 @@ impl Home for Replica<'_> {
         Ok(offsets.map(|at| (at, Ok(Command { decision: commands[at as usize].clone(), history_end: 0 }))).collect())
     }
 
-    fn stored(&self, _: &OwnTopics, _: i32, _: &[Range<String>]) -> Result<Records> {
-        Err(failure("no story has a purge"))
+    fn stored(&self, _: &OwnTopics, _: i32, keys: &[Range<String>]) -> Result<Records> {
+        let mut all = stored(&self.world.log.borrow());
+        let found = keys.iter().flat_map(|keys| all.extract(keys.clone()).into_changes());
+        Ok(found.filter_map(|(key, bytes)| Some((key, bytes?))).collect())
     }
 }
 
@@ -308,8 +312,8 @@ impl Cache for Replica<'_> {
         self.step().map(|()| self.disk().borrow().last().cloned())
     }
 
-    fn replace(&self, _: i32, records: Records, next_offset: i64) -> Result<()> {
-        self.step().map(|()| self.disk().borrow_mut().push((records, next_offset)))
+    fn replace(&self, _: i32, records: &Records, next_offset: i64) -> Result<()> {
+        self.step().map(|()| self.disk().borrow_mut().push((records.clone(), next_offset)))
     }
 
     fn update(&self, _: i32, changes: Vec<Change>, next_offset: i64) -> Result<()> {

@@ -145,6 +145,15 @@ impl Source {
         (0..TOPICS.len()).for_each(|topic| self.write(topic, window));
     }
 
+    /// Adds an ordinary record to the first topic.
+    #[cfg(test)]
+    pub fn append(&mut self, time: Timestamp) {
+        let log = self.topics.get_mut(TOPICS[0]).expect("it is there from the start");
+        let value = self.story.value(0, WINDOWS, log.messages as i64);
+        log.partitions[log.messages as usize % 2].slots.push(Some((time.0, value.as_bytes().into())));
+        log.messages += 1;
+    }
+
     fn write(&mut self, topic: usize, window: i64) {
         let new = || SourceTopic { generation: 0, partitions: vec![SourcePartition::default(); 2], messages: 0 };
         let (log, count) = (self.topics.entry(TOPICS[topic]).or_insert_with(new), PER_WINDOW[topic]);

@@ -84,8 +84,8 @@ fn a_bad_topic_says_what_is_wrong_and_changes_nothing_for_its_neighbour() {
         (Trouble::Panics, Phase::Stalled, "topicdrift crashed on it"),
         (Trouble::Damaged, Phase::Stalled, "state/refunds/0 is damaged"),
     ];
-    for (trouble, phase, reason) in cases {
-        let mut world = stage.world(1);
+    for (seed, (trouble, phase, reason)) in [1, ROTATING].into_iter().flat_map(|seed| cases.map(|case| (seed, case))) {
+        let mut world = stage.world(seed);
         world.trouble = Some(trouble);
         if trouble == Trouble::Damaged {
             overwrite(&mut world.log.borrow_mut(), Key::State("refunds"), FORMAT_VERSION);
@@ -121,7 +121,11 @@ fn state_from_a_newer_version_is_refused_and_left_as_it_is() {
 #[test]
 fn a_topic_that_vanishes_resumes_if_it_returns_and_has_its_incidents_closed_after_a_day() {
     let stage = Stage::new(0).unwrap();
-    let world = stage.world(1);
+    [1, ROTATING].into_iter().for_each(|seed| vanish_and_return(&stage, seed));
+}
+
+fn vanish_and_return(stage: &Stage, seed: u64) {
+    let world = stage.world(seed);
     world.play();
     let after = |hidden, seconds| {
         world.hidden.set(hidden);
@@ -138,8 +142,13 @@ fn a_topic_that_vanishes_resumes_if_it_returns_and_has_its_incidents_closed_afte
     let last = after(Some("refunds"), 10_000);
     assert!(matches!(last, (Phase::Stalled, 0, _)));
     assert_eq!(after(Some("refunds"), 100), last, "its status is no longer renewed");
+
+    // Its state has left the shard's memory, and is read back rather than begun afresh.
+    world.hidden.set(None);
+    (0..20).for_each(|_| world.work());
     world.abandon();
     let log = world.log.borrow();
+    assert_eq!(last_of::<TopicStatus>(&log, "refunds").unwrap().state, Phase::Learning);
     let events = published::<DriftEvent>(&log, Destination::Events, 0).filter(|(_, event)| event.topic == "refunds");
     let summaries: Vec<String> = events.map(|(_, event)| event.summary).collect();
     assert!(summaries.len() == 2 && summaries[1].starts_with("no longer followed"), "{summaries:?}");

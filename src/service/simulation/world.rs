@@ -22,7 +22,7 @@ use crate::{
     record::Records,
     service::{
         Options, clock,
-        ledger::{Ledger, ShardLog},
+        ledger::{Backing, ShardLog},
         shard::Shard,
         site::{Site, Watched},
         workers::{Order, Signals},
@@ -97,10 +97,13 @@ pub struct World<'a> {
     pub random: RefCell<Rng>,
     pub machines: [Machine; REPLICAS],
     pub trouble: Option<Trouble>,
+    is_rotating: bool,
     /// The brokers do not list it.
     pub hidden: Cell<Option<&'static str>>,
     pub blows: BTreeMap<u32, Blow>,
     pub steps: Cell<u32>,
+    /// Records of the watched topics, however often each.
+    pub deliveries: Cell<u64>,
     pub fatal: RefCell<Option<String>>,
     owner: Cell<usize>,
     events_seen: Cell<i64>,
@@ -113,6 +116,7 @@ impl<'a> World<'a> {
     pub fn new(options: &'a Options, log: Log, source: Source, seed: u64) -> Self {
         // For nonces and salts.
         fastrand::seed(seed);
+        options.budget.crowd.force_rotation(false);
         Self {
             options,
             log: log.into(),
@@ -121,15 +125,23 @@ impl<'a> World<'a> {
             random: Rng::with_seed(seed).into(),
             machines: Default::default(),
             trouble: None,
+            is_rotating: false,
             hidden: Cell::new(None),
             blows: BTreeMap::new(),
             steps: Cell::new(0),
+            deliveries: Cell::new(0),
             fatal: RefCell::default(),
             owner: Cell::new(0),
             events_seen: Cell::new(0),
             replicas: OnceCell::new(),
             tenures: ManuallyDrop::default(),
         }
+    }
+
+    /// Has the topics read in rotation, one at a time, until `stop`.
+    pub fn rotate(&mut self) {
+        self.is_rotating = true;
+        self.options.budget.crowd.force_rotation(true);
     }
 
     pub fn listing(&self) -> Listing {
@@ -199,7 +211,9 @@ impl<'a> World<'a> {
 
     /// One second, in which producers may write, the operator decides, and each replica that can takes its turns.
     pub fn round(&'a self) {
-        for _ in 0..self.draw(6) {
+        // In rotation they write slowly, so that a story takes many visits.
+        let windows = if self.is_rotating { self.draw(6).saturating_sub(3) } else { self.draw(6) };
+        for _ in 0..windows {
             let source = self.source.borrow();
             if source.is_over() || (source.must_wait_for_judgement() && !self.is_judged(TOPICS[0])) {
                 break;
@@ -232,7 +246,8 @@ impl<'a> World<'a> {
             machine.signals.give(Order::Run);
             let site = Site { options: self.options, shards: 1, watched: replica, home: replica, cache: Some(replica) };
             let acquired = ShardLog::acquire(site, 0, &|| false).map_err(|fault| self.note(fault));
-            *tenure = acquired.ok().map(|log| Shard::new(site, 0, &machine.signals, Ledger::Kafka(Box::new(log))));
+            *tenure =
+                acquired.ok().map(|log| Shard::new(site, 0, &machine.signals, Backing::Kafka(Box::new(log)).into()));
         }
         for _ in 0..1 + self.draw(4) {
             tenure.take_if(|shard| !matches!(shard.turn().map_err(|fault| self.note(fault)), Ok(None)));
@@ -285,6 +300,7 @@ impl<'a> World<'a> {
 
     /// The owner reads on until it is idle, and takes a last checkpoint. A blow may make that take several tries.
     pub fn stop(&'a self) {
+        self.options.budget.crowd.force_rotation(false);
         for _ in 0..MAX_ROUNDS {
             let blows_left = self.blows.range(self.steps.get()..).count();
             let (owner, mut rounds) = (self.owner.get(), 0..MAX_ROUNDS);

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::schemas::Held;
+use super::{parked::End, schemas::Held};
 use crate::{kafka::PartitionClock, service::clock};
 
 /// A partition stalls when it has records to give and gives none for this long.
@@ -25,6 +25,8 @@ pub struct Cursor {
     /// `next` as of the last tick.
     ticked: i64,
     pub moved_at: Instant,
+    /// Where it ended while its topic was parked.
+    expected_end: Option<End>,
     pub stuck_since: Option<Instant>,
     /// As of the last tick, and false if the end could not be looked up then.
     pub is_at_end: bool,
@@ -43,10 +45,25 @@ impl Cursor {
             held: None,
             ticked: unread.start,
             moved_at: clock::now(),
+            expected_end: None,
             stuck_since: None,
             is_at_end: false,
             is_idle: false,
         }
+    }
+
+    /// An end that stood still while nobody was reading has served that much of its grace period.
+    pub fn expect_end(&mut self, end: End) {
+        self.expected_end = Some(end);
+        self.note_move(self.moved_at);
+    }
+
+    pub fn is_as_expected(&self) -> bool {
+        self.expected_end.is_some_and(|end| (end.offset, end.offset) == (self.next, self.end))
+    }
+
+    fn note_move(&mut self, now: Instant) {
+        self.moved_at = self.expected_end.filter(|_| self.is_as_expected()).map_or(now, |end| end.since);
     }
 
     /// Takes the partition's `end`, if it is known, and returns whether windows may now stop waiting for it.
@@ -55,7 +72,7 @@ impl Cursor {
         self.is_at_end = end.is_some() && self.next >= self.end && self.held.is_none();
         let has_moved = self.next != std::mem::replace(&mut self.ticked, self.next);
         if has_moved {
-            self.moved_at = now;
+            self.note_move(now);
         }
         let is_stuck = ran_dry && self.is_fetching && !has_moved && !self.is_at_end;
         self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or(now));

@@ -1,10 +1,13 @@
 //! One watched topic: its engine, and how far each partition has been read.
 
+mod agenda;
 mod cursor;
 mod opening;
+mod parked;
 mod report;
 mod schemas;
 mod skim;
+mod visit;
 
 use std::{
     collections::BTreeMap,
@@ -13,6 +16,7 @@ use std::{
 };
 
 pub use opening::Log;
+pub use parked::Parked;
 pub use report::{GIVEN_UP, Occasion};
 
 use super::{
@@ -34,6 +38,7 @@ use crate::{
 use cursor::Cursor;
 use schemas::Held;
 use skim::Skim;
+use visit::Visit;
 
 /// How many of a topic's retained records are learned from on first sight.
 pub const MAX_BACKLOG: i64 = 500_000;
@@ -67,6 +72,7 @@ pub struct Watch<'a> {
     phase: Phase,
     cursors: BTreeMap<i32, Cursor>,
     skim: Skim,
+    visit: Visit,
     presence: Presence,
     has_crashed: bool,
     bytes_read: u64,
@@ -85,6 +91,7 @@ pub struct Watch<'a> {
     has_changed: bool,
     /// `None` asks for a save at the next checkpoint.
     saved_at: Option<Instant>,
+    was_just_saved: bool,
     published: Option<TopicStatus>,
     /// The highest offsets ever published, below which a replay after a crash must not take the status.
     judged_through: Offsets,
@@ -101,6 +108,7 @@ impl<'a> Watch<'a> {
         Ok(Self {
             draft: Entry::new(&name.topic),
             phase: engine.status(wall_clock()).state,
+            visit: Visit::new(engine.state()),
             engine: engine.with_catalog(catalog.clone()).with_cores(super::cores()),
             name,
             options,
@@ -121,6 +129,7 @@ impl<'a> Watch<'a> {
             has_unsaved_rules: true,
             has_changed: true,
             saved_at: None,
+            was_just_saved: false,
             published: None,
             judged_through,
         })
@@ -287,7 +296,8 @@ impl<'a> Watch<'a> {
     fn reach_goals(&mut self, now: Instant) {
         let is_at_end = self.cursors.values().all(|cursor| cursor.is_at_end);
         let had_caught_up = self.caught_up_to.replace(if is_at_end { now } else { self.goals_set_at }).is_some();
-        if !had_caught_up && self.has_changed {
+        self.visit.caught_up_at.get_or_insert(now);
+        if !had_caught_up && self.has_changed && !self.visit.is_rotating {
             // Reading the backlog again would be the dearest part of a crash.
             self.saved_at = None;
         }
@@ -306,6 +316,7 @@ impl<'a> Watch<'a> {
             Presence::MissingSince(_) => self.has_max_silence(),
             Presence::GivenUp => false,
         };
+        self.date_newest_record();
         if is_due {
             self.engine.check_silence(wall_clock());
         }

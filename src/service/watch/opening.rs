@@ -18,6 +18,8 @@ pub struct Log<'a> {
     pub retained: &'a Retained,
     pub id: Option<&'a str>,
     pub is_compacted: &'a dyn Fn() -> bool,
+    /// The topic was parked, so opening it is no news.
+    pub is_revisited: bool,
 }
 
 impl Log<'_> {
@@ -80,7 +82,9 @@ impl<'a> Watch<'a> {
             info!(%topic, "resuming from its imported baseline");
             watch.begin(log, &newest(log.retained, if options.start == Start::Retained { 0 } else { i64::MAX }));
         } else {
-            info!(%topic, "resuming from its checkpoint");
+            if !log.is_revisited {
+                info!(%topic, "resuming from its checkpoint");
+            }
             watch.add_new_partitions(log.retained);
             (watch.has_changed, watch.saved_at) = (was_missing, Some(clock::now()).filter(|_| !was_missing));
             log.id.inspect(|id| _ = watch.is_of_log(id));

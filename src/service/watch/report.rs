@@ -18,6 +18,8 @@ use crate::{
 
 /// The most that a crash makes us read again. An event, a decision or a shutdown saves at once.
 const SAVE_INTERVAL: Duration = Duration::from_secs(3_600);
+/// The same in rotation, where hourly saves of so many topics would be most of what is written.
+pub(super) const ROTATING_SAVE_INTERVAL: Duration = Duration::from_secs(4 * 3_600);
 
 const MISSING: &str = "the brokers do not list it: it was deleted, or this user may no longer see it";
 /// The reason in the last status of a topic.
@@ -53,7 +55,7 @@ impl Watch<'_> {
                 (Phase::Stalled, Some(format!("partition {partition} has records, and gives none")))
             }
             (None, Some((why, _))) => (Phase::Stalled, Some(why.cause)),
-            (None, None) if self.is_lagging(now) => (Phase::Lagging, None),
+            (None, None) if self.is_lagging(now) => self.earlier_trouble().unwrap_or((Phase::Lagging, None)),
             (None, None) => return status,
         };
         TopicStatus { state, reason, ..status }
@@ -65,7 +67,10 @@ impl Watch<'_> {
         self.engine.end_mutes(wall_clock());
         self.engine.end_gaps(wall_clock());
         entry.events.extend(self.engine.take_events());
-        entry.take_trail(&mut self.engine, wall_clock(), occasion == Occasion::Parting);
+        // A profile of half of the open block would use up the hour's turn to write one.
+        if !self.is_rereading() || occasion == Occasion::Parting || !entry.trail.is_empty() {
+            entry.take_trail(&mut self.engine, wall_clock(), occasion == Occasion::Parting);
+        }
 
         let phase_before = self.phase;
         let status = self.status(now, was_denied);
@@ -74,12 +79,17 @@ impl Watch<'_> {
         if !self.is_missing() {
             self.meter.observe(&status, lag, self.engine.progress());
         }
-        let is_overdue = self.saved_at.is_none_or(|then| now.saturating_duration_since(then) > SAVE_INTERVAL);
+        let is_rotating = self.visit.is_rotating;
+        let interval = if is_rotating { ROTATING_SAVE_INTERVAL } else { SAVE_INTERVAL };
+        let is_overdue = self.saved_at.is_none_or(|then| now.saturating_duration_since(then) > interval);
         // Commands read the saved state, which should have a baseline once the status says that there is one.
         let has_learned = (phase_before, self.phase) == (Phase::Learning, Phase::Watching);
-        // Without the state that gave them, a replay would write the events and the trail again.
+        // Without the state that gave them, a replay would write the events and the history again. A profile only
+        // replaces itself.
+        self.has_changed |= !entry.trail.is_empty();
         let must_save = !entry.events.is_empty()
-            || !entry.trail.is_empty()
+            || !entry.trail.records.is_empty()
+            || !(is_rotating || entry.trail.is_empty())
             || (self.has_changed && (is_overdue || has_learned || occasion == Occasion::Parting));
         let previous = self.published.as_ref();
         if previous.map(|previous| previous.state) != Some(status.state) {
@@ -87,8 +97,8 @@ impl Watch<'_> {
             let reason = reason.map(|why| format!(": {}", why.replace(char::is_control, " "))).unwrap_or_default();
             info!(topic = %self.name.topic, "{}{reason}", status.state);
         }
-        let is_news = previous.is_none_or(|old| *old != TopicStatus { updated_at: old.updated_at, ..status.clone() });
-        if !(must_save || is_news || occasion != Occasion::Routine) {
+        self.was_just_saved = must_save;
+        if !must_save && entry.trail.is_empty() && !is_news(previous, &status) && occasion == Occasion::Routine {
             return None;
         }
         entry.status = Some(self.published.insert(status).clone());
@@ -112,4 +122,8 @@ impl Watch<'_> {
             progress.messages, progress.tombstones, progress.undecodable, progress.late, progress.windows,
         );
     }
+}
+
+pub(super) fn is_news(published: Option<&TopicStatus>, status: &TopicStatus) -> bool {
+    published.is_none_or(|old| *old != TopicStatus { updated_at: old.updated_at, ..status.clone() })
 }

@@ -28,7 +28,7 @@ fn name() -> TopicName {
 }
 
 fn log(retained: &Retained) -> Log<'_> {
-    Log { retained, id: None, is_compacted: &|| false }
+    Log { retained, id: None, is_compacted: &|| false, is_revisited: false }
 }
 
 /// Reads up to `position` of a partition that ends at `end`, at a time in seconds, and gives the state published.
