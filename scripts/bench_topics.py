@@ -118,7 +118,7 @@ class Cluster:
         consumer.assign([TopicPartition(topic, each, self.places.get((topic, each), 0)) for each in unread])
         while unread and (record := consumer.poll(30)):
             partition, error = record.partition() or 0, record.error()
-            if error and error.code() == KafkaError._PARTITION_EOF:  # noqa: SLF001
+            if error and error.code() == KafkaError._PARTITION_EOF:
                 unread.discard(partition)
             elif not error:
                 self.places[topic, partition] = (record.offset() or 0) + 1

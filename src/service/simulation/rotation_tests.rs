@@ -19,13 +19,13 @@ fn stage(config: &str) -> Stage {
     stage
 }
 
-/// Lets minutes pass in steps of ten seconds, with a record in each step if the topic `is_busy`.
+/// Lets minutes pass in steps of 15 seconds, with two records in each step if the topic `is_busy`.
 fn pass<'a>(world: &'a World<'a>, minutes: i64, is_busy: bool) {
     let end = clock::wall_clock().0 + minutes * MINUTE;
     while clock::wall_clock().0 < end {
-        clock::sleep(Duration::from_secs(9));
+        clock::sleep(Duration::from_secs(14));
         if is_busy {
-            world.source.borrow_mut().append(clock::wall_clock());
+            (0..2).for_each(|_| world.source.borrow_mut().append(clock::wall_clock()));
         }
         world.work();
     }
@@ -54,7 +54,7 @@ fn in_a_day_a_busy_topic_is_read_at_most_twice_keeps_up_and_is_saved_seldom() {
     stage.options.pace = Pace { idle_grace: Duration::from_secs(30), ..Pace::default() };
     let world = stage.world(ROTATING);
     // A new topic's trail is followed closely, at first.
-    pass(&world, 36 * 60, true);
+    pass(&world, 24 * 60, true);
     let (state_end, status_end) = (end_of(&world, Destination::State), end_of(&world, Destination::Status));
     let (deliveries, sent) = (world.deliveries.get(), world.source.borrow().topics[TOPICS[0]].messages);
     for _ in 0..24 * 4 {

@@ -150,8 +150,10 @@ fn vanish_and_return(stage: &Stage, seed: u64) {
     let log = world.log.borrow();
     assert_eq!(last_of::<TopicStatus>(&log, "refunds").unwrap().state, Phase::Learning);
     let events = published::<DriftEvent>(&log, Destination::Events, 0).filter(|(_, event)| event.topic == "refunds");
-    let summaries: Vec<String> = events.map(|(_, event)| event.summary).collect();
-    assert!(summaries.len() == 2 && summaries[1].starts_with("no longer followed"), "{summaries:?}");
+    let events: Vec<DriftEvent> = events.map(|(_, event)| event).collect();
+    let [opened, given_up, reopened] = events.as_slice() else { panic!("{events:?}") };
+    assert!(given_up.summary.starts_with("no longer followed"), "{given_up:?}");
+    assert_ne!(opened.incident, reopened.incident, "ids go on counting");
 }
 
 /// A replica read on into a longer log of the same name, and was revoked before its next tick.
