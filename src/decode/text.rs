@@ -29,8 +29,14 @@ impl<'a> Text<'a> {
 
     /// Its first bytes. Those past its end mean nothing.
     #[inline]
-    pub fn head<const N: usize>(self) -> [u8; N] {
+    fn head<const N: usize>(self) -> [u8; N] {
         self.buffer.first_chunk().copied().unwrap_or_else(|| padded(self.buffer))
+    }
+
+    /// The same without a copy, unless the buffer is too short and `spare` must hold one.
+    #[inline(always)]
+    pub fn head_in<const N: usize>(self, spare: &'a mut Option<[u8; N]>) -> &'a [u8; N] {
+        self.buffer.first_chunk().unwrap_or_else(|| spare.insert(padded(self.buffer)))
     }
 
     /// How many characters it has.

@@ -35,16 +35,17 @@ fn load(bytes: &[u8], start: usize) -> u8x16 {
 impl Classes {
     #[inline(always)]
     pub fn of(text: Text<'_>) -> Self {
-        let (head, length) = (text.head::<HEAD_BYTES>(), text.bytes().len().min(INSPECTED_BYTES));
+        let mut spare = None;
+        let (head, length) = (text.head_in::<HEAD_BYTES>(&mut spare), text.bytes().len().min(INSPECTED_BYTES));
         let mut classes = Self { all: (1 << length) - 1, ..Self::default() };
         let mut classify = |start: usize| {
-            let bytes = load(&head, start);
+            let bytes = load(head, start);
             classes.upper |= between(bytes, b'A', b'Z') << start;
             classes.lower |= between(bytes, b'a', b'z') << start;
             classes.digits |= between(bytes, b'0', b'9') << start;
             classes.visible |= between(bytes, b'!', b'~') << start;
             classes.not_ascii |= u64::from(bytes.simd_eq(bytes.max(u8x16::splat(0x80))).to_bitmask()) << start;
-            classes.repeats |= u64::from(bytes.simd_eq(load(&head, start + 1)).to_bitmask()) << (start + 1);
+            classes.repeats |= u64::from(bytes.simd_eq(load(head, start + 1)).to_bitmask()) << (start + 1);
         };
         classify(0);
         if length > 16 {

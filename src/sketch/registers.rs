@@ -27,9 +27,14 @@ impl Registers {
 
     pub fn distinct(&self) -> u64 {
         let size = self.0.len() as f64;
-        let harmonic: f64 = self.0.iter().map(|rank| 0.5f64.powi(i32::from(*rank))).sum();
+        let harmonic: f64 = self.0.iter().map(|rank| half_to_the(*rank)).sum();
         let raw = 0.7213 / (1.0 + 1.079 / size) * size * size / harmonic;
         let unused = self.0.iter().filter(|rank| **rank == 0).count() as f64;
         (if raw <= 2.5 * size && unused > 0.0 { size * (size / unused).ln() } else { raw }).round() as u64
     }
+}
+
+/// Far quicker than `powi`.
+fn half_to_the(power: u8) -> f64 {
+    f64::from_bits((1023 - u64::from(power)) << 52)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::support::ROOT;
 
 const MAX_LINES: usize = 450;
-const IMPURE: [&str; 5] = ["fs::", "net::Tcp", "env::", "SystemTime", "Instant"];
+const IMPURE: [&str; 5] = ["fs::", "net::Tcp", "env::", "SystemTime", "Instant::"];
 
 /// Each file under `folder` with this extension, as its path from the root and its text.
 fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {

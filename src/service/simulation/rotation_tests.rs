@@ -73,7 +73,8 @@ fn in_a_day_a_busy_topic_is_read_at_most_twice_keeps_up_and_is_saved_seldom() {
     let (read, sent) = (world.deliveries.get() - deliveries, world.source.borrow().topics[TOPICS[0]].messages - sent);
     assert!(sent < read && read <= 2 * sent, "{read} reads of {sent} records");
     let statuses = published::<TopicStatus>(&log, Destination::Status, status_end).map(|(_, status)| status);
-    assert!(statuses.filter(|status| status.topic == TOPICS[0]).all(|status| status.state == Phase::Watching));
+    let unwell = statuses.filter(|status| status.topic == TOPICS[0] && status.state != Phase::Watching);
+    assert_eq!(Vec::from_iter(unwell.map(|status| (status.updated_at, status.state)).take(9)), []);
 }
 
 #[test]
