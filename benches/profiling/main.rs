@@ -98,11 +98,12 @@ fn main() -> Result<()> {
         let lines = read(path, bytes)?;
         let messages = (bytes * lines.len()).div_ceil(lines.iter().map(Vec::len).sum()).max(lines.len());
         for format in &args.formats {
-            let Outcome { bytes, decoding, profiling } =
+            let Outcome { bytes, decoding, own_decoding, profiling } =
                 measure(*format, &lines, &Race { messages, rounds: args.rounds })?;
             let figures = json!({
                 "file": path, "format": format, "messages": messages, "bytes": bytes,
                 "decoding_seconds": decoding.as_secs_f64(), "profiling_seconds": profiling.as_secs_f64(),
+                "own_decoding_seconds": own_decoding.as_secs_f64(),
                 "ratio": decoding.div_duration_f64(profiling),
             });
             println!("{figures}");

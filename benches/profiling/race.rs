@@ -19,6 +19,7 @@ pub struct Race {
 pub struct Outcome {
     pub bytes: usize,
     pub decoding: Duration,
+    pub own_decoding: Duration,
     pub profiling: Duration,
 }
 
@@ -35,7 +36,8 @@ impl Race {
         let mut rest = buffer.as_slice();
         let values: Vec<&[u8]> = repeated.iter().filter_map(|value| rest.split_off(..value.len())).collect();
 
-        let mut best = Outcome { bytes: buffer.len(), decoding: Duration::MAX, profiling: Duration::MAX };
+        let [decoding, own_decoding, profiling] = [Duration::MAX; 3];
+        let mut best = Outcome { bytes: buffer.len(), decoding, own_decoding, profiling };
         for _ in 0..self.rounds {
             let started = Instant::now();
             for value in &values {
@@ -44,9 +46,13 @@ impl Race {
             best.decoding = best.decoding.min(started.elapsed());
 
             let started = Instant::now();
+            let decoded = topic.decode(&values);
+            best.own_decoding = best.own_decoding.min(started.elapsed());
+
+            let started = Instant::now();
             let profiled = topic.profile(&values);
             best.profiling = best.profiling.min(started.elapsed());
-            assert_eq!(profiled, self.messages as u64, "every message must be profiled");
+            assert_eq!([decoded, profiled], [self.messages as u64; 2], "every message must be profiled");
         }
         Ok(best)
     }

@@ -31,7 +31,7 @@ class Sizes:
 
 
 FULL = Sizes(
-    rounds=2,
+    rounds=3,
     decoding_rounds=5,
     orders=100_000,
     # A given file is held in memory, and written out ten times over.

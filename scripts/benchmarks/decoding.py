@@ -18,7 +18,7 @@ def compare(wire_format: str, bench: Bench) -> Iterator[Table]:
     name, library, goal = BASELINES[wire_format]
     speed = Ratio(f"Speed against {library}", at_least=goal)
     columns = ["Stream", "Bytes a message", f"{library}, MB/s", "topicdrift, MB/s", "Messages/s"]
-    table = Table(f"Profiling {name} on one core", [*columns, speed])
+    table = Table(f"Profiling {name} on one core", [*columns, speed, Ratio("The same, decoding alone")])
     sizes = ["--megabytes", str(bench.sizes.decoding_bytes / MEGABYTE), "--rounds", str(bench.sizes.decoding_rounds)]
     for stream in bench.streams:
         found = json.loads(
@@ -27,5 +27,6 @@ def compare(wire_format: str, bench: Bench) -> Iterator[Table]:
         messages, decoding, profiling = found["messages"], found["decoding_seconds"], found["profiling_seconds"]
         megabytes = found["bytes"] / MEGABYTE
         rates = megabytes / decoding, megabytes / profiling, messages / profiling
-        table.add(stream.name, found["bytes"] // messages, *rates, decoding / profiling)
+        ratios = decoding / profiling, decoding / found["own_decoding_seconds"]
+        table.add(stream.name, found["bytes"] // messages, *rates, *ratios)
     yield table

@@ -3,7 +3,7 @@
 use super::Survey;
 use crate::{
     config::Config,
-    decode::{Catalog, Schema, SchemaKind, SchemaRef, SchemaSource},
+    decode::{Catalog, Decoded, Schema, SchemaKind, SchemaRef, SchemaSource},
     model::{Message, Position, Timestamp},
 };
 
@@ -26,6 +26,13 @@ impl TopicForBenchmark {
         let schema = Schema::compile(&SchemaSource { kind, text: text.to_owned(), references: Vec::new() }, Some(&id))?;
         catalog.answer(id, Ok(schema));
         Ok(Self(catalog))
+    }
+
+    /// Only decodes `values`, and returns how many it could.
+    pub fn decode(&self, values: &[&[u8]]) -> u64 {
+        let (mut decoded, position) = (Decoded::new(self.0.clone()), Position::default());
+        let rest = Message { position, key: None, value: None, headers: &[] };
+        values.iter().filter(|value| decoded.read(value, &rest).is_ok()).count() as u64
     }
 
     /// Makes one finished profile of `values`, as for one window, and returns how many it holds.

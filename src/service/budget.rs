@@ -31,7 +31,8 @@ const UNASKED_MEMORY: u64 = 1 << 30;
 const CROWDED: f64 = 0.8;
 const ROOMY: f64 = 0.6;
 const PREFETCH_SHARE: f64 = 0.125;
-const MAX_PREFETCH: u64 = 16 << 20;
+/// Four times as much reads one busy topic about 6% faster, and costs sixteen shards over 100 MiB.
+const MAX_PREFETCH: u64 = 4 << 20;
 /// Past this share of the heap's limit, no partition reads ahead.
 const TIGHT: f64 = 0.6;
 /// How much unused reading time is carried over.
