@@ -12,7 +12,7 @@ pub fn parse_since(text: &str) -> Result<Timestamp, String> {
     match Timestamp::parse(text).filter(|_| text.contains('-')) {
         Some(time) => Ok(time),
         None => parse_duration(text)
-            .map(|back| Timestamp(wall_clock().0 - back.as_millis() as i64))
+            .map(|back| wall_clock().minus(back))
             .map_err(|why| format!("{why}; a date such as 2026-03-04 will also do")),
     }
 }

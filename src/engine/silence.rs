@@ -33,6 +33,10 @@ impl Silence {
         self.last_heard = self.last_heard.map(|heard| heard.min(time));
     }
 
+    pub fn postdate(&mut self, time: Timestamp) {
+        self.last_heard = self.last_heard.max(Some(time));
+    }
+
     pub fn is_reported(&self) -> bool {
         self.reported.is_some()
     }

@@ -297,7 +297,8 @@ impl TopicEngine {
         }
     }
 
-    fn gather(&mut self) {
+    /// Takes in what other threads have counted, which the status and the progress otherwise lack.
+    pub fn gather(&mut self) {
         self.block.gather(&self.rules, &mut self.progress);
     }
 

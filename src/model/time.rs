@@ -1,6 +1,6 @@
 //! Record time. Nothing here reads a clock.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -41,6 +41,14 @@ impl Timestamp {
         let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
         let offset = pieces.to_numeric_offset().unwrap_or(jiff::tz::Offset::UTC);
         Some(Self(offset.to_timestamp(civil).ok()?.as_millisecond()))
+    }
+
+    pub fn plus(self, length: Duration) -> Self {
+        Self(self.0.saturating_add(length.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
+    pub fn minus(self, length: Duration) -> Self {
+        Self(self.0.saturating_sub(length.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 
     /// The start of the window of `width` milliseconds that holds this time.

@@ -164,7 +164,7 @@ pub fn accept(AcceptArgs { target }: &AcceptArgs, format: Format) -> Result<()> 
 
 pub fn mute(MuteArgs { length, target }: &MuteArgs, format: Format) -> Result<()> {
     let records = target.read("mute")?;
-    let until = Timestamp(wall_clock().0 + length.as_millis() as i64);
+    let until = wall_clock().plus(*length);
     let remark = format!(", until {}", moment(until));
     let (incidents, selector) = (target.open_incidents(&records)?, target.selectors.selector());
     if !target.incidents.is_empty() {

@@ -68,6 +68,11 @@ impl TopicEngine {
         self.state.silence.backdate(time);
     }
 
+    /// A record came at `time`, and can no longer be read.
+    pub fn note_unread_record(&mut self, time: Timestamp) {
+        self.state.silence.postdate(time);
+    }
+
     pub fn outlook(&self, now: Timestamp) -> Outlook {
         let state = &self.state;
         let muted = state.book.open_events().into_iter().filter(|event| event.state == EventState::Muted);

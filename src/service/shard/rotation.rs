@@ -20,7 +20,8 @@ const MAX_BLOCKED: usize = 2;
 const MAX_SAVE_BYTES: usize = 2 << 20;
 
 impl Shard<'_> {
-    /// In rotation, gives how many topics may be visited at once. Under `-e` every topic stays open.
+    /// Reports this shard's load, which may begin or end the rotation. In rotation, gives how many topics may be
+    /// visited at once. Under `-e` every topic stays open.
     pub(super) fn allowed_visits(&self) -> Option<usize> {
         let options = self.site.options;
         if options.exit_at_end {
@@ -42,6 +43,7 @@ impl Shard<'_> {
             if self.signals.order() != Order::Run {
                 break;
             }
+            // `allowed_visits` goes through every topic, so it is not asked for one that is not due.
             if rank.is_none() && self.is_rotating {
                 continue;
             }

@@ -2,6 +2,7 @@
 
 use super::{
     outcome::{last_status, published},
+    story::Source,
     *,
 };
 use crate::{
@@ -21,12 +22,14 @@ fn stage(config: &str) -> Stage {
 
 /// Lets minutes pass in steps of 15 seconds, with two records in each step if the topic `is_busy`.
 fn pass<'a>(world: &'a World<'a>, minutes: i64, is_busy: bool) {
+    pass_with(world, minutes, |source| (0..2).filter(|_| is_busy).for_each(|_| source.append(clock::wall_clock())));
+}
+
+fn pass_with<'a>(world: &'a World<'a>, minutes: i64, step: impl Fn(&mut Source)) {
     let end = clock::wall_clock().0 + minutes * MINUTE;
     while clock::wall_clock().0 < end {
         clock::sleep(Duration::from_secs(14));
-        if is_busy {
-            (0..2).for_each(|_| world.source.borrow_mut().append(clock::wall_clock()));
-        }
+        step(&mut world.source.borrow_mut());
         world.work();
     }
     assert_eq!(world.fatal.take(), None);
@@ -103,5 +106,60 @@ fn a_parked_topic_pages_for_silence_on_time_and_its_mute_ends() {
 
     pass(&world, 1, true);
     assert!(has_event(&world, from, is_silence(EventState::Resolved)));
+    let from = end_of(&world, Destination::Events);
+    pass(&world, 12, false);
+    assert!(has_event(&world, from, is_silence(EventState::Opened)), "a burst does not put off the next page");
+    world.abandon();
+}
+
+#[test]
+fn a_busy_topic_that_is_hidden_for_a_moment_while_parked_is_not_silent() {
+    let stage = stage("topics: [{match: orders, window: 1d, max_silence: 10m}]");
+    let world = stage.world(ROTATING);
+    pass(&world, 40, true);
+    let from = end_of(&world, Destination::Events);
+    let hidden = world.source.borrow_mut().topics.remove(TOPICS[0]).unwrap();
+    pass(&world, 3, false);
+    assert_eq!(last_status(&world.log.borrow(), TOPICS[0]).unwrap().state, Phase::Stalled);
+    world.source.borrow_mut().topics.insert(TOPICS[0], hidden);
+    pass(&world, 3, true);
+    assert!(!has_event(&world, from, |event| event.kind == Kind::TopicSilent));
+    world.abandon();
+}
+
+#[test]
+fn a_window_is_judged_soon_after_its_end_though_timestamps_trail_the_clock() {
+    let mut stage = stage("topics: [{match: '*', window: 1h}]");
+    stage.options.pace = Pace { idle_grace: Duration::from_secs(30), ..Pace::default() };
+    let world = stage.world(ROTATING);
+    let trail = |source: &mut Source| (0..2).for_each(|_| source.append(Timestamp(clock::wall_clock().0 - 4 * MINUTE)));
+    pass_with(&world, 30 * 60 - clock::wall_clock().0 / MINUTE % 60, trail);
+    for _ in 0..3 {
+        let ends = world.source.borrow().ends(TOPICS[0]);
+        pass_with(&world, 15, trail);
+        let judged = last_status(&world.log.borrow(), TOPICS[0]).unwrap().judged_through;
+        assert!(ends.iter().all(|(partition, end)| judged[partition] >= *end), "{judged:?} of {ends:?}");
+        pass_with(&world, 60 - clock::wall_clock().0 / MINUTE % 60, trail);
+    }
+    world.abandon();
+}
+
+#[test]
+fn a_topic_that_retains_less_than_a_window_stays_open_and_misses_no_more() {
+    let mut stage = stage("topics: [{match: '*', window: 1h}]");
+    stage.options.pace = Pace { idle_grace: Duration::from_secs(30), ..Pace::default() };
+    let world = stage.world(ROTATING);
+    let expire = |source: &mut Source| {
+        (0..2).for_each(|_| source.append(clock::wall_clock()));
+        for partition in &mut source.topics.get_mut(TOPICS[0]).unwrap().partitions {
+            partition.start = partition.start.max(partition.held().end - 40);
+        }
+    };
+    pass_with(&world, 3 * 60, expire);
+    let counts = || (world.deliveries.get(), world.source.borrow().topics[TOPICS[0]].messages);
+    let before = counts();
+    pass_with(&world, 3 * 60, expire);
+    let (read, sent) = (counts().0 - before.0, counts().1 - before.1);
+    assert!(read + 10 >= sent, "{read} reads of {sent} records");
     world.abandon();
 }

@@ -36,7 +36,7 @@ impl Agenda {
     pub fn is_due(&self, growth: &Growth, now: Timestamp) -> bool {
         let Outlook { event_at, trail_at, silence, is_silent } = self.outlook;
         let falls_silent =
-            silence.is_some_and(|(heard_at, limit)| now > after(growth.grew_at.unwrap_or(heard_at), limit));
+            silence.is_some_and(|(heard_at, limit)| now > growth.grew_at.unwrap_or(heard_at).plus(limit));
         if event_at.is_some_and(|then| now >= then) || falls_silent || (is_silent && growth.unread > 0) {
             return true;
         }
@@ -52,11 +52,7 @@ impl Agenda {
 /// The end of the present window, or of a later one after `fruitless` visits in a row, which closed none.
 pub fn window_over_at(now: Timestamp, window: Duration, fruitless: u32) -> Timestamp {
     let start = now.floor((window.as_millis() as i64).max(1));
-    after(start, window.saturating_mul(1 << fruitless.saturating_sub(1).min(MAX_DOUBLINGS)))
-}
-
-pub fn after(time: Timestamp, wait: Duration) -> Timestamp {
-    Timestamp(time.0.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)))
+    start.plus(window.saturating_mul(1 << fruitless.saturating_sub(1).min(MAX_DOUBLINGS)))
 }
 
 #[cfg(test)]

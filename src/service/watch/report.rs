@@ -64,6 +64,7 @@ impl Watch<'_> {
     /// Gives what is due, if anything is. If the checkpoint then fails, this watch must be dropped.
     pub fn contribute(&mut self, occasion: Occasion, was_denied: bool, now: Instant) -> Option<Entry<'_>> {
         let mut entry = std::mem::replace(&mut self.draft, Entry::new(&self.name.topic));
+        self.engine.gather();
         self.engine.end_mutes(wall_clock());
         self.engine.end_gaps(wall_clock());
         entry.events.extend(self.engine.take_events());
@@ -98,7 +99,8 @@ impl Watch<'_> {
             info!(topic = %self.name.topic, "{}{reason}", status.state);
         }
         self.was_just_saved = must_save;
-        if !must_save && entry.trail.is_empty() && !is_news(previous, &status) && occasion == Occasion::Routine {
+        let has_more = must_save || self.has_unsaved_rules || !entry.trail.is_empty();
+        if !has_more && !is_news(previous, &status) && occasion == Occasion::Routine {
             return None;
         }
         entry.status = Some(self.published.insert(status).clone());

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{
     MISSING_LIMIT_MILLIS, Presence, Watch,
-    agenda::{Agenda, CHEAP_REREAD, after, window_over_at},
+    agenda::{Agenda, CHEAP_REREAD, window_over_at},
     parked::{End, Parked},
 };
 use crate::{
@@ -37,6 +37,8 @@ pub struct Visit {
     grew_at: Option<Timestamp>,
     is_for_window: bool,
     fruitless: u32,
+    /// Part of its open block expired while it was parked, as it would again.
+    must_stay_open: bool,
     /// What was wrong at the last visit, and is taken to be so until this one gets somewhere.
     trouble: Option<(Phase, Option<String>)>,
 }
@@ -67,6 +69,7 @@ impl Visit {
             grew_at: None,
             is_for_window: false,
             fruitless: 0,
+            must_stay_open: false,
             trouble: None,
         }
     }
@@ -86,7 +89,12 @@ impl Watch<'_> {
         for (partition, cursor) in &mut self.cursors {
             parked.ends.get(partition).into_iter().for_each(|end| cursor.expect_end(*end));
         }
+        if let Some(time) = parked.grew_at.filter(|_| self.is_missing()) {
+            self.engine.note_unread_record(time);
+        }
         if let Some(past) = parked.past {
+            self.visit.must_stay_open = is_short_of(&self.visit.resume_from, &self.read())
+                && self.cursors.values().any(|cursor| cursor.next < cursor.end);
             self.engine.recall(past.memo);
             self.visit.is_for_window = wall_clock() >= past.agenda.window_over_at;
             (self.visit.fruitless, self.has_unsaved_rules) = (past.fruitless, false);
@@ -105,9 +113,10 @@ impl Watch<'_> {
         self.engine.field_count()
     }
 
-    /// An opaque topic that is only looked at holds next to nothing, and one that is given up is about to go.
+    /// An opaque topic that is only looked at holds next to nothing, one that is given up is about to go, and one that
+    /// must stay open would never make way.
     pub fn takes_room(&self) -> bool {
-        !(self.skim.is_on || self.is_given_up())
+        !(self.skim.is_on || self.is_given_up() || self.visit.must_stay_open)
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -127,8 +136,13 @@ impl Watch<'_> {
         let Some(caught_up_at) = visit.caught_up_at else {
             return others_wait && now.saturating_duration_since(visit.began_at) > SLICE && self.has_learned_a_block();
         };
-        self.engine.open_window().is_some_and(|open| open.end > visit.began_on)
+        // A long visit first reads what came meanwhile, or the topic would be parked as lagging.
+        (self.is_window_current() && !self.is_lagging(now))
             || now.saturating_duration_since(caught_up_at) > LINGER * self.options.pace.idle_grace
+    }
+
+    fn is_window_current(&self) -> bool {
+        self.engine.open_window().is_some_and(|open| open.end > self.visit.began_on)
     }
 
     fn is_held_up(&self, now: Instant) -> bool {
@@ -136,7 +150,7 @@ impl Watch<'_> {
     }
 
     fn is_judged_to_its_end(&self) -> bool {
-        self.is_idle() && !is_short_of(&self.read(), self.engine.state().reach())
+        self.is_idle() && !is_short_of(self.engine.state().reach(), &self.read())
     }
 
     fn read(&self) -> Offsets {
@@ -149,7 +163,7 @@ impl Watch<'_> {
 
     /// Whether it has yet to get back to where the last visit had judged.
     pub(super) fn is_rereading(&self) -> bool {
-        self.visit.is_rotating && is_short_of(&self.visit.judged, &self.read())
+        self.visit.is_rotating && is_short_of(&self.read(), &self.visit.judged)
     }
 
     pub(super) fn earlier_trouble(&self) -> Option<(Phase, Option<String>)> {
@@ -168,34 +182,44 @@ impl Watch<'_> {
         (!self.was_just_saved).then(|| self.engine.state())
     }
 
+    /// When to come back for the open window.
+    fn next_window_end(&self, wall: Timestamp, fruitless: u32, has_unjudged: bool) -> Timestamp {
+        let (window, pace) = (self.rules.window, self.options.pace);
+        let end_after = |from| window_over_at(from, window, fruitless).plus(pace.idle_grace);
+        if self.is_window_current() {
+            // A visit that began just before a window's end may not have closed it.
+            end_after(self.visit.began_on.max(wall.minus(window)))
+        } else if has_unjudged && fruitless <= 1 {
+            // Its timestamps may only trail the clock.
+            end_after(wall).min(wall.plus(pace.rest))
+        } else {
+            end_after(wall)
+        }
+    }
+
     /// To be called straight after a checkpoint, so that no event is left in it.
     pub fn park(mut self, was_denied: bool) -> Parked {
         let (now, wall, pace) = (clock::now(), wall_clock(), self.options.pace);
         let (state, read) = (self.engine.state(), self.read());
         let reread = read.iter().map(|(id, next)| next - state.resume_from().get(id).unwrap_or(next)).sum();
-        let is_fruitless = self.visit.is_for_window && reread > CHEAP_REREAD && is_short_of(&read, &self.visit.judged);
+        let is_fruitless = self.visit.is_for_window && reread > CHEAP_REREAD && is_short_of(&self.visit.judged, &read);
         let fruitless = if self.has_learned_a_block() { 0 } else { self.visit.fruitless + u32::from(is_fruitless) };
 
         let (mut outlook, is_held_up) = (self.engine.outlook(wall), self.is_held_up(now));
         let comes_back_at = match self.presence {
             Presence::MissingSince(then) => Some(Timestamp(then.0 + MISSING_LIMIT_MILLIS + 1)),
-            _ => is_held_up.then(|| after(wall, pace.rest)),
+            _ => is_held_up.then(|| wall.plus(pace.rest)),
         };
         outlook.event_at = outlook.event_at.into_iter().chain(comes_back_at).min();
         outlook.is_silent &= !is_held_up;
         outlook.silence = outlook.silence.filter(|_| !is_held_up && (!self.is_missing() || self.has_max_silence()));
-        if let Some((heard_at, limit)) = outlook.silence.as_mut().filter(|(at, limit)| after(*at, *limit) < wall) {
-            *heard_at = Timestamp(after(wall, SILENCE_RETRY).0 - limit.as_millis() as i64);
+        if let Some((heard_at, limit)) = outlook.silence.as_mut().filter(|(at, limit)| at.plus(*limit) < wall) {
+            *heard_at = wall.plus(SILENCE_RETRY).minus(*limit);
         }
-        // A visit that began just before a window's end may not have closed it.
-        let from = if self.engine.open_window().is_some_and(|open| open.end > self.visit.began_on) {
-            self.visit.began_on.max(Timestamp(wall.0 - self.rules.window.as_millis() as i64))
-        } else {
-            wall
-        };
-        let window_over_at = after(window_over_at(from, self.rules.window, fruitless), pace.idle_grace);
+        let has_unjudged = is_short_of(state.reach(), &read);
+        let window_over_at = self.next_window_end(wall, fruitless, has_unjudged);
         let past = Past {
-            agenda: Agenda { outlook, window_over_at, rested_at: after(wall, pace.rest), reread },
+            agenda: Agenda { outlook, window_over_at, rested_at: wall.plus(pace.rest), reread },
             parked_at: now,
             fields: self.field_count(),
             judged: state.reach().clone(),
@@ -212,6 +236,8 @@ impl Watch<'_> {
             parked.ends.insert(*partition, End { offset: cursor.end.max(cursor.next), since });
         }
         (parked.past, parked.published, parked.meter) = (Some(past), self.published, self.meter);
+        // The next visit will take them for new.
+        parked.grew_at = has_unjudged.then_some(wall);
         parked.saved_at = self.saved_at.unwrap_or(now);
         if is_unfinished {
             parked.call();
@@ -220,6 +246,6 @@ impl Watch<'_> {
     }
 }
 
-fn is_short_of(goal: &Offsets, offsets: &Offsets) -> bool {
+fn is_short_of(offsets: &Offsets, goal: &Offsets) -> bool {
     offsets.iter().any(|(partition, next)| goal.get(partition).is_some_and(|goal| next < goal))
 }
