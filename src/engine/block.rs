@@ -91,7 +91,7 @@ impl Block {
         self.sample.offer(message);
         self.messages += 1;
         let split = |count| {
-            let (trail, profiler) = (self.trail.share()?, self.profiler.share(count)?);
+            let (trail, profiler) = (self.trail.share(self.profiler.messages())?, self.profiler.share(count)?);
             Some(BlockShare { profiler, trail, rules: rules.clone(), progress: Progress::default() })
         };
         if !self.helpers.offer(message, cores, split) {

@@ -8,7 +8,6 @@ use crate::{
     model::{FieldId, Message, OwnedMessage, Position},
 };
 
-const MAX_RECORDS: usize = 1024;
 const MAX_BYTES: usize = 2 << 20;
 
 /// The records with the smallest lots, so that their order of arrival does not matter.
@@ -29,6 +28,8 @@ pub struct Specimen {
 }
 
 impl Sample {
+    pub const MAX_RECORDS: usize = 1024;
+
     pub fn new(catalog: Catalog) -> Self {
         Self { catalog, ..Self::default() }
     }
@@ -53,7 +54,7 @@ impl Sample {
         if let Some(replaced) = self.records.insert(lot, message.into()) {
             self.bytes -= replaced.view().size();
         }
-        while (self.records.len() > MAX_RECORDS || self.bytes > MAX_BYTES)
+        while (self.records.len() > Self::MAX_RECORDS || self.bytes > MAX_BYTES)
             && let Some((dropped, record)) = self.records.pop_last()
         {
             self.bytes -= record.view().size();

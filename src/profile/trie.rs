@@ -27,6 +27,8 @@ pub struct Visit {
     pub lot: u64,
     pub paths: usize,
     pub refused: Tally,
+    /// The trie has counted only a share of the records, which is too few to tell a map by.
+    pub is_share: bool,
     latest: Option<Position>,
     record: u64,
     objects: u64,
@@ -139,7 +141,7 @@ impl Node {
         let node = &mut self.keys[position].1;
         node.last_object = object;
         node.add(child, visit);
-        if self.keys.len().is_multiple_of(KEYS_BETWEEN_CHECKS) && self.looks_like_map() {
+        if !visit.is_share && self.keys.len().is_multiple_of(KEYS_BETWEEN_CHECKS) && self.looks_like_map() {
             visit.paths = visit.paths.saturating_sub(self.size());
             self.fold();
             visit.paths += self.size();

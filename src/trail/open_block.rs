@@ -72,7 +72,11 @@ impl OpenBlock {
     }
 
     /// An empty one for another thread to fill, while the block lies within one day.
-    pub fn share(&self) -> Option<Self> {
+    pub fn share(&self, counted: u64) -> Option<Self> {
+        // Until then, a second day would have the first rebuilt from the sample, which runs ahead of the threads.
+        if self.source_time.is_some() && counted <= self.tombstones + Sample::MAX_RECORDS as u64 + 1 {
+            return None;
+        }
         let first_day = Some(self.first_day.filter(|_| self.head.is_none())?);
         Some(Self { first_day, source_time: self.source_time, ..Self::new(self.observer.layout().clone()) })
     }

@@ -31,8 +31,9 @@ fn records(span: i64, wrap: impl Fn(Value, i64) -> Value) -> Vec<OwnedMessage> {
     (0..RECORDS).map(record).collect()
 }
 
-fn change_event(row: Value, time: i64) -> Value {
-    json!({"op": "c", "after": row, "source": {"connector": "postgresql", "ts_ms": time + DAY - HOUR / 3}})
+/// The database's day ends this long after the first record.
+fn change_events(midnight: i64) -> impl Fn(Value, i64) -> Value {
+    move |row, time| json!({"op": "c", "after": row, "source": {"connector": "postgresql", "ts_ms": time + DAY - midnight}})
 }
 
 #[test]
@@ -59,7 +60,8 @@ fn state_and_trail_are_the_same_on_any_number_of_threads() {
     let cases = [
         ("two windows", "1h", records(2 * HOUR, |value, _| value)),
         ("a window of two days", "7d", records(2 * DAY, |value, _| value)),
-        ("a change of day that only decoding shows", "1h", records(HOUR, change_event)),
+        ("a change of day that only decoding shows", "1h", records(HOUR, change_events(HOUR / 2))),
+        ("the same within the sample", "1h", records(HOUR, change_events(HOUR / 5))),
     ];
     for (case, window, records) in cases {
         let outcome = |count: usize| {
@@ -72,7 +74,7 @@ fn state_and_trail_are_the_same_on_any_number_of_threads() {
             }
             (0..2).for_each(|partition| engine.mark_idle(partition, RECORDS / 2));
             engine.close_open_window();
-            assert_eq!(was_lent, count > 1, "{case}");
+            assert_eq!(was_lent, count > 1 && !case.ends_with("sample"), "{case}");
             let trail = engine.take_trail(Timestamp(START), true);
             (format!("{:?} {trail:?}", engine.progress()), rmp_serde::to_vec_named(engine.state()).unwrap())
         };

@@ -22,6 +22,7 @@ impl Profiler {
             text: self.counted.text.as_deref().map(outline).map(Box::new),
         };
         (share.visit.paths, share.most_paths) = (paths, paths + (MAX_PATHS - paths) / (2 * count));
+        share.visit.is_share = true;
         Some(share)
     }
 
