@@ -7,7 +7,6 @@ Needs confluent-kafka, a broker and Linux. Exits 1 if a goal is missed.
 import argparse
 import json
 import random
-import re
 import secrets
 import subprocess
 import tempfile
@@ -20,7 +19,7 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from harness import check, eventually, fetch, free_address, running
+from harness import check, eventually, fetch, free_address, peak_mib, running
 
 GROUPS = 10
 WINDOW_MILLIS = 300_000
@@ -32,7 +31,7 @@ OPEN_MESSAGES = 600
 # For a busy topic in rotation. The simulator's test of a day holds the service to the first two.
 SAVES_A_DAY, PROFILES_A_DAY, WINDOWS_A_DAY, HEARTBEATS_A_DAY = 10, 56, 288, 2_880
 # What a record costs in Kafka beside its key and value, if it is alone in its batch.
-FRAMING_BYTES = 70
+FRAMING_BYTES = 75
 # An hour of heartbeats lies in the status topic before it is compacted.
 UNCOMPACTED_HEARTBEATS = 120
 LOADING_SECONDS = 3_600
@@ -170,11 +169,6 @@ class Cluster:
             deleted.result()
 
 
-def peak_mib(service: "subprocess.Popen[bytes]") -> float:
-    status = Path(f"/proc/{service.pid}/status").read_text(encoding="utf-8")
-    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
-
-
 def cpu_seconds(service: "subprocess.Popen[bytes]") -> float:
     fields = Path(f"/proc/{service.pid}/stat").read_text(encoding="utf-8").split()
     return (int(fields[13]) + int(fields[14])) / 100
@@ -223,7 +217,7 @@ def measure(binary: Path, cluster: Cluster, windows: int, flags: list[str], log:
     rows = [
         ("Peak resident while learning, MiB", learning_peak, 1024),
         ("Peak resident after a restart, MiB", peak, 1024),
-        (f"Written in a day, GB, from states of {state / 1000:.0f} kB", written / 1e9, 10),
+        (f"State and status written in a day, GB, estimated from states of {state / 1000:.0f} kB", written / 1e9, 10),
         ("`topics`, slowest of 3, seconds", listing, 2),
         ("`show`, slowest of 5, seconds", showing, 2),
         (f"A restart, of which {stop:.1f} to stop, seconds", stop + start, 30),

@@ -18,7 +18,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from harness import check, eventually, fetch, free_address, running
+from harness import check, eventually, fetch, free_address, peak_mib, running
 
 START_SECONDS = 1_500_000_000
 WINDOW_SECONDS = 300
@@ -27,11 +27,6 @@ PER_WINDOW = 32
 READINGS = 10
 BUDGETS_MIB = (512, 256)
 RATE_MIB = 2
-
-
-def peak_mib(process: "subprocess.Popen[bytes]") -> float:
-    status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 STEADY = "".join(f'{{"t":@,"n":{index % 7},"state":"{"ab"[index % 2]}"}}\n' for index in range(PER_WINDOW))

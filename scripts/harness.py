@@ -25,6 +25,11 @@ def free_address() -> str:
         return f"127.0.0.1:{server.getsockname()[1]}"
 
 
+def peak_mib(process: "subprocess.Popen[bytes]") -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
 def fetch(url: str) -> bytes:
     with urllib.request.urlopen(url, timeout=PATIENCE_SECONDS) as response:
         return bytes(response.read())

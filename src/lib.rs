@@ -1,6 +1,6 @@
 //! topicdrift watches Kafka topics and tells people when their data changes.
 //!
-//! The supported interface is the `topicdrift` command and the topics that it writes.
+//! The library promises nothing. `docs/architecture.md` names the supported interface.
 
 mod access;
 mod cli;
@@ -19,6 +19,7 @@ mod heap;
 mod http;
 mod incident;
 mod kafka;
+mod lock;
 mod metrics;
 mod model;
 mod notify;

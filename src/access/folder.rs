@@ -3,7 +3,7 @@
 use std::{
     ops::Range,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     thread,
     time::{Duration, Instant},
 };
@@ -17,6 +17,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     kafka::{Cluster, Connection, GroupProgress, Retained, wall_clock},
+    lock::lock,
     model::{Decision, DriftEvent, Offsets, Timestamp, TopicStatus},
     record::{Counters, Entry, Family, Key, Records},
     store::{Page, Role, Store},
@@ -64,7 +65,7 @@ impl Folder {
     }
 
     fn link(&self) -> MutexGuard<'_, Option<Link>> {
-        self.link.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.link)
     }
 
     fn connect(&self) -> Result<Link> {

@@ -43,15 +43,16 @@ pub struct RunArgs {
     #[arg(long, value_name = "WHERE", value_parser = ["beginning"])]
     from: Option<String>,
     /// Read the topics to their present end, judge the open windows, and exit
-    #[arg(short = 'e', long = "exit")]
+    #[arg(short = 'e', long)]
     exit_at_end: bool,
     /// Write nothing to the cluster: print events, and keep state in --data-dir
-    #[arg(long, conflicts_with_all = ["own_brokers", "own_config"])]
+    #[arg(long, conflicts_with_all = ["own_brokers", "own_command_config"])]
     local: bool,
     /// A cache that speeds up restarts, or with --local the only copy of the state
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
-    /// The memory to stay within, such as 2GiB [default: the container's limit, else half of the machine's]
+    /// The memory to stay within, such as 2GiB [default: the container's limit, else half of the machine's, with
+    /// topics read in rotation past 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<u64>,
     /// The most bytes of records that this replica reads in a second

@@ -1,4 +1,4 @@
-//! Short texts, compared and classified a vector at a time.
+//! Short texts and keys, held so that they can be read and compared a vector at a time.
 
 /// How many leading bytes of a text can be had as whole vectors.
 pub const HEAD_BYTES: usize = 64;

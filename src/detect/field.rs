@@ -59,10 +59,8 @@ pub struct FieldBaseline {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     regime: Option<Box<Regime>>,
     /// Its values have raised a ticket at some time.
-    #[serde(default)]
     has_drifted: bool,
     /// Its values were withheld at some time.
-    #[serde(default)]
     is_sensitive: bool,
 }
 

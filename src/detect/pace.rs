@@ -50,7 +50,6 @@ pub struct Pace {
     elapsed: u64,
     last_end: Option<Timestamp>,
     /// When each of the latest blocks ended, oldest first, for the time axis of a chart.
-    #[serde(default)]
     ends: Vec<Timestamp>,
     /// The number of blocks that learning took, once it is over.
     learned_in: Option<u64>,

@@ -53,7 +53,6 @@ pub struct ValueSet {
     last_growth: u64,
     /// There were too many values, and none is kept.
     overflowed: bool,
-    #[serde(default)]
     is_relearning: bool,
     pub succession: Succession,
 }

@@ -9,6 +9,7 @@ mod silence;
 mod survey;
 mod topic;
 
+pub use helpers::Cores;
 pub use survey::{Survey, Surveyed, diff};
 pub use topic::{Memo, Outlook, Progress, TopicEngine, TopicState};
 
@@ -16,4 +17,3 @@ pub use crate::detect::{LEARNING_MESSAGES, LEARNING_WINDOWS};
 
 #[cfg(test)]
 mod scenarios;
-pub use helpers::Cores;

@@ -37,7 +37,6 @@ pub struct TopicState {
     baseline: Baseline,
     book: Book,
     silence: Silence,
-    #[serde(default)]
     trail: Trail,
     /// The first record of the open block, in each partition, and the window that was open then.
     resume_from: Offsets,
@@ -47,7 +46,6 @@ pub struct TopicState {
     backlog_ends: Option<Offsets>,
     /// Records before these offsets are what compaction has left, and teach no distribution.
     table_ends: Option<Offsets>,
-    #[serde(default)]
     continuity: Continuity,
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -14,6 +14,7 @@ use crate::{
     detect::{Share, Trace},
     error::Error,
     kafka::wall_clock,
+    lock::lock,
     model::{DriftEvent, FieldId, Phase, Severity, Timestamp, TopicStatus},
     service::{Companion, Outlet},
     view::{self, Course, FieldView, Stretch, TopicRecords, TopicView, words::shell_words},
@@ -225,8 +226,4 @@ fn line(status: &TopicStatus) -> TopicLine {
         tickets: open(Severity::Ticket),
         updated_at: status.updated_at,
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -37,7 +37,6 @@ pub struct Book {
     open: Vec<Incident>,
     /// How many incidents each name has had, by its hash.
     counters: BTreeMap<u64, u32>,
-    #[serde(default)]
     pub decided: Decided,
 }
 

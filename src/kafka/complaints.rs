@@ -1,6 +1,6 @@
 //! What librdkafka says has gone wrong, in words that are safe to show.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rdkafka::{
     ClientContext,
@@ -9,6 +9,8 @@ use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode},
 };
 use tracing::{debug, info};
+
+use crate::lock::lock;
 
 /// An error's text. rdkafka's own would quote a property's value, which may be a password.
 pub fn describe(error: &KafkaError) -> String {
@@ -25,12 +27,12 @@ pub struct Complaints(Mutex<Option<(RDKafkaErrorCode, String)>>);
 
 impl Complaints {
     pub fn last(&self) -> Option<(RDKafkaErrorCode, String)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.0).clone()
     }
 
     /// Describes `error`, with the complaint that probably lies behind it.
     pub fn explain(&self, error: &KafkaError) -> String {
-        match self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        match lock(&self.0).take() {
             Some((code, reason)) if code != RDKafkaErrorCode::Fatal && !reason.contains(&describe(error)) => {
                 format!("{}; {reason}", describe(error))
             }
@@ -53,7 +55,7 @@ impl ClientContext for Complaints {
         debug!("librdkafka: {reason}");
         match error.rdkafka_error_code() {
             None | Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => {}
-            Some(code) => *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((code, reason.to_owned())),
+            Some(code) => *lock(&self.0) = Some((code, reason.to_owned())),
         }
     }
 }

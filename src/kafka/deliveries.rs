@@ -1,6 +1,6 @@
 //! What came of the records that a producer sent.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rdkafka::{
     Message,
@@ -9,6 +9,7 @@ use rdkafka::{
 };
 
 use super::complaints::Context;
+use crate::lock::lock;
 
 pub type Deliveries = Context<Reports>;
 
@@ -39,7 +40,7 @@ impl Deliveries {
     }
 
     fn report(&self) -> MutexGuard<'_, Report> {
-        self.role.report.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.role.report)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Scanners that are kept between uses, since making one and closing it takes longer than most reads.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::{Connection, Scanner};
-use crate::error::Result;
+use crate::{error::Result, lock::lock};
 
 /// Each has threads and connections of its own.
 const MAX_IDLE: usize = 2;
@@ -31,6 +31,6 @@ impl Scanners {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Scanner>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.idle)
     }
 }

@@ -7,13 +7,14 @@ mod tests;
 use std::{
     collections::BTreeMap,
     sync::{
-        LazyLock, Mutex, MutexGuard, PoisonError,
+        LazyLock, Mutex, MutexGuard,
         atomic::{AtomicU64, Ordering},
     },
 };
 
 use crate::{
     engine::Progress,
+    lock::lock,
     model::{EventState, Phase, Severity, Timestamp, TopicStatus},
 };
 
@@ -83,7 +84,7 @@ impl Registry {
 }
 
 fn registry() -> MutexGuard<'static, Registry> {
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&REGISTRY)
 }
 
 /// A watched topic's gauges, which go when it is dropped.

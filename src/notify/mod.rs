@@ -9,7 +9,7 @@ mod stand_ins;
 
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
         mpsc,
     },
@@ -22,6 +22,7 @@ use tracing::warn;
 use crate::{
     config::{Config, Route},
     error::{Error, Result},
+    lock::lock,
     metrics,
     service::{Companion, Outlet},
 };
@@ -112,8 +113,4 @@ impl Companion for Notifier {
         let outcomes: Vec<Result<()>> = couriers.into_iter().map(|each| each.join().unwrap_or_else(crashed)).collect();
         outcomes.into_iter().collect()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

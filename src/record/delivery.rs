@@ -38,7 +38,6 @@ impl Place {
 pub struct LoggedEvent {
     #[serde(flatten)]
     pub event: DriftEvent,
-    #[serde(default)]
     pub is_catching_up: bool,
 }
 

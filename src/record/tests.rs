@@ -128,11 +128,11 @@ fn stored<T: DeserializeOwned>(records: &Records, key: Key<'_>) -> T {
     records.get(key).unwrap().unwrap_or_else(|| panic!("the fixture lacks {key}"))
 }
 
-/// To write the current version's fixture: `WRITE_STORED_FIXTURE=1 cargo test --lib record`.
+/// To write the current version's fixture: `TOPICDRIFT_UPDATE_FIXTURES=1 cargo test --lib record`.
 /// Never rewrite that of a version which has been released.
 #[test]
 fn state_stored_by_every_version_resumes_without_relearning() {
-    if std::env::var_os("WRITE_STORED_FIXTURE").is_some() {
+    if std::env::var_os("TOPICDRIFT_UPDATE_FIXTURES").is_some() {
         write_fixture();
     }
     for version in 1..=FORMAT_VERSION {

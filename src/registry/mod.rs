@@ -10,7 +10,7 @@ mod tests;
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
@@ -24,6 +24,7 @@ use crate::{
     config::TopicRules,
     decode::{Catalog, Schema, SchemaRef, SchemaSource},
     error::{Error, Result},
+    lock::lock,
     model::Message,
 };
 use api::{Api, Failure};
@@ -198,7 +199,7 @@ impl Registry {
 
 impl Remote {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn enqueue(self: &Arc<Self>, state: &mut State, wanted: &SchemaRef) {

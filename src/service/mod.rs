@@ -17,7 +17,7 @@ mod workers;
 use std::{
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     thread,
@@ -38,6 +38,7 @@ use crate::{
     decode::Catalog,
     error::{Error, Result},
     kafka::{Cluster, Connection, Fault, Group, Handover, Listing, OwnTopics, SESSION_TIMEOUT},
+    lock::lock,
     model::DriftEvent,
     record::{Family, Key},
     registry::{Registry, add_local_schema},
@@ -300,10 +301,6 @@ fn open_store(directory: &Path, options: &Options, cluster: &Cluster) -> Result<
         Some(_) => Store::open(directory, &Role::Primary { cluster_id: Some(cluster.id().into()) }).map(Some),
         None => Store::open_cache(directory),
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Sleeps for up to `limit`, and returns whether `condition` came true.

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     thread::{self, JoinHandle},
@@ -51,11 +51,11 @@ pub struct Signals {
 
 impl Signals {
     pub fn order(&self) -> Order {
-        *self.order.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.order)
     }
 
     pub fn give(&self, order: Order) {
-        *self.order.lock().unwrap_or_else(PoisonError::into_inner) = order;
+        *lock(&self.order) = order;
     }
 
     pub fn set_ready(&self, is_ready: bool) {

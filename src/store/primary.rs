@@ -1,11 +1,7 @@
 //! What a directory keeps when it is the only copy: state, statuses, the newest events, the paper trail and
 //! queued decisions. All share one tree, so that one batch covers a checkpoint.
 
-use std::{
-    borrow::Cow,
-    ops::Range,
-    sync::{MutexGuard, PoisonError},
-};
+use std::{borrow::Cow, ops::Range, sync::MutexGuard};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -13,6 +9,7 @@ use super::{Store, unusable};
 use crate::{
     engine::TopicState,
     error::Result,
+    lock::lock,
     model::{Decision, DriftEvent, TopicStatus},
     record::{Change, Counters, Entry, Family, Key, LoggedEvent, Lookup, Records, is_first_chunk},
     trail::TrailOutput,
@@ -192,6 +189,6 @@ impl Store {
     }
 
     fn take_turn(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.turn)
     }
 }

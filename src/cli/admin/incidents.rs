@@ -17,7 +17,7 @@ use crate::{
     error::{Error, Result},
     files::Notice,
     kafka::wall_clock,
-    model::{Action, DriftEvent, EventState, Selector, Timestamp, TopicStatus},
+    model::{Action, DriftEvent, EventState, Selector, TopicStatus},
 };
 
 const ACCEPT_EXAMPLES: &str = "\

@@ -2,7 +2,7 @@
 
 use crate::decode::Number;
 
-/// No more digits than this can overflow an `i64`.
+/// This many digits cannot overflow an `i64`.
 const MAX_DIGITS: usize = 18;
 const POWERS_OF_TEN: [f64; MAX_DIGITS] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17];

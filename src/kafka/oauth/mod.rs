@@ -8,7 +8,7 @@ mod tests;
 
 use std::{
     ffi::{CStr, CString, c_char},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
     thread,
     time::{Duration, SystemTime},
 };
@@ -20,7 +20,10 @@ use rdkafka::{
 use tracing::{info, warn};
 
 use super::java::Properties;
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    lock::lock,
+};
 use issuer::{Issuer, Token};
 
 const PREFIX: &str = "sasl.oauthbearer.";
@@ -157,7 +160,7 @@ impl Tokens {
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared)
     }
 }
 

@@ -120,7 +120,8 @@ fn a_busy_topic_that_is_hidden_for_a_moment_while_parked_is_not_silent() {
     let from = end_of(&world, Destination::Events);
     let hidden = world.source.borrow_mut().topics.remove(TOPICS[0]).unwrap();
     pass(&world, 3, false);
-    assert_eq!(last_status(&world.log.borrow(), TOPICS[0]).unwrap().state, Phase::Stalled);
+    let is_missed = |(_, status): (i64, TopicStatus)| status.topic == TOPICS[0] && status.state == Phase::Stalled;
+    assert!(published(&world.log.borrow(), Destination::Status, 0).any(is_missed));
     world.source.borrow_mut().topics.insert(TOPICS[0], hidden);
     pass(&world, 3, true);
     assert!(!has_event(&world, from, |event| event.kind == Kind::TopicSilent));

@@ -4,7 +4,7 @@ use std::{
     borrow::Cow,
     collections::BTreeMap,
     ffi::{CStr, CString, c_int},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use rusqlite::{
@@ -17,6 +17,7 @@ use rusqlite::{
 use crate::{
     access::Access,
     error::{Error, Result},
+    lock::lock,
     view::{Archive, COLUMNS, ColumnInfo, TopicHistory},
 };
 
@@ -53,7 +54,7 @@ impl Source {
     }
 
     fn lock(&self) -> MutexGuard<'_, Loaded> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn attempt<T>(&self, work: impl FnOnce(&mut Loaded) -> Result<T>) -> rusqlite::Result<T> {

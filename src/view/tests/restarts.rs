@@ -136,12 +136,12 @@ fn a_topic_learned_afresh_goes_on_in_the_same_trail() {
     assert_eq!([intervals(&history, "a"), intervals(&history, "b")], [["number 0-0"], ["string 0-1"]]);
 }
 
-/// To write the current version's fixture: `WRITE_STORED_FIXTURE=1 cargo test --lib history_written`.
+/// To write the current version's fixture: `TOPICDRIFT_UPDATE_FIXTURES=1 cargo test --lib history_written`.
 /// Never rewrite that of a version which has been released.
 #[test]
 fn history_written_by_every_version_is_read_and_a_newer_one_is_refused() {
     let file = |version: u32| format!("{}/tests/fixtures/history-v{version}.jsonl", env!("CARGO_MANIFEST_DIR"));
-    if std::env::var_os("WRITE_STORED_FIXTURE").is_some() {
+    if std::env::var_os("TOPICDRIFT_UPDATE_FIXTURES").is_some() {
         let mut topic = Topic::new("");
         topic.send(HOUR, &json!({"price": 1, "note": null})).finish();
         topic.send(2 * DAY, &json!({"price": "twelve"})).finish();
