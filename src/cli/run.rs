@@ -52,7 +52,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
     /// The memory to stay within, such as 2GiB [default: the container's limit, else half of the machine's, with
-    /// topics read in rotation past 1GiB]
+    /// topics read in rotation past about 10,000 fields]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<u64>,
     /// The most bytes of records that this replica reads in a second

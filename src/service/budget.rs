@@ -25,8 +25,8 @@ const RESERVED: u64 = 192 << 20;
 const HEAP_SHARE: f64 = 0.5;
 /// Under this budget, the allocator trades speed for size.
 const SMALL_MEMORY: u64 = 1 << 30;
-/// Topics are read in rotation so as to stay within this, unless `--max-memory` allows more.
-const UNASKED_MEMORY: u64 = 1 << 30;
+/// Without `--max-memory`, topics are read in rotation as if their share were at most this.
+const UNASKED_SHARE: u64 = 1 << 30;
 /// Of the budget: a resident size that lowers the heap's limit, and one that restores it.
 const CROWDED: f64 = 0.8;
 const ROOMY: f64 = 0.6;
@@ -71,12 +71,12 @@ impl Budget {
             return Err(Error::new("--max-memory is too small", format!("give at least {}MiB", MIN_MEMORY >> 20)));
         }
         heap::start_counting();
-        let allowed = memory.unwrap_or(UNASKED_MEMORY);
+        let most = memory.unwrap_or(UNASKED_SHARE);
         let memory = memory.unwrap_or_else(|| default_memory(|path| fs::read_to_string(path).ok()));
         if memory < SMALL_MEMORY {
             heap::keep_small();
         }
-        Ok(Self { crowd: Crowd::within(memory.min(allowed)), ..Self::of(memory, bytes_per_second) })
+        Ok(Self { crowd: Crowd::within(heap_share(memory).min(most)), ..Self::of(memory, bytes_per_second) })
     }
 
     #[cfg(any(test, feature = "faults"))]
@@ -86,7 +86,7 @@ impl Budget {
 
     fn of(memory: u64, bytes_per_second: u64) -> Self {
         let (heap_limit, lowered_at) = (heap_share(memory).into(), 0.into());
-        let (crowd, paid_at, heaviest) = (Crowd::within(memory), Mutex::default(), Mutex::default());
+        let (crowd, paid_at, heaviest) = (Crowd::within(heap_share(memory)), Mutex::default(), Mutex::default());
         Self { crowd, memory, heap_limit, lowered_at, bytes_per_second, paid_at, heaviest }
     }
 

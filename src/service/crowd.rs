@@ -13,9 +13,9 @@ use tracing::info;
 use super::lock;
 use crate::heap;
 
-/// Of the memory budget, for each field that stays open. One with many values takes about half of that.
+/// Of the topics' share of the memory budget, for each field that stays open. One with many values takes about half of that.
 const FIELD_BYTES: u64 = 100 << 10;
-/// Of the memory budget, for each visit under way.
+/// Of that share, for each visit under way.
 const VISIT_BYTES: u64 = 64 << 20;
 /// No topic counts for more than this share of the limit, so a few wide ones do not delay the rest.
 const MAX_SHARE: usize = 16;
@@ -42,10 +42,10 @@ pub struct Crowd {
 }
 
 impl Crowd {
-    pub fn within(memory: u64) -> Self {
+    pub fn within(share: u64) -> Self {
         Self {
-            max_fields: ((memory / FIELD_BYTES) as usize).into(),
-            visits: (memory / VISIT_BYTES) as usize,
+            max_fields: ((share / FIELD_BYTES) as usize).into(),
+            visits: (share / VISIT_BYTES) as usize,
             tally: Mutex::default(),
             packed_bytes: 0.into(),
         }
