@@ -13,7 +13,8 @@ use tracing::info;
 use super::lock;
 use crate::heap;
 
-/// Of the topics' share of the memory budget, for each field that stays open. One with many values takes about half of that.
+/// Of the topics' share of the memory budget, for each field that stays open. One with many values
+/// takes about that much while it is being learned.
 const FIELD_BYTES: u64 = 100 << 10;
 /// Of that share, for each visit under way.
 const VISIT_BYTES: u64 = 64 << 20;
@@ -24,6 +25,9 @@ const MAX_SHARE: usize = 16;
 #[derive(Debug, Clone, Copy, Default)]
 struct Load {
     fields: usize,
+    /// Topics whose fields are counted there, and those whose fields have yet to be seen.
+    known: usize,
+    unknown: usize,
     packed_bytes: usize,
 }
 
@@ -31,6 +35,15 @@ struct Load {
 struct Tally {
     loads: BTreeMap<i32, Load>,
     is_rotating: bool,
+}
+
+impl Tally {
+    /// Unread topics are taken to be like the rest. Waiting to see would fill the memory before the rotation began.
+    fn expected_fields(&self) -> usize {
+        let sum = |part: fn(&Load) -> usize| self.loads.values().map(part).sum::<usize>();
+        let fields = sum(|load| load.fields);
+        fields + fields * sum(|load| load.unknown) / sum(|load| load.known).max(1)
+    }
 }
 
 pub struct Crowd {
@@ -64,14 +77,23 @@ impl Crowd {
         self.max_fields.store(if is_on { 0 } else { usize::MAX / 8 }, Relaxed);
     }
 
-    /// Takes the number of fields in each of a shard's topics, and the size of their compressed states. In rotation,
-    /// gives how many of them it may visit at once.
-    pub fn report(&self, shard: i32, topics: impl Iterator<Item = usize>, packed_bytes: usize) -> Option<usize> {
+    /// Takes the number of fields in each of a shard's topics where it is known, and the size of their compressed
+    /// states. In rotation, gives how many of them it may visit at once.
+    pub fn report(
+        &self,
+        shard: i32,
+        topics: impl Iterator<Item = Option<usize>>,
+        packed_bytes: usize,
+    ) -> Option<usize> {
         let limit = self.max_fields.load(Relaxed);
-        let fields = topics.map(|fields| fields.min(limit / MAX_SHARE)).sum();
+        let mut load = Load { packed_bytes, ..Load::default() };
+        for fields in topics {
+            load.fields += fields.unwrap_or(0).min(limit / MAX_SHARE);
+            *if fields.is_some() { &mut load.known } else { &mut load.unknown } += 1;
+        }
         let mut tally = lock(&self.tally);
-        tally.loads.insert(shard, Load { fields, packed_bytes });
-        let total: usize = tally.loads.values().map(|load| load.fields).sum();
+        tally.loads.insert(shard, load);
+        let total = tally.expected_fields();
         let is_rotating = limit == 0 || total > if tally.is_rotating { limit / 5 * 4 } else { limit };
         match (std::mem::replace(&mut tally.is_rotating, is_rotating), is_rotating) {
             (false, true) => {
@@ -107,13 +129,19 @@ mod tests {
     #[test]
     fn rotation_begins_past_the_limit_and_ends_well_under_it() {
         let crowd = Crowd::within(1 << 30);
-        assert_eq!(crowd.report(0, repeat_n(200, 26), 0), None);
-        let visits = [26, 27, 20, 15].map(|topics| crowd.report(1, repeat_n(200, topics), 0));
+        assert_eq!(crowd.report(0, repeat_n(Some(200), 26), 0), None);
+        let visits = [26, 27, 20, 15].map(|topics| crowd.report(1, repeat_n(Some(200), topics), 0));
         assert_eq!(visits, [None, Some(8), Some(8), None]);
     }
 
     #[test]
+    fn unread_topics_count_as_much_as_the_rest_and_empty_ones_as_nothing() {
+        let with_others = |fields| Crowd::within(1 << 30).report(0, repeat_n(fields, 99).chain([Some(200)]), 0);
+        assert_eq!([None, Some(0)].map(with_others), [Some(16), None]);
+    }
+
+    #[test]
     fn a_few_very_wide_topics_start_no_rotation() {
-        assert_eq!(Crowd::within(1 << 30).report(0, repeat_n(20_000, MAX_SHARE), 0), None);
+        assert_eq!(Crowd::within(1 << 30).report(0, repeat_n(Some(20_000), MAX_SHARE), 0), None);
     }
 }

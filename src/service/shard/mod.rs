@@ -49,6 +49,8 @@ pub struct Shard<'a> {
     scanner: Option<Scanner>,
     watches: BTreeMap<String, Watch<'a>>,
     parked: BTreeMap<String, Parked>,
+    /// How many of its topics the brokers list, less those that must stay aside.
+    listed: usize,
     /// As of the last tick.
     is_rotating: bool,
     asides: BTreeMap<String, Aside>,
@@ -82,6 +84,7 @@ impl<'a> Shard<'a> {
             scanner: None,
             watches: BTreeMap::new(),
             parked: BTreeMap::new(),
+            listed: 0,
             is_rotating: false,
             asides: BTreeMap::new(),
             forgotten: Vec::new(),

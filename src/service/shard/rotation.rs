@@ -1,7 +1,7 @@
 //! On a replica with too many topics to keep open, parks them and visits a few at a time. A parked topic's state is
 //! held compressed, and its open block is read again, as after a restart.
 
-use std::slice;
+use std::{iter, slice};
 
 use super::{Shard, aside::crashed};
 use crate::{
@@ -28,7 +28,8 @@ impl Shard<'_> {
             return None;
         }
         let fields = self.watches.values().map(Watch::field_count).chain(self.parked.values().map(Parked::field_count));
-        options.budget.crowd.report(self.number, fields, self.ledger.held_bytes())
+        let unopened = self.listed.saturating_sub(self.watches.len() + self.parked.len());
+        options.budget.crowd.report(self.number, fields.chain(iter::repeat_n(None, unopened)), self.ledger.held_bytes())
     }
 
     /// To be called straight after a checkpoint.

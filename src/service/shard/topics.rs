@@ -40,6 +40,7 @@ impl<'a> Shard<'a> {
         self.forgotten.clear();
         let ours = listing.iter().filter(|(topic, _)| shard_of(topic, self.site.shards) == self.number);
         let ours: Vec<_> = ours.filter(|(topic, _)| !self.must_stay_aside(topic)).collect();
+        self.listed = ours.len();
         let ids = self.site.watched.log_ids(&Vec::from_iter(ours.iter().map(|(topic, _)| topic.as_str())));
         self.drop_replaced(&ids)?;
         for (topic, parked) in &mut self.parked {

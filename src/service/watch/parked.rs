@@ -72,8 +72,8 @@ impl Parked {
         }
     }
 
-    pub fn field_count(&self) -> usize {
-        self.past.as_ref().map_or(0, |past| past.fields)
+    pub fn field_count(&self) -> Option<usize> {
+        self.past.as_ref()?.fields
     }
 
     pub fn was_missing(&self) -> bool {

@@ -47,7 +47,7 @@ pub struct Visit {
 pub struct Past {
     pub agenda: Agenda,
     pub parked_at: Instant,
-    pub fields: usize,
+    pub fields: Option<usize>,
     pub read: Offsets,
     pub judged: Offsets,
     pub log_id: Option<String>,
@@ -109,8 +109,10 @@ impl Watch<'_> {
         self.visit.is_granted &= is_rotating;
     }
 
-    pub fn field_count(&self) -> usize {
-        self.engine.field_count()
+    /// `None` while it has records, and none has been read.
+    pub fn field_count(&self) -> Option<usize> {
+        let is_unread = || self.records_read == 0 && self.cursors.values().any(|cursor| cursor.next < cursor.end);
+        Some(self.engine.field_count()).filter(|count| *count > 0 || !is_unread())
     }
 
     /// An opaque topic that is only looked at holds next to nothing, one that is given up is about to go, and one that
