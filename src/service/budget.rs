@@ -10,10 +10,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{crowd::Crowd, lock};
+use super::crowd::Crowd;
 use crate::{
     error::{Error, Result},
     heap,
+    lock::lock,
 };
 
 const MIN_MEMORY: u64 = 256 << 20;

@@ -10,8 +10,7 @@ use std::{
 
 use tracing::info;
 
-use super::lock;
-use crate::heap;
+use crate::{heap, lock::lock};
 
 /// Of the topics' share of the memory budget, for each field that stays open. One with many values
 /// takes about that much while it is being learned.

@@ -45,8 +45,8 @@ impl TopicEngine {
 
     pub fn memo(&self) -> Memo {
         let (all, block) = (self.progress, &self.block);
-        let open = (all.tombstones + all.undecodable > 0).then(|| block.profiler.snapshot(&self.rules));
-        let (tombstones, undecodable) = open.map_or((0, 0), |open| (open.tombstones, open.undecodable));
+        let (read, undecodable, _) = block.profiler.legibility();
+        let tombstones = block.profiler.messages() - read - undecodable;
         let progress = Progress {
             messages: all.messages.saturating_sub(block.profiler.messages()),
             tombstones: all.tombstones.saturating_sub(tombstones),

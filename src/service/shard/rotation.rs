@@ -39,8 +39,6 @@ impl Shard<'_> {
         let mut queue = Vec::from_iter(self.parked.iter().map(|(topic, parked)| (parked.rank(), topic.clone())));
         queue.sort_unstable();
         for (rank, topic) in queue {
-            let visits = self.watches.values().filter(|watch| watch.takes_room());
-            let (all, blocked) = (visits.clone().count(), visits.filter(|watch| watch.is_blocked()).count());
             if self.signals.order() != Order::Run {
                 break;
             }
@@ -48,6 +46,8 @@ impl Shard<'_> {
             if rank.is_none() && self.is_rotating {
                 continue;
             }
+            let visits = self.watches.values().filter(|watch| watch.takes_room());
+            let (all, blocked) = (visits.clone().count(), visits.filter(|watch| watch.is_blocked()).count());
             match self.allowed_visits() {
                 Some(allowed) if all - blocked.min(MAX_BLOCKED) >= allowed => break,
                 Some(_) if rank.is_none() => {}

@@ -20,6 +20,13 @@ fn stage(config: &str) -> Stage {
     stage
 }
 
+/// With the service's own pace, but for a grace period that outlasts a step.
+fn stage_at_real_pace(window: &str) -> Stage {
+    let mut stage = stage(&format!("topics: [{{match: '*', window: {window}}}]"));
+    stage.options.pace = Pace { idle_grace: Duration::from_secs(30), ..Pace::default() };
+    stage
+}
+
 /// Lets minutes pass in steps of 15 seconds, with two records in each step if the topic `is_busy`.
 fn pass<'a>(world: &'a World<'a>, minutes: i64, is_busy: bool) {
     pass_with(world, minutes, |source| (0..2).filter(|_| is_busy).for_each(|_| source.append(clock::wall_clock())));
@@ -53,8 +60,7 @@ fn a_crash_at_any_step_of_a_rotation_loses_and_repeats_nothing() {
 /// `scripts/bench_topics.py` counts on these numbers of writes.
 #[test]
 fn in_a_day_a_busy_topic_is_read_at_most_twice_keeps_up_and_is_saved_seldom() {
-    let mut stage = stage("topics: [{match: '*', window: 5m}]");
-    stage.options.pace = Pace { idle_grace: Duration::from_secs(30), ..Pace::default() };
+    let stage = stage_at_real_pace("5m");
     let world = stage.world(ROTATING);
     // A new topic's trail is followed closely, at first.
     pass(&world, 24 * 60, true);
@@ -130,8 +136,7 @@ fn a_busy_topic_that_is_hidden_for_a_moment_while_parked_is_not_silent() {
 
 #[test]
 fn a_window_is_judged_soon_after_its_end_though_timestamps_trail_the_clock() {
-    let mut stage = stage("topics: [{match: '*', window: 1h}]");
-    stage.options.pace = Pace { idle_grace: Duration::from_secs(30), ..Pace::default() };
+    let stage = stage_at_real_pace("1h");
     let world = stage.world(ROTATING);
     let trail = |source: &mut Source| (0..2).for_each(|_| source.append(Timestamp(clock::wall_clock().0 - 4 * MINUTE)));
     pass_with(&world, 30 * 60 - clock::wall_clock().0 / MINUTE % 60, trail);
@@ -147,8 +152,7 @@ fn a_window_is_judged_soon_after_its_end_though_timestamps_trail_the_clock() {
 
 #[test]
 fn a_topic_that_retains_less_than_a_window_stays_open_and_misses_no_more() {
-    let mut stage = stage("topics: [{match: '*', window: 1h}]");
-    stage.options.pace = Pace { idle_grace: Duration::from_secs(30), ..Pace::default() };
+    let stage = stage_at_real_pace("1h");
     let world = stage.world(ROTATING);
     let expire = |source: &mut Source| {
         (0..2).for_each(|_| source.append(clock::wall_clock()));
