@@ -111,19 +111,16 @@ impl TopicRules {
         rules
     }
 
+    /// Whether the config withholds a field's values. One entry that does outranks any number that do not.
+    ///
     /// Segments are disregarded here, since a value shown for one would leak through the topic's totals.
     pub fn sensitivity(&self, field: &FieldId) -> Option<bool> {
-        if self.withheld.iter().any(|path| field.path.is_within(path)) {
+        let hides_all =
+            |entry: &Entry| entry.values == Some(ValuePolicy::None) && entry.part.is_none_or(|part| part == field.part);
+        if self.withheld.iter().any(|path| field.path.is_within(path)) || self.entries.iter().any(hides_all) {
             return Some(true);
         }
-        let mut sensitive = None;
-        for entry in &self.entries {
-            if let Some(policy) = entry.values.filter(|_| entry.part.is_none_or(|part| part == field.part)) {
-                sensitive = (policy == ValuePolicy::None).then_some(true);
-            }
-            sensitive = covering(entry, field).filter_map(|(_, set)| set.sensitive).last().or(sensitive);
-        }
-        sensitive
+        self.entries.iter().flat_map(|entry| covering(entry, field)).filter_map(|(_, set)| set.sensitive).max()
     }
 
     /// Whether any field can page, and so must be judged at every window however small.
