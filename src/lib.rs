@@ -32,6 +32,7 @@ mod service;
 mod sketch;
 #[cfg(test)]
 mod stand_in;
+mod state;
 mod store;
 mod tls;
 mod trail;

@@ -19,7 +19,7 @@ use crate::{
     kafka::{Cluster, Connection, GroupProgress, Retained, wall_clock},
     lock::lock,
     model::{Decision, DriftEvent, Offsets, Timestamp, TopicStatus},
-    record::{Counters, Entry, Family, Key, Records},
+    record::{Counters, Entry, Family, Key, Records, Stored},
     store::{Page, Role, Store},
     trail::HistoryRecord,
 };
@@ -124,7 +124,7 @@ impl Folder {
         Ok(())
     }
 
-    fn visit<T: DeserializeOwned>(&self, keys: Range<String>, each: Each<'_, T>) -> Result<()> {
+    fn visit<T: Stored>(&self, keys: Range<String>, each: Each<'_, T>) -> Result<()> {
         self.scan(keys, &mut |records| records.values().try_for_each(|value| each(value?)))
     }
 

@@ -1,7 +1,7 @@
 //! The YAML config, and the rules that it gives one topic.
 
 mod address;
-mod file;
+pub mod file;
 mod lenient;
 mod properties;
 mod remedy;

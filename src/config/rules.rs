@@ -2,15 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use serde::{Deserialize, Serialize};
-
 use super::file::{Entry, FieldEntry, LocalSchema, Required, Scalar, Thresholds, ValuePolicy};
 use crate::model::{FieldId, Part, Path};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 
 /// Everything that the config says about one topic.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct TopicRules {
     pub window: Duration,
     pub segment_by: Option<Path>,
@@ -20,11 +18,11 @@ pub struct TopicRules {
     pub assertions: Vec<Assertion>,
     /// Fields that `purge` erased, in any part. They outrank the config.
     pub withheld: Vec<Path>,
-    entries: Vec<Entry>,
+    pub entries: Vec<Entry>,
 }
 
 /// A rule that needs no baseline. Each entry's stands alone, so one team cannot weaken another's.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Assertion {
     pub segment: Option<String>,
     pub field: FieldId,

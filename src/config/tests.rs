@@ -2,6 +2,7 @@ use std::fs;
 
 use super::*;
 use crate::model::{FieldId, Part};
+use crate::state::Stored;
 
 fn rules(yaml: &str) -> TopicRules {
     Config::parse(yaml, "test.yaml").unwrap().rules_for("orders", None)
@@ -148,7 +149,7 @@ topics:
   - {match: orders, schema: order.avsc}
 ";
     let rules = Config::parse(text, "test").unwrap().rules_for("orders", None);
-    let stored: TopicRules = rmp_serde::from_slice(&rmp_serde::to_vec_named(&rules).unwrap()).unwrap();
+    let stored = TopicRules::decode(TopicRules::VERSION, &rules.encode().unwrap()).unwrap();
     assert_eq!(format!("{stored:?}"), format!("{rules:?}"));
 }
 

@@ -11,8 +11,7 @@ const MAX_PLAUSIBLE_ID: u32 = 1 << 26;
 /// Marks a record that was cut from an Avro container file.
 pub const CONTAINER_HEADER: &str = "__topicdrift.container";
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SchemaRef {
     /// Confluent's four bytes.
     Id(u32),

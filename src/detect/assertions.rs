@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     Context, Finding, Probe, Source,
     rank::Rank,
@@ -23,18 +21,18 @@ const UNDECODABLE_SHARE: f64 = 0.01;
 /// Fewer misses in a row than this may be chance, and not a removal.
 const CLEAN_CUT: u64 = 12;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Watch {
-    is_broken: bool,
-    clean_blocks: u32,
+#[derive(Debug, Clone, Default)]
+pub struct Watch {
+    pub is_broken: bool,
+    pub clean_blocks: u32,
     /// Each time a rule breaks again it has to hold for longer, so that a sporadic fault pages once.
-    breaks: u32,
+    pub breaks: u32,
     /// Violations and observations carried over until a threshold can be judged.
-    carried: (u64, u64),
+    pub carried: (u64, u64),
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Assertions(BTreeMap<String, Watch>);
+#[derive(Debug, Clone, Default)]
+pub struct Assertions(pub BTreeMap<String, Watch>);
 
 /// How a rule fared in one block.
 struct Check {

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 
 pub use decisions::Change;
 pub use portable::PortableBaseline;
-use serde::{Deserialize, Serialize};
 
 use super::{
     Context, Finding, Probe, Salt, Source,
@@ -27,14 +26,14 @@ use crate::{
     profile::{Layout, MAX_PATHS, Profile, Specimen},
 };
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Baseline {
     pub layout: Layout,
-    whole: Scope,
-    segments: BTreeMap<String, Scope>,
-    topic: TopicBaseline,
-    assertions: Assertions,
-    declared: Declared,
+    pub whole: Scope,
+    pub segments: BTreeMap<String, Scope>,
+    pub topic: TopicBaseline,
+    pub assertions: Assertions,
+    pub declared: Declared,
     pub wire: WireBaseline,
 }
 

@@ -4,7 +4,6 @@ mod changes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
@@ -26,48 +25,48 @@ const ABSENT_BLOCKS: u32 = 3;
 /// And for as many records as would have brought it this many times.
 const ABSENT_TIMES: u64 = 10;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Declared {
     /// By part, encoding and name. Two encodings have different types, so their schemas are not compared.
-    lineages: BTreeMap<(Part, Encoding, Option<String>), Lineage>,
+    pub lineages: BTreeMap<(Part, Encoding, Option<String>), Lineage>,
     /// Fields whose addition was reported from a schema, and so is no news when their first values come.
-    announced: BTreeSet<FieldId>,
+    pub announced: BTreeSet<FieldId>,
     /// Reported names of schemas, which like any addition await a decision.
-    new_types: BTreeSet<u64>,
+    pub new_types: BTreeSet<u64>,
 }
 
 /// The versions of one schema.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Lineage {
+#[derive(Debug, Clone)]
+pub struct Lineage {
     /// The newest that is still written.
-    in_force: Declaration,
-    known: Vec<u64>,
+    pub in_force: Declaration,
+    pub known: Vec<u64>,
     /// Fields that differ from what was normal, and have been reported.
-    departures: BTreeMap<Path, Departure>,
-    latest_change: Option<(Timestamp, Position)>,
-    tenure: Tenure,
+    pub departures: BTreeMap<Path, Departure>,
+    pub latest_change: Option<(Timestamp, Position)>,
+    pub tenure: Tenure,
     /// Each return to an earlier schema makes the next one wait longer, so two writers that take turns are reported once.
-    returns: u32,
+    pub returns: u32,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Departure {
+#[derive(Debug, Clone)]
+pub struct Departure {
     /// `None` for a field that did not exist.
-    normal: Option<Signature>,
+    pub normal: Option<Signature>,
     /// The changes that were reported of it.
-    reported: Vec<u64>,
+    pub reported: Vec<u64>,
     /// An addition stays open until someone decides, even if the field goes again.
-    awaits_decision: bool,
+    pub awaits_decision: bool,
 }
 
 /// How often the schema in force has been seen.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-struct Tenure {
-    records: u64,
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Tenure {
+    pub records: u64,
     /// Of any version, up to the last block that had this one.
-    among: u64,
-    absent_records: u64,
-    absent_blocks: u32,
+    pub among: u64,
+    pub absent_records: u64,
+    pub absent_blocks: u32,
 }
 
 impl Declared {

@@ -2,12 +2,11 @@
 
 mod digest;
 mod portable;
-mod regime;
+pub mod regime;
 
 pub use digest::{Facet, Promises, Share, Trace};
 pub use portable::PortableField;
 use regime::Regime;
-use serde::{Deserialize, Serialize};
 
 use super::{
     Context,
@@ -28,13 +27,13 @@ use crate::{
 const TREND_STEPS: u32 = 24;
 
 /// A rate that has never left 0 or 1 needs no series yet, only the size of its perfect record.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-enum History {
+#[derive(Debug, Clone)]
+pub enum History {
     Perfect { value: f32, weight: f32, points: u32 },
     Series(Box<Series>),
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct FieldBaseline {
     pub parent: Option<FieldId>,
     /// Values seen of each type.
@@ -46,29 +45,28 @@ pub struct FieldBaseline {
     /// It appeared after its parent was known, so it may still be rolling out.
     pub is_late: bool,
     /// Its name says that its numbers identify things, so their size means nothing.
-    is_identifier: bool,
+    pub is_identifier: bool,
     pub values: ValueSet,
     pub landmarks: Landmarks,
     /// Gone once the landmarks are fixed.
-    notes: Option<Box<Notes>>,
-    histories: Vec<(Statistic, History)>,
-    trend: Trend,
+    pub notes: Option<Box<Notes>>,
+    pub histories: Vec<(Statistic, History)>,
+    pub trend: Trend,
     /// The latest upstart value, and for how many blocks it has led.
-    upstart: (u64, u32),
+    pub upstart: (u64, u32),
     /// Only while its values drift, and just after that was accepted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    regime: Option<Box<Regime>>,
+    pub regime: Option<Box<Regime>>,
     /// Its values have raised a ticket at some time.
-    has_drifted: bool,
+    pub has_drifted: bool,
     /// Its values were withheld at some time.
-    is_sensitive: bool,
+    pub is_sensitive: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-struct Trend {
-    last: Option<f32>,
-    steps: u32,
-    rises: u32,
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Trend {
+    pub last: Option<f32>,
+    pub steps: u32,
+    pub rises: u32,
 }
 
 /// What one block showed of one field.

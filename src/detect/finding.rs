@@ -1,7 +1,5 @@
 //! One thing found wrong, before findings are grouped into incidents.
 
-use serde::{Deserialize, Serialize};
-
 use super::{rank::Rank, statistic::Statistic};
 use crate::model::{FieldId, Figures, Kind, Position, Related, Severity};
 
@@ -74,7 +72,7 @@ impl Finding {
 }
 
 /// What raised a finding, and so what knows when it is over.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Source {
     Series {
         segment: Option<String>,
@@ -123,11 +121,11 @@ impl Source {
 }
 
 /// How to tell whether a single record takes part in a finding.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Probe {
     pub field: FieldId,
-    pub(super) segment: Option<String>,
-    pub(super) statistic: Statistic,
+    pub segment: Option<String>,
+    pub statistic: Statistic,
     pub rising: bool,
     /// Offenders lie past this figure. `None` when they cannot be told from sound records.
     pub cut: Option<f64>,

@@ -2,8 +2,6 @@
 //!
 //! Later windows are measured against these, so that a slow drift cannot carry the yardstick along.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Salt, series::Figure, statistic::Statistic};
 use crate::{
     profile::{
@@ -18,7 +16,7 @@ const VALUES_NEEDED_TO_COMPARE: u64 = 30;
 const MAX_HABITUAL: usize = 16;
 const MAX_NOTED_VALUES: usize = 2 * SMALL_SET;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Landmarks {
     /// Fingerprints of the values that each have their share followed.
     pub habitual: Vec<u64>,
@@ -51,17 +49,17 @@ impl Landmarks {
 }
 
 /// Gathers a field's values until there are enough to fix its landmarks.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Notes {
-    values: u64,
-    records: u64,
-    repeats: (u64, u64),
-    too_many: bool,
-    counts: Vec<(u64, u64)>,
-    text: TextStats,
-    numbers: Histogram,
-    fractional: u64,
-    near_clock: u64,
+    pub values: u64,
+    pub records: u64,
+    pub repeats: (u64, u64),
+    pub too_many: bool,
+    pub counts: Vec<(u64, u64)>,
+    pub text: TextStats,
+    pub numbers: Histogram,
+    pub fractional: u64,
+    pub near_clock: u64,
 }
 
 impl Notes {

@@ -1,25 +1,25 @@
 //! The baseline of a topic, and the findings that a new profile gives against it.
 
 mod additions;
-mod assertions;
+pub mod assertions;
 mod baseline;
 mod classify;
 mod criteria;
-mod declared;
-mod field;
+pub mod declared;
+pub mod field;
 mod finding;
-mod landmarks;
+pub mod landmarks;
 mod pace;
 mod rank;
-mod scope;
+pub mod scope;
 mod segments;
-mod series;
+pub mod series;
 mod spelling;
-mod statistic;
-mod succession;
-mod topic;
-mod value_set;
-mod wire;
+pub mod statistic;
+pub mod succession;
+pub mod topic;
+pub mod value_set;
+pub mod wire;
 mod wording;
 
 pub use baseline::{Baseline, Change, PortableBaseline};
@@ -40,7 +40,7 @@ pub struct Context<'a> {
 }
 
 /// The key of every value hash that a baseline stores.
-#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Salt(pub u64);
 
 impl Salt {

@@ -1,7 +1,5 @@
 //! How much of a topic has been seen, and so how much must gather before it is judged.
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::{Span, Timestamp};
 
 pub const LEARNING_WINDOWS: u64 = 20;
@@ -11,7 +9,7 @@ const BLOCK_MESSAGES: u64 = 64;
 const DATED_BLOCKS: usize = 64;
 
 /// A reading of a topic's clock, which runs in windows and messages.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Odometer {
     pub windows: u64,
     pub messages: u64,
@@ -42,17 +40,17 @@ pub struct Tick {
     pub is_segment: bool,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Pace {
-    blocks: u64,
+    pub blocks: u64,
     /// Counts windows that held a record.
-    seen: Odometer,
-    elapsed: u64,
-    last_end: Option<Timestamp>,
+    pub seen: Odometer,
+    pub elapsed: u64,
+    pub last_end: Option<Timestamp>,
     /// When each of the latest blocks ended, oldest first, for the time axis of a chart.
-    ends: Vec<Timestamp>,
+    pub ends: Vec<Timestamp>,
     /// The number of blocks that learning took, once it is over.
-    learned_in: Option<u64>,
+    pub learned_in: Option<u64>,
 }
 
 impl Pace {

@@ -2,18 +2,16 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use serde::{Deserialize, Serialize};
-
 use super::{Context, Finding, additions, field::FieldBaseline, wording};
 use crate::{
     model::{FieldId, Path},
     profile::{FieldStats, Fields, Profile, ValueType},
 };
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Scope {
     pub fields: BTreeMap<FieldId, FieldBaseline>,
-    messages: u64,
+    pub messages: u64,
 }
 
 /// A field's figures in a profile. One that is absent still has a denominator, as long as its parent is there.

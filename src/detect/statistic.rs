@@ -1,14 +1,12 @@
 //! Reduces a field's sketches to single figures, each a rate or a level.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Salt, landmarks::Landmarks, series::Reading};
 use crate::{
     profile::{FieldStats, ValueType, text},
     sketch::{Counted, Lengths, Tally, moments},
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Statistic {
     Missing,
     Null,
@@ -47,7 +45,7 @@ pub enum Statistic {
     Volume,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Look {
     Numeric,
     Date,

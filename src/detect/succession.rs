@@ -2,18 +2,16 @@
 //!
 //! There a new value and the end of an old one are routine, and the mix of values means nothing.
 
-use serde::{Deserialize, Serialize};
-
 use crate::sketch::Census;
 
 /// One turnover may be a release. This many are a habit, and one seen while learning counts for both.
 const HABITUAL_TURNOVERS: u32 = 2;
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Succession {
     /// The block in which the oldest value still in use first came.
-    generation: Option<u64>,
-    turnovers: u32,
+    pub generation: Option<u64>,
+    pub turnovers: u32,
 }
 
 impl Succession {

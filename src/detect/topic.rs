@@ -1,7 +1,5 @@
 //! Figures of the topic as a whole: its volume, what cannot be decoded, and the limits.
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     Context, Finding, Probe, Source,
     criteria::Criteria,
@@ -20,10 +18,10 @@ use crate::{
 /// A message that is too large comes now and then, and must not be reported each time.
 const BLOCKS_WITHIN_LIMITS: u32 = 300;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct TopicBaseline {
-    pub(super) undecodable: Series,
-    pub(super) volume: Series,
+    pub undecodable: Series,
+    pub volume: Series,
     /// The blocks that must stay within the limits before that counts as over.
     pub over_limit_for: u32,
 }

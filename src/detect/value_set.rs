@@ -3,7 +3,6 @@
 mod portable;
 
 pub use portable::Spelling;
-use serde::{Deserialize, Serialize};
 
 use super::{Salt, pace::Tick, succession::Succession};
 use crate::{
@@ -18,22 +17,22 @@ const PROBATION: u64 = 20_000;
 /// A set that is learned again on a topic that is being watched stays open for this many values.
 const RELEARNING: u64 = 2000;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Member {
-    fingerprint: u64,
-    count: u64,
-    label: Option<Box<str>>,
-    probation: Option<Arrival>,
-    was_news: bool,
-    joined_in: u64,
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub fingerprint: u64,
+    pub count: u64,
+    pub label: Option<Box<str>>,
+    pub probation: Option<Arrival>,
+    pub was_news: bool,
+    pub joined_in: u64,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Arrival {
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
     /// The values seen before it.
-    after: u64,
-    block: u64,
-    first: Option<Position>,
+    pub after: u64,
+    pub block: u64,
+    pub first: Option<Position>,
 }
 
 #[derive(Debug, Clone)]
@@ -45,15 +44,15 @@ pub struct NewValue {
     pub first: Option<Position>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct ValueSet {
-    members: Vec<Member>,
-    total: u64,
+    pub members: Vec<Member>,
+    pub total: u64,
     /// The values seen before the latest newcomer that went unreported.
-    last_growth: u64,
+    pub last_growth: u64,
     /// There were too many values, and none is kept.
-    overflowed: bool,
-    is_relearning: bool,
+    pub overflowed: bool,
+    pub is_relearning: bool,
     pub succession: Succession,
 }
 

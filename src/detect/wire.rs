@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Context, Finding, Probe, Source, pace::Tick, scope::Scope, spelling::percent, statistic::Statistic};
 use crate::{
     decode::{Encoding, Framing, WireFormat},
@@ -22,31 +20,31 @@ const OPAQUE_AFTER: u64 = 1000;
 /// A field's types are taken as known after this many values.
 const TYPES_KNOWN_AFTER: u64 = 200;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct WireBaseline {
     /// Of values, and of keys.
-    formats: [BTreeMap<WireFormat, Standing>; 2],
-    block: u64,
-    legibility: Legibility,
-    has_captured: bool,
+    pub formats: [BTreeMap<WireFormat, Standing>; 2],
+    pub block: u64,
+    pub legibility: Legibility,
+    pub has_captured: bool,
     /// The last block of the snapshot that is running, and whether that snapshot was reported.
-    snapshot: Option<(u64, bool)>,
+    pub snapshot: Option<(u64, bool)>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Standing {
-    is_usual: bool,
-    last_block: u64,
+#[derive(Debug, Clone, Copy)]
+pub struct Standing {
+    pub is_usual: bool,
+    pub last_block: u64,
     /// How often it has been reported. Each time, it must stay away for longer to count as gone.
-    reports: u32,
-    is_gone: bool,
+    pub reports: u32,
+    pub is_gone: bool,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Legibility {
-    has_read_any: bool,
-    unread: u64,
-    reason: Option<String>,
+#[derive(Debug, Clone, Default)]
+pub struct Legibility {
+    pub has_read_any: bool,
+    pub unread: u64,
+    pub reason: Option<String>,
 }
 
 impl WireBaseline {

@@ -5,9 +5,9 @@ mod batch;
 pub mod bench;
 mod block;
 mod helpers;
-mod silence;
+pub mod silence;
 mod survey;
-mod topic;
+pub mod topic;
 
 pub use helpers::Cores;
 pub use survey::{Survey, Surveyed, diff};

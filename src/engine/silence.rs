@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
     config::TopicRules,
     detect::{Finding, Source, duration},
     model::{Kind, Severity, Timestamp},
 };
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Silence {
-    last_heard: Option<Timestamp>,
+    pub last_heard: Option<Timestamp>,
     /// The longest that the topic has gone between windows, in milliseconds of record time.
-    longest_gap: i64,
-    reported: Option<Severity>,
+    pub longest_gap: i64,
+    pub reported: Option<Severity>,
 }
 
 impl Silence {

@@ -1,13 +1,12 @@
 //! Drives one topic: windows, then judgement, then incidents.
 
-mod continuity;
+pub mod continuity;
 mod decisions;
 mod parking;
 mod trail;
 
 use continuity::Continuity;
 pub use parking::{Memo, Outlook};
-use serde::{Deserialize, Serialize};
 
 use super::{Cores, block::Block, silence::Silence};
 use crate::{
@@ -30,23 +29,23 @@ const MAX_LATE_RECORDS: u64 = 5000;
 const PATH_BYTES: usize = 4 << 10;
 
 /// All that must survive a restart. The open block is not in it: its records are read again.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct TopicState {
-    salt: Salt,
-    pace: Pace,
-    baseline: Baseline,
-    book: Book,
-    silence: Silence,
-    trail: Trail,
+    pub salt: Salt,
+    pub pace: Pace,
+    pub baseline: Baseline,
+    pub book: Book,
+    pub silence: Silence,
+    pub trail: Trail,
     /// The first record of the open block, in each partition, and the window that was open then.
-    resume_from: Offsets,
-    resume_window: Option<Timestamp>,
-    judged_through: Offsets,
+    pub resume_from: Offsets,
+    pub resume_window: Option<Timestamp>,
+    pub judged_through: Offsets,
     /// Records before these offsets are learned in silence.
-    backlog_ends: Option<Offsets>,
+    pub backlog_ends: Option<Offsets>,
     /// Records before these offsets are what compaction has left, and teach no distribution.
-    table_ends: Option<Offsets>,
-    continuity: Continuity,
+    pub table_ends: Option<Offsets>,
+    pub continuity: Continuity,
 }
 
 #[derive(Debug, Clone, Copy, Default)]

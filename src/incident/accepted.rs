@@ -1,7 +1,5 @@
 //! An incident that a person has accepted. It is remembered for a while, to know its late effects from new changes.
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     Evidence, declared,
     kinship::{self, Aspect, Member},
@@ -16,7 +14,7 @@ use crate::{
 const ROLLOUT_BLOCKS: u64 = 2016;
 const MAX_EFFECTS: usize = 200;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Accepted {
     pub incident: Incident,
     /// The first block after the decision. `None` while records from before it are still to be read again.

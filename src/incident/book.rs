@@ -1,11 +1,10 @@
 //! A topic's open incidents: groups findings into new ones, and resolves those that are over.
 
-mod decisions;
+pub mod decisions;
 
 use std::collections::BTreeMap;
 
 use decisions::Decided;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
@@ -32,11 +31,11 @@ pub struct Setting<'a> {
     pub block: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Book {
-    open: Vec<Incident>,
+    pub open: Vec<Incident>,
     /// How many incidents each name has had, by its hash.
-    counters: BTreeMap<u64, u32>,
+    pub counters: BTreeMap<u64, u32>,
     pub decided: Decided,
 }
 

@@ -1,7 +1,5 @@
 //! Whether two findings that began together have one cause.
 
-use serde::{Deserialize, Serialize};
-
 use super::Evidence;
 use crate::{
     detect::{Change, Finding, Probe, Source},
@@ -11,7 +9,7 @@ use crate::{
 const MEMBERS_COMPARED: usize = 8;
 
 /// What an incident remembers of each of its findings.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Member {
     pub kind: Kind,
     pub field: Option<FieldId>,

@@ -1,13 +1,13 @@
 //! Groups findings by cause into incidents, and follows each from `opened` until it resolves or a person decides.
 
-mod accepted;
-mod book;
+pub mod accepted;
+pub mod book;
 mod cause;
 mod declared;
 mod evidence;
-mod kinship;
+pub mod kinship;
 mod membership;
-mod open;
+pub mod open;
 mod sentence;
 
 pub use book::{Book, Setting};

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Setting, kinship::Member, sentence::sentence};
@@ -15,7 +14,7 @@ use crate::{
 const MAX_MEMBERS: usize = 50;
 const IN_A_SAMPLE: &str = "; judged on a sample of";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Incident {
     /// Never empty. The first is the lead, which names the incident.
     pub members: Vec<Member>,

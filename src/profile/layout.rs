@@ -14,7 +14,7 @@ use crate::{
 const MANY_KEYS: usize = 32;
 
 /// It changes only between windows.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Layout {
     /// The field that names a record's event type.
     pub segment_by: Option<Path>,
@@ -23,12 +23,10 @@ pub struct Layout {
     /// The names of the value's schemas. With only one, there are no event types.
     pub schema_names: BTreeSet<String>,
     /// Most payloads are plain text.
-    #[serde(skip)]
     pub is_text: bool,
     /// Objects whose keys are data.
     pub maps: BTreeSet<FieldId>,
     /// Paths that the config names. Their keys are never folded, and a `*` in one declares a map.
-    #[serde(skip)]
     pub named: Vec<FieldId>,
 }
 

@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde::de::DeserializeOwned;
-
-use super::{Change, Key, Packed, Records};
+use super::{Change, Key, Packed, Records, Stored};
 use crate::{
     config::{Config, TopicRules},
     engine::{TopicEngine, TopicState},
@@ -15,7 +13,7 @@ use crate::{
 
 /// Anything that holds stored values.
 pub trait Lookup {
-    fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>>;
+    fn get<T: Stored>(&self, key: Key<'_>) -> Result<Option<T>>;
 }
 
 #[derive(Default)]
@@ -117,7 +115,7 @@ impl Entry<'_> {
     /// Puts what is kept by key into `records`, and returns the changes. Events and history are logs, and not among them.
     pub fn stage(&self, records: &mut Records) -> Result<Vec<Change>> {
         let (topic, mut changes) = (self.topic.as_str(), Vec::new());
-        if let Some(state) = &self.state {
+        if let Some(state) = self.state.as_deref() {
             changes.extend(records.put(Key::State(topic), state)?);
         }
         if let Some(state) = &self.packed_state {

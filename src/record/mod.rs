@@ -1,7 +1,7 @@
 //! The stored form of our state, which is the same in the state topic and in sled.
 //!
 //! A value is MessagePack with named fields, compressed with zstd and cut into chunks that fit a Kafka record.
-//! Each chunk is stored under `<key>/<index>`, and starts with the format version and the number of chunks,
+//! Each chunk is stored under `<key>/<index>`, and starts with the value's format version and the number of chunks,
 //! both as big-endian 32-bit integers.
 
 mod delivery;
@@ -13,63 +13,21 @@ mod tests;
 
 use std::{collections::BTreeMap, fmt, ops::Range};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
-pub use delivery::{Bookmark, CATCH_UP_HEADER, LoggedEvent, Place};
+pub use delivery::CATCH_UP_HEADER;
 pub use entry::{Entry, Lookup};
 pub use key::{Family, Key, is_first_chunk};
 pub use packed::Packed;
 
-use crate::{
-    error::{Error, Result},
-    model::Decision,
+use crate::error::{Error, Result};
+pub use crate::state::{
+    FORMAT_VERSION, Stored,
+    v1::{Bookmark, Claim, Command, Counters, LoggedEvent, Place, ReplayedInput, ShardLayout as Layout},
 };
-
-/// Raise it for any change that an older topicdrift would misread, and add a fixture.
-pub const FORMAT_VERSION: u32 = 1;
 
 /// Leaves room for the key and Kafka's framing under the default limit of 1,000,000 bytes.
 const CHUNK_BYTES: usize = 900_000;
-
-/// Written once, before any topic's state, so it stays at the head of the shard.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Layout {
-    /// Random. It tells a cache whether it copies this very log, and not one of the same name.
-    pub log_id: u64,
-    /// Topics hash to shards, so their number cannot change.
-    pub shards: i32,
-    /// The watched cluster, to which all offsets in the shard belong.
-    pub cluster_id: Option<String>,
-}
-
-/// Marks the point up to which a new owner must read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Claim {
-    pub nonce: u64,
-}
-
-/// The plain files of one `replay`, known by their first message.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReplayedInput {
-    pub fingerprint: u64,
-    pub messages: i64,
-}
-
-/// A decision on its way to the topic's owner.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Command {
-    pub decision: Decision,
-    /// Where the topic's history ended when this was sent. The outcome is written somewhere after.
-    pub history_end: i64,
-}
-
-/// How far the logs of a primary store have come.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counters {
-    pub events: i64,
-    pub history: i64,
-    pub commands: i64,
-}
 
 /// A chunk's key, and its bytes or `None` to delete it.
 pub type Change = (String, Option<Vec<u8>>);
@@ -87,13 +45,13 @@ impl Records {
     }
 
     /// Stores `value`, and returns the changes that bring a copy up to date. They must be written atomically.
-    pub fn put<T: Serialize>(&mut self, key: Key<'_>, value: &T) -> Result<Vec<Change>> {
+    pub fn put<T: Stored>(&mut self, key: Key<'_>, value: &T) -> Result<Vec<Change>> {
         Ok(self.put_packed(key, &Packed::new(key, value)?))
     }
 
-    fn put_packed(&mut self, key: Key<'_>, Packed(compressed): &Packed) -> Vec<Change> {
+    fn put_packed(&mut self, key: Key<'_>, Packed { version, compressed }: &Packed) -> Vec<Change> {
         let count = compressed.len().div_ceil(CHUNK_BYTES) as u32;
-        let header = [FORMAT_VERSION.to_be_bytes(), count.to_be_bytes()].concat();
+        let header = [version.to_be_bytes(), count.to_be_bytes()].concat();
         let chunks = compressed.chunks(CHUNK_BYTES).zip(0..);
         let written = chunks.map(|(chunk, index)| (key.chunk(index), Some([&header, chunk].concat())));
         let left_over = (count..).map(|index| key.chunk(index)).take_while(|chunk| self.0.contains_key(chunk));
@@ -114,18 +72,18 @@ impl Records {
     }
 
     /// A value that cannot be read is an error, never `None`: nothing may be relearned in silence.
-    pub fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+    pub fn get<T: Stored>(&self, key: Key<'_>) -> Result<Option<T>> {
         self.0.get(&key.chunk(0)).map(|first| self.decode(&key.to_string(), first)).transpose()
     }
 
     /// Every value, in the order of their keys. All must be of one type.
-    pub fn values<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<T>> {
+    pub fn values<T: Stored>(&self) -> impl Iterator<Item = Result<T>> {
         self.0.iter().filter_map(|(chunk, first)| Some(self.decode(chunk.strip_suffix("/0")?, first)))
     }
 
     pub fn has_whole(&self, key: Key<'_>) -> bool {
         let count = self.0.get(&key.chunk(0)).and_then(|first| split_chunk("", first).ok());
-        count.is_some_and(|(count, _)| (1..count).all(|index| self.0.contains_key(&key.chunk(index))))
+        count.is_some_and(|(_, count, _)| (1..count).all(|index| self.0.contains_key(&key.chunk(index))))
     }
 
     /// The last part of the key of each value of a family.
@@ -137,20 +95,20 @@ impl Records {
     pub fn lacks_chunks(&self) -> bool {
         self.0.iter().any(|(chunk, first)| {
             let Some(key) = chunk.strip_suffix("/0") else { return false };
-            let count = split_chunk(key, first).map_or(0, |(count, _)| count);
+            let count = split_chunk(key, first).map_or(0, |(_, count, _)| count);
             (1..count).any(|index| !self.0.contains_key(&format!("{key}/{index}")))
         })
     }
 
-    fn decode<T: DeserializeOwned>(&self, key: &str, first: &[u8]) -> Result<T> {
-        let (count, _) = split_chunk(key, first)?;
+    fn decode<T: Stored>(&self, key: &str, first: &[u8]) -> Result<T> {
+        let (version, count, _) = split_chunk(key, first)?;
         let mut compressed = Vec::new();
         for index in 0..count {
             let chunk = self.0.get(&format!("{key}/{index}"));
             let chunk = chunk.ok_or_else(|| damaged(key, &format!("chunk {index} is missing")))?;
-            compressed.extend_from_slice(split_chunk(key, chunk)?.1);
+            compressed.extend_from_slice(split_chunk(key, chunk)?.2);
         }
-        Packed(compressed.into()).unpack(key)
+        Packed { version, compressed: compressed.into() }.unpack(key)
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = (&str, &[u8])> {
@@ -165,7 +123,7 @@ impl Records {
     }
 
     /// The values of one family.
-    pub fn all<T: DeserializeOwned>(&self, family: Family<'_>) -> impl Iterator<Item = Result<T>> {
+    pub fn all<T: Stored>(&self, family: Family<'_>) -> impl Iterator<Item = Result<T>> {
         self.0.range(family.range()).filter_map(|(chunk, first)| Some(self.decode(chunk.strip_suffix("/0")?, first)))
     }
 
@@ -189,7 +147,7 @@ impl Records {
 }
 
 impl Lookup for Records {
-    fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+    fn get<T: Stored>(&self, key: Key<'_>) -> Result<Option<T>> {
         self.get(key)
     }
 }
@@ -200,13 +158,13 @@ impl FromIterator<(String, Vec<u8>)> for Records {
     }
 }
 
-/// Gives the number of chunks in the whole value, and this one's share of it.
-fn split_chunk<'a>(key: &str, chunk: &'a [u8]) -> Result<(u32, &'a [u8])> {
+/// Gives the version, the number of chunks in the whole value, and this one's share of it.
+fn split_chunk<'a>(key: &str, chunk: &'a [u8]) -> Result<(u32, u32, &'a [u8])> {
     let cut_short = || damaged(key, &"a chunk is cut short");
     let (version, rest) = chunk.split_first_chunk().ok_or_else(cut_short)?;
     check_version(u32::from_be_bytes(*version), &format_args!("the stored record {key}"))?;
     let (count, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
-    Ok((u32::from_be_bytes(*count), rest))
+    Ok((u32::from_be_bytes(*version), u32::from_be_bytes(*count), rest))
 }
 
 pub fn check_version(version: u32, what: &dyn fmt::Display) -> Result<()> {

@@ -14,7 +14,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use local::add_local_schema;
@@ -26,6 +25,7 @@ use crate::{
     error::{Error, Result},
     lock::lock,
     model::Message,
+    state::{convert::structs, v1, versions},
 };
 use api::{Api, Failure};
 
@@ -54,13 +54,16 @@ pub enum Supply {
 }
 
 /// A fetched schema, kept for when the registry is down.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct CachedSchema {
     /// Stands for the registry's URL, since each registry has its own ids.
     pub registry: u64,
     pub wanted: SchemaRef,
     pub source: SchemaSource,
 }
+
+structs! { CachedSchema => CachedSchema { registry, wanted, source } }
+versions! { CachedSchema => 1: v1::CachedSchema; }
 
 impl CachedSchema {
     pub fn key(&self) -> String {

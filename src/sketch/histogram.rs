@@ -12,12 +12,12 @@ const MAGNITUDES: (f64, f64) = (1e-12, 1e21);
 const COARSE_SHIFT: u32 = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Bin(i32, Tally, f64, f64);
+pub struct Bin(pub i32, pub Tally, pub f64, pub f64);
 
 /// Each bin keeps its extremes, so quantiles are exact for small whole numbers and close in a narrow range.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Histogram(Vec<Bin>, #[serde(skip)] Hints);
+pub struct Histogram(pub Vec<Bin>, #[serde(skip)] pub Hints);
 
 #[inline]
 fn key(value: f64) -> i32 {

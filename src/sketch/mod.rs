@@ -7,7 +7,7 @@ mod registers;
 mod table;
 mod values;
 
-pub use histogram::Histogram;
+pub use histogram::{Bin, Histogram};
 pub use lengths::Lengths;
 pub use registers::Registers;
 pub use table::{Table, Tally};

@@ -1,12 +1,10 @@
 //! HyperLogLog: an estimate of how many distinct hashes have been noted.
 
-use serde::{Deserialize, Serialize};
-
 /// 2,048 registers give a standard error of 2.3%.
 const REGISTER_BITS: u32 = 11;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Registers(Box<[u8]>);
+#[derive(Debug, Clone, PartialEq)]
+pub struct Registers(pub Box<[u8]>);
 
 impl Default for Registers {
     fn default() -> Self {

@@ -10,7 +10,7 @@ use crate::model::Position;
 #[serde(from = "u64", into = "u64")]
 pub struct Tally {
     pub count: u64,
-    first: Position,
+    pub first: Position,
 }
 
 impl Tally {
@@ -68,7 +68,7 @@ impl std::iter::Sum for Tally {
 /// Tallies in order of key. The caller bounds the keys.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Table<K>(Vec<(K, Tally)>, #[serde(skip)] Hints);
+pub struct Table<K>(pub Vec<(K, Tally)>, #[serde(skip)] pub Hints);
 
 impl<K: Ord + Copy + Into<u64>> Table<K> {
     #[inline(always)]

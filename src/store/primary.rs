@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, ops::Range, sync::MutexGuard};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use super::{Store, unusable};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     error::Result,
     lock::lock,
     model::{Decision, DriftEvent, TopicStatus},
-    record::{Change, Counters, Entry, Family, Key, LoggedEvent, Lookup, Records, is_first_chunk},
+    record::{Change, Counters, Entry, Family, Key, LoggedEvent, Lookup, Records, Stored, is_first_chunk},
     trail::TrailOutput,
 };
 
@@ -28,7 +28,7 @@ pub struct Page {
 }
 
 impl Lookup for Store {
-    fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+    fn get<T: Stored>(&self, key: Key<'_>) -> Result<Option<T>> {
         self.get(key)
     }
 }
@@ -38,11 +38,11 @@ impl Store {
         self.get(Key::State(topic))
     }
 
-    pub fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+    pub fn get<T: Stored>(&self, key: Key<'_>) -> Result<Option<T>> {
         self.page(key.range(), 1)?.records.get(key)
     }
 
-    pub fn all<T: DeserializeOwned>(&self, family: Family<'_>) -> Result<Vec<T>> {
+    pub fn all<T: Stored>(&self, family: Family<'_>) -> Result<Vec<T>> {
         let _turn = self.take_turn();
         self.scan(family.range())?.values().collect()
     }
@@ -72,7 +72,7 @@ impl Store {
     }
 
     /// What `write` or `commit` needs in order to store `value`.
-    pub fn changes<T: Serialize>(&self, key: Key<'_>, value: &T) -> Result<Vec<Change>> {
+    pub fn changes<T: Stored>(&self, key: Key<'_>, value: &T) -> Result<Vec<Change>> {
         Records::default().put(key, value)
     }
 

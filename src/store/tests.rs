@@ -58,7 +58,7 @@ fn a_directory_serves_only_the_role_it_was_stamped_with() {
 #[test]
 fn a_newer_damaged_or_missing_stamp_is_refused() {
     let cases = [
-        (Some(r#"{"format_version": 2, "role": "archive"}"#), "format version 2"),
+        (Some(r#"{"format_version": 99, "role": "archive"}"#), "format version 99"),
         (Some("{"), "damaged stamp.json"),
         (None, "no stamp.json"),
     ];
@@ -103,7 +103,7 @@ fn a_smaller_value_leaves_no_chunk_of_the_one_before() {
     let mut random = fastrand::Rng::with_seed(1);
     let large: String = (0..1_400_000).map(|_| random.alphanumeric()).collect();
     for (value, chunks) in [(large.as_str(), 2), ("small", 1)] {
-        store.write(store.changes(key, &value).unwrap()).unwrap();
+        store.write(store.changes(key, &value.to_owned()).unwrap()).unwrap();
         assert!(store.get::<String>(key).unwrap().unwrap() == value);
         assert_eq!(store.database.range(.."~").count(), chunks);
     }
@@ -146,8 +146,8 @@ fn a_copy_that_is_old_or_does_not_add_up_is_not_used() {
 }
 
 #[test]
-fn a_stamp_of_every_version_is_read() {
-    for version in 1..=crate::record::FORMAT_VERSION {
+fn a_stamp_of_every_earlier_version_is_read() {
+    for version in 1..crate::record::FORMAT_VERSION {
         let roles = [("cache", Role::Cache), ("local", local("one")), ("replay", REPLAY), ("imported", Role::Imported)];
         for (name, role) in roles {
             let folder = format!("{}/tests/fixtures/stamps/v{version}/{name}", env!("CARGO_MANIFEST_DIR"));

@@ -5,8 +5,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::{DailyProfile, Day, Period, summary::Summary};
 use crate::{
     model::{FieldId, Purge},
@@ -17,33 +15,32 @@ use crate::{
 const BLOCKS_OF_GRACE: u64 = 12;
 const MAX_OPEN_DAYS: usize = 3;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Calendar {
-    days: BTreeMap<Day, OpenDay>,
+    pub days: BTreeMap<Day, OpenDay>,
     /// By Monday: the days that are over, of each week that still has an open one.
-    weeks: BTreeMap<Day, Summary>,
-    finished: Vec<DailyProfile>,
-    stored: BTreeMap<String, Stored>,
+    pub weeks: BTreeMap<Day, Summary>,
+    pub finished: Vec<DailyProfile>,
+    pub stored: BTreeMap<String, Stored>,
     /// Where the data has got to, which in a replay is long before today.
-    present: Option<Day>,
-    blocks: u64,
+    pub present: Option<Day>,
+    pub blocks: u64,
     /// By the rules in force, and so not saved.
-    #[serde(skip)]
     pub sample_rate: Option<f64>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct OpenDay {
-    summary: Summary,
-    touched_in: u64,
-    has_changed: bool,
+#[derive(Debug, Clone, Default)]
+pub struct OpenDay {
+    pub summary: Summary,
+    pub touched_in: u64,
+    pub has_changed: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Stored {
-    period: Period,
-    messages: u64,
-    written_on: Day,
+#[derive(Debug, Clone)]
+pub struct Stored {
+    pub period: Period,
+    pub messages: u64,
+    pub written_on: Day,
 }
 
 impl Calendar {

@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use super::Day;
 use crate::{model::Purge, profile::ProfileReport};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Period {
     Day(Day),
     /// From this Monday.
@@ -61,7 +58,7 @@ impl fmt::Display for Period {
 }
 
 /// The report has its figures for people, and none of the sketches that `diff` reads.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct DailyProfile {
     pub period: Period,
     pub report: ProfileReport,

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     Day, HistoryRecord,
     observer::{Seen, Shown, Standing, is_named},
@@ -27,32 +25,32 @@ const DAYS_REMEMBERED: usize = 4;
 const RECORD_BYTES: usize = 300_000;
 const SIGHTINGS_PER_PACK: usize = 5000;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Ledger {
-    fields: BTreeMap<FieldId, Vec<Known>>,
-    next_number: u32,
+    pub fields: BTreeMap<FieldId, Vec<Known>>,
+    pub next_number: u32,
     /// Signatures from this number on have not been written.
-    written_numbers: u32,
-    withdrawn: Vec<u32>,
-    days: BTreeMap<Day, Page>,
-    blocks: u64,
+    pub written_numbers: u32,
+    pub withdrawn: Vec<u32>,
+    pub days: BTreeMap<Day, Page>,
+    pub blocks: u64,
     /// Fields with a signature that only the open block has shown.
-    provisional: Vec<FieldId>,
-    news: News,
+    pub provisional: Vec<FieldId>,
+    pub news: News,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Known {
-    entry: Entry,
-    longest: Option<u32>,
-    is_provisional: bool,
+#[derive(Debug, Clone)]
+pub struct Known {
+    pub entry: Entry,
+    pub longest: Option<u32>,
+    pub is_provisional: bool,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Page {
-    written: Sightings,
-    unwritten: Sightings,
-    touched_in: u64,
+#[derive(Debug, Clone, Default)]
+pub struct Page {
+    pub written: Sightings,
+    pub unwritten: Sightings,
+    pub touched_in: u64,
 }
 
 impl Ledger {

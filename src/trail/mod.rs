@@ -3,16 +3,16 @@
 //! Every figure in the history is an earliest, a latest, a least or a greatest. So it does no harm to write what an open
 //! block has shown, and to write it again after a restart: the records fold to the same trail.
 
-mod calendar;
+pub mod calendar;
 mod daily;
 mod day;
-mod ledger;
+pub mod ledger;
 mod observer;
 mod open_block;
 mod record;
-mod schedule;
+pub mod schedule;
 mod sighting;
-mod summary;
+pub mod summary;
 
 pub use daily::{DailyProfile, Period};
 pub use day::Day;
@@ -20,7 +20,6 @@ pub use open_block::OpenBlock;
 pub use record::{Entry, HISTORY_SCHEMA_VERSION, HistoryRecord};
 #[cfg(feature = "bench")]
 pub use schedule::stored_size;
-use serde::{Deserialize, Serialize};
 pub use sighting::{First, Sighting, unpack};
 
 use crate::{
@@ -54,11 +53,11 @@ impl TrailOutput {
 }
 
 /// One topic's trail, as far as it is saved with the topic's state.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Trail {
-    ledger: Ledger,
-    calendar: Calendar,
-    schedule: Schedule,
+    pub ledger: Ledger,
+    pub calendar: Calendar,
+    pub schedule: Schedule,
 }
 
 /// One occasion to write.

@@ -1,7 +1,5 @@
 //! When to write. The history is kept for ever, so all but urgent news is paid for from a daily allowance of bytes.
 
-use serde::{Deserialize, Serialize};
-
 use super::HistoryRecord;
 use crate::model::Timestamp;
 
@@ -16,7 +14,7 @@ const RESERVE_BYTES: i64 = 4_000;
 const KAFKA_OVERHEAD_BYTES: usize = 75;
 
 /// The most pressing thing that the history lacks.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum News {
     #[default]
     None,
@@ -28,12 +26,12 @@ pub enum News {
     Urgent,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Schedule {
-    began_at: Option<Timestamp>,
-    records_at: Timestamp,
-    profiles_at: Timestamp,
-    spent: i64,
+    pub began_at: Option<Timestamp>,
+    pub records_at: Timestamp,
+    pub profiles_at: Timestamp,
+    pub spent: i64,
 }
 
 impl Schedule {

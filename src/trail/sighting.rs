@@ -10,7 +10,6 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::DeflateDecoder, write::DeflateEncoder};
-use serde::{Deserialize, Serialize};
 
 use super::Day;
 use crate::model::{Position, Timestamp};
@@ -19,14 +18,14 @@ const MAX_UNPACKED_BYTES: u64 = 16 << 20;
 const DAY_MILLIS: u64 = 86_400_000;
 
 /// The record that first showed a signature on some day.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct First {
     pub at: Position,
     pub schema_id: Option<Box<str>>,
 }
 
 /// Every figure is an extreme, so sightings merge in any order, and a record that is read twice changes nothing.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Sighting {
     pub first: Option<First>,
     pub last: Option<Timestamp>,

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
 use crate::{
     decode::Number,
@@ -15,45 +14,45 @@ use crate::{
 /// As in a window.
 const EXACT_VALUES: usize = 512;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Summary {
     pub messages: u64,
-    tombstones: u64,
-    undecodable: u64,
-    deletes: u64,
+    pub tombstones: u64,
+    pub undecodable: u64,
+    pub deletes: u64,
     /// The lowest of any block.
-    sample_rate: Option<f64>,
-    formats: BTreeMap<String, u64>,
+    pub sample_rate: Option<f64>,
+    pub formats: BTreeMap<String, u64>,
     /// By the latest schema that declares each.
-    signatures: BTreeMap<Path, Signature>,
-    segment_by: Option<Path>,
-    maps: BTreeSet<FieldId>,
-    fields: BTreeMap<FieldId, Field>,
+    pub signatures: BTreeMap<Path, Signature>,
+    pub segment_by: Option<Path>,
+    pub maps: BTreeSet<FieldId>,
+    pub fields: BTreeMap<FieldId, Field>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Field {
+#[derive(Debug, Clone, Default)]
+pub struct Field {
     /// Without its values and shapes.
-    stats: FieldStats,
+    pub stats: FieldStats,
     /// For a key: the objects that could have held it, in the blocks where one did.
-    parent_objects: u64,
-    parent: Option<FieldId>,
-    range: Option<(Bound, Bound)>,
-    values: Values,
+    pub parent_objects: u64,
+    pub parent: Option<FieldId>,
+    pub range: Option<(Bound, Bound)>,
+    pub values: Values,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-enum Bound {
+#[derive(Debug, Clone, Copy)]
+pub enum Bound {
     Whole(i128),
     Real(f64),
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Values {
-    total: u64,
+#[derive(Debug, Clone, Default)]
+pub struct Values {
+    pub total: u64,
     /// Each value's count and spelling by its hash, until there are too many or they prove sensitive.
-    exact: FxHashMap<u64, (u64, Option<Box<str>>)>,
-    many: Option<Registers>,
+    pub exact: FxHashMap<u64, (u64, Option<Box<str>>)>,
+    pub many: Option<Registers>,
 }
 
 impl Summary {

@@ -7,8 +7,6 @@ pub mod source_type;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 pub use declare::Root;
 use shape::{Form, Shapes};
 
@@ -16,8 +14,7 @@ use super::{SchemaRef, avro, protobuf};
 
 const MAX_SCHEMA_BYTES: usize = 16 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SchemaKind {
     Avro,
     Protobuf,
@@ -25,7 +22,7 @@ pub enum SchemaKind {
 }
 
 /// A schema as a registry or a file gave it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SchemaSource {
     pub kind: SchemaKind,
     /// For Protobuf, `.proto` text, or a `FileDescriptorProto` or `FileDescriptorSet` in base64.

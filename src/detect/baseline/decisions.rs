@@ -1,7 +1,5 @@
 //! What a decision does to a baseline.
 
-use serde::{Deserialize, Serialize};
-
 use super::Baseline;
 use crate::{
     config::TopicRules,
@@ -11,7 +9,7 @@ use crate::{
 };
 
 /// What a baseline needs to know of a finding, to make it normal.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     pub kind: Kind,
     pub field: Option<FieldId>,

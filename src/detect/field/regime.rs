@@ -1,7 +1,5 @@
 //! Learns a field's new state beside the old one while it drifts, and swaps the two when a person accepts it.
 
-use serde::{Deserialize, Serialize};
-
 use super::{FieldBaseline, History, Observations};
 use crate::{
     detect::{
@@ -15,13 +13,13 @@ use crate::{
 };
 
 /// Notes on the values since the latest change.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Regime {
-    gathering: Notes,
+    pub gathering: Notes,
     /// The latest that were enough to fix landmarks.
-    complete: Option<Notes>,
+    pub complete: Option<Notes>,
     /// The next complete notes are to replace the landmarks.
-    is_accepted: bool,
+    pub is_accepted: bool,
 }
 
 impl Regime {

@@ -2,19 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-use serde::{Deserialize, Serialize};
-
 use super::point::Figure;
 use crate::{detect::pace::Tick, model::Span};
 
 const DAY: i64 = 86_400_000;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Alarm {
     pub rising: bool,
     /// The messages before the latest change was reported. Points from then on show the new regime.
     pub since: u64,
-    raised_in: Span,
+    pub raised_in: Span,
     /// The mean while it lasts.
     pub level: Figure,
     /// The lowest and highest points of the alarm, but for the latest run.
@@ -22,15 +20,15 @@ pub struct Alarm {
     pub points: u32,
     /// Reported as a log line, since it has come at this time before.
     pub is_recurrence: bool,
-    calm: Figure,
-    calm_points: u32,
+    pub calm: Figure,
+    pub calm_points: u32,
 }
 
 /// An alarm that has ended.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Episode {
-    raised_in: Span,
-    level: f32,
+    pub raised_in: Span,
+    pub level: f32,
     pub points: u32,
 }
 

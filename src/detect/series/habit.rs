@@ -1,21 +1,19 @@
 //! What a statistic has done before: its centre, and how far runs of each length have strayed from it.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Norm, SHORT, point::Figure, points_for};
 
 /// The centre stops gaining weight here, so that single precision still registers a new point.
 const MAX_WEIGHT: f32 = 1e9;
 
 /// The history of runs of one length.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Spread {
-    runs: f32,
-    mean: f32,
-    variance: f32,
-    noise: f32,
-    low: f32,
-    high: f32,
+    pub runs: f32,
+    pub mean: f32,
+    pub variance: f32,
+    pub noise: f32,
+    pub low: f32,
+    pub high: f32,
 }
 
 impl Spread {
@@ -42,12 +40,12 @@ impl Spread {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Habit {
     pub centre: Figure,
     pub points: u32,
     /// For short runs, then long ones.
-    spreads: [Spread; 2],
+    pub spreads: [Spread; 2],
 }
 
 impl Habit {

@@ -3,14 +3,12 @@
 //! A point is judged before it is learned. Points beyond anything that has lasted before are learned on trial, and
 //! kept only if the statistic comes back without a ticket, so neither an outage nor a slow ramp becomes normal.
 
-mod alarm;
+pub mod alarm;
 mod change;
-mod habit;
+pub mod habit;
 mod norm;
-mod point;
-mod regime;
-
-use serde::{Deserialize, Serialize};
+pub mod point;
+pub mod regime;
 
 use super::{criteria::Criteria, pace::Tick};
 use crate::model::{Position, Severity};
@@ -63,32 +61,32 @@ impl Shift {
 }
 
 /// Where the present departure from the centre began.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Onset {
     pub block: u64,
     pub first: Option<Position>,
-    rising: bool,
+    pub rising: bool,
     /// How far from the centre it began.
-    gap: f32,
+    pub gap: f32,
 }
 
 /// A stretch beyond what has lasted before.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Excursion {
-    rising: bool,
+#[derive(Debug, Clone)]
+pub struct Excursion {
+    pub rising: bool,
     /// The habit with this stretch learned.
-    habit: Habit,
-    logged: bool,
+    pub habit: Habit,
+    pub logged: bool,
 }
 
 /// How long something has gone on, and the longest that it did before.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-struct Streak {
-    now: f32,
-    points: u32,
-    longest: f32,
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Streak {
+    pub now: f32,
+    pub points: u32,
+    pub longest: f32,
     /// It began in a backlog, on which nobody is to be alerted.
-    is_inherited: bool,
+    pub is_inherited: bool,
 }
 
 impl Streak {
@@ -103,27 +101,24 @@ impl Streak {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default)]
 pub struct Series {
-    habit: Habit,
-    recent: Vec<Point>,
-    carried: Option<Point>,
-    onset: Option<Onset>,
-    excursion: Option<Box<Excursion>>,
-    alarm: Option<Box<Alarm>>,
-    episodes: Vec<Episode>,
+    pub habit: Habit,
+    pub recent: Vec<Point>,
+    pub carried: Option<Point>,
+    pub onset: Option<Onset>,
+    pub excursion: Option<Box<Excursion>>,
+    pub alarm: Option<Box<Alarm>>,
+    pub episodes: Vec<Episode>,
     /// Observations since the thing counted was last seen.
-    absence: Streak,
+    pub absence: Streak,
     /// Points for which the short run has been a ticket's size from the centre.
-    displacement: Streak,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    settling: Option<Settling>,
+    pub displacement: Streak,
+    pub settling: Option<Settling>,
     /// What people are shown of the points before the recent ones.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    past: Vec<f32>,
+    pub past: Vec<f32>,
     /// The block of the latest point, and a bit for it and for each block before, set if that block ended a point.
-    blocks: (u64, u64),
+    pub blocks: (u64, u64),
 }
 
 impl Series {

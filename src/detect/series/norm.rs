@@ -80,7 +80,9 @@ impl Series {
 
     pub fn from_norm(norm: &Norm) -> Self {
         let (scatter, shown) = (norm.scatter.unwrap_or(0.0), norm.typical.unwrap_or(norm.usual).clamp(-1e37, 1e37));
-        let centre = Figure::from([norm.usual, roughly(norm.seen) as f64, scatter * scatter, shown].map(|x| x as f32));
+        let [value, weight, variance, shown] =
+            [norm.usual, roughly(norm.seen) as f64, scatter * scatter, shown].map(|x| x as f32);
+        let centre = Figure { value, weight, variance, shown };
         Self { habit: Habit::from_norm(centre, norm), ..Self::default() }
     }
 }

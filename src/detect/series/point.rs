@@ -1,32 +1,17 @@
 //! One statistic's figure in one block, and in a run of blocks.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{model::Position, sketch::Tally};
 
 /// A weighted figure. Figures add up to their weighted mean.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "[f32; 4]", into = "[f32; 4]")]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Figure {
     pub value: f32,
     /// Independent observations behind it.
     pub weight: f32,
     /// A level's variance among single observations.
-    variance: f32,
+    pub variance: f32,
     /// What a person is told in place of a level: a median or a plain mean.
     pub shown: f32,
-}
-
-impl From<[f32; 4]> for Figure {
-    fn from([value, weight, variance, shown]: [f32; 4]) -> Self {
-        Self { value, weight, variance, shown }
-    }
-}
-
-impl From<Figure> for [f32; 4] {
-    fn from(figure: Figure) -> Self {
-        [figure.value, figure.weight, figure.variance, figure.shown]
-    }
 }
 
 impl Figure {
@@ -115,23 +100,10 @@ impl Reading {
 }
 
 /// A figure in a series, with the number of messages before it.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-#[serde(from = "(Figure, u64)", into = "(Figure, u64)")]
+#[derive(Debug, Clone, Copy)]
 pub struct Point {
     pub figure: Figure,
     pub start: u64,
-}
-
-impl From<(Figure, u64)> for Point {
-    fn from((figure, start): (Figure, u64)) -> Self {
-        Self { figure, start }
-    }
-}
-
-impl From<Point> for (Figure, u64) {
-    fn from(point: Point) -> Self {
-        (point.figure, point.start)
-    }
 }
 
 pub fn mean(points: &[Point]) -> Figure {

@@ -1,7 +1,5 @@
 //! Moves a series to the level that a person has accepted.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Figure, LONG, MAX_POINTS, Point, RUNS, SHORT, Series, Streak, habit::Habit, mean};
 use crate::detect::{criteria::Criteria, pace::Tick};
 
@@ -11,11 +9,11 @@ const ALIKE: f64 = 3.0;
 const LEAST_WEIGHT: f32 = 30.0;
 
 /// A centre that rests on few observations, and takes in those that agree with it.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Settling {
-    rising: bool,
+    pub rising: bool,
     /// The accepted block may have been part old and part new, so for this many observations the move may go on.
-    leeway: f32,
+    pub leeway: f32,
 }
 
 impl Series {

@@ -11,7 +11,7 @@ fn later(hours: i64) -> Timestamp {
 
 fn restart(topic: &mut Topic) {
     topic.events();
-    let state = rmp_serde::from_slice(&topic.stored()).unwrap();
+    let state = topic.reloaded();
     topic.engine = TopicEngine::restore(name(), rules(&topic.config), state);
 }
 

@@ -42,7 +42,7 @@ impl Topic {
     }
 
     pub(super) fn restart(&mut self) {
-        let state = rmp_serde::from_slice(&self.stored()).unwrap();
+        let state = self.reloaded();
         self.engine = TopicEngine::restore(name(), rules(&self.config), state);
     }
 }

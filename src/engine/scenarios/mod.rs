@@ -24,6 +24,7 @@ use crate::{
     decode::Catalog,
     model::{DriftEvent, EventState, Header, Message, Position, Severity, Timestamp, TopicName},
     profile::{Profile, ProfileReport},
+    state::Stored,
 };
 
 /// A Monday, at midnight.
@@ -164,8 +165,12 @@ impl Topic {
         alerts[0].clone()
     }
 
+    fn reloaded(&self) -> super::TopicState {
+        Stored::decode(super::TopicState::VERSION, &self.stored()).unwrap()
+    }
+
     fn stored(&self) -> Vec<u8> {
-        rmp_serde::to_vec_named(self.engine.state()).unwrap()
+        self.engine.state().encode().unwrap()
     }
 }
 

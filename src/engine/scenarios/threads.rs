@@ -76,7 +76,7 @@ fn state_and_trail_are_the_same_on_any_number_of_threads() {
             engine.close_open_window();
             assert_eq!(was_lent, count > 1 && !case.ends_with("sample"), "{case}");
             let trail = engine.take_trail(Timestamp(START), true);
-            (format!("{:?} {trail:?}", engine.progress()), rmp_serde::to_vec_named(engine.state()).unwrap())
+            (format!("{:?} {trail:?}", engine.progress()), engine.state().encode().unwrap())
         };
         assert!(outcome(1) == outcome(2), "{case}");
     }

@@ -101,8 +101,7 @@ fn a_restart_at_any_point_gives_the_same_events() {
                 }
             });
             topic.events.extend(topic.engine.take_events());
-            let mut engine =
-                TopicEngine::restore(name(), rules(&topic.config), rmp_serde::from_slice(&topic.stored()).unwrap());
+            let mut engine = TopicEngine::restore(name(), rules(&topic.config), topic.reloaded());
             (0..2).for_each(|partition| assert!(engine.add_partition(partition, 0) > 0));
             topic = Topic { engine, events: topic.events, ..Topic::new(&topic.config) };
         }

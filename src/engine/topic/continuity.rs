@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use serde::{Deserialize, Serialize};
-
 use super::{TopicEngine, TopicState, width};
 use crate::{
     detect::{Finding, Source},
@@ -19,14 +17,14 @@ const ONE_GAP_MILLIS: i64 = 3_600_000;
 const GAP_OPEN_MILLIS: i64 = 86_400_000;
 const MAX_PARTITIONS_NAMED: usize = 5;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Continuity {
     /// Kafka's id of the topic, which changes when it is recreated.
-    log_id: Option<String>,
+    pub log_id: Option<String>,
     /// What expired before these offsets has been reported.
-    lost_through: Offsets,
-    last_gap_at: Option<Timestamp>,
-    missing_since: Option<Timestamp>,
+    pub lost_through: Offsets,
+    pub last_gap_at: Option<Timestamp>,
+    pub missing_since: Option<Timestamp>,
 }
 
 impl Continuity {

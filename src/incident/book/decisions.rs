@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Book, MAX_OPEN};
 use crate::{
     detect::{Baseline, Change, Finding, Source},
@@ -19,24 +17,24 @@ const MAX_OUTCOMES: usize = 2 * MAX_OPEN;
 const MAX_MUTES: usize = 100;
 const MAX_PURGES: usize = 1000;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Decided {
-    outcomes: VecDeque<Outcome>,
+    pub outcomes: VecDeque<Outcome>,
     pub mutes: Vec<Mute>,
     pub purges: Vec<Purge>,
-    accepted: Vec<Accepted>,
+    pub accepted: Vec<Accepted>,
     /// What the baseline has yet to take in.
-    unapplied: Vec<Change>,
+    pub unapplied: Vec<Change>,
     /// An incident was accepted while the records before these offsets were judged, but not in the baseline.
     /// They are read again, and learned apart from later ones, before the baseline takes it in.
     pub cut: Option<Offsets>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Outcome {
-    id: String,
-    incidents: Vec<String>,
-    refusal: Option<String>,
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub id: String,
+    pub incidents: Vec<String>,
+    pub refusal: Option<String>,
 }
 
 impl Decided {

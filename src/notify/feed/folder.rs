@@ -53,7 +53,7 @@ impl Feed for FolderFeed<'_> {
             let number = self.next;
             self.next += 1;
             let fetched = match self.store.get(Key::Event(number)) {
-                Ok(Some(logged)) => Fetched::Event((ONLY, number), logged),
+                Ok(Some(logged)) => Fetched::Event((ONLY, number), Box::new(logged)),
                 Ok(None) => continue,
                 Err(why) => Fetched::Unreadable((ONLY, number), why.cause),
             };

@@ -12,7 +12,7 @@ use crate::{
         Cluster, Commits, Operation, OwnTopics, PartitionClock, Polled, Reader, Subscription, Turn, denied, wall_clock,
     },
     model::{Message, Offsets},
-    record::{Bookmark, CATCH_UP_HEADER, FORMAT_VERSION, LoggedEvent, Place, check_version},
+    record::{Bookmark, CATCH_UP_HEADER, LoggedEvent, Place, Stored, check_version},
 };
 
 pub struct TopicFeed<'a> {
@@ -107,7 +107,7 @@ fn shifted(place: &Place, by: i64) -> Place {
 
 fn encode(place: &Place) -> (i64, String) {
     let offset = place.first_needed();
-    let note = Note { version: FORMAT_VERSION, place: shifted(place, -offset) };
+    let note = Note { version: Bookmark::VERSION, place: shifted(place, -offset) };
     (offset, serde_json::to_string(&note).expect("a note holds only numbers"))
 }
 

@@ -7,8 +7,6 @@ mod transaction;
 
 use std::collections::BTreeMap;
 
-use serde::de::DeserializeOwned;
-
 pub use shard_log::ShardLog;
 
 use super::{Printer, Step};
@@ -17,7 +15,7 @@ use crate::{
     error::Result,
     kafka::{Fault, shard_of},
     model::{Decision, TopicStatus},
-    record::{Entry, Family, Key, Lookup, Packed},
+    record::{Entry, Family, Key, Lookup, Packed, Stored},
     store::Store,
 };
 
@@ -43,7 +41,7 @@ impl<'a> From<Backing<'a>> for Ledger<'a> {
 }
 
 impl Lookup for Ledger<'_> {
-    fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+    fn get<T: Stored>(&self, key: Key<'_>) -> Result<Option<T>> {
         if let Key::State(topic) = key
             && let Some(state) = self.unsaved.get(topic)
         {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
 use super::{
@@ -15,7 +14,7 @@ use crate::{
     error::{Error, Result},
     kafka::{Destination, Fault, Outgoing},
     model::{DriftEvent, TopicStatus},
-    record::{Change, Entry, Family, Key, Layout, Records},
+    record::{Change, Entry, Family, Key, Layout, Records, Stored},
     service::{
         Step,
         site::{Cache, Site},
@@ -57,7 +56,7 @@ impl<'a> ShardLog<'a> {
         Ok(log)
     }
 
-    pub fn get<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Option<T>> {
+    pub fn get<T: Stored>(&self, key: Key<'_>) -> Result<Option<T>> {
         if self.records.is_hollow(key) {
             return self.site.home.stored(&self.site.options.own_topics, self.shard, &[key.range()])?.get(key);
         }

@@ -13,6 +13,7 @@ use crate::{
     config::{Config, TopicRules},
     engine::TopicEngine,
     model::{Message, Position, Timestamp, TopicName},
+    state::Stored,
     trail::{DailyProfile, Day, HistoryRecord},
 };
 
@@ -49,7 +50,7 @@ impl Topic {
     fn new(config: &str) -> Self {
         let mut engine = TopicEngine::new(name(), rules(config), 7);
         engine.add_partition(0, 0);
-        let saved = rmp_serde::to_vec_named(engine.state()).unwrap();
+        let saved = engine.state().encode().unwrap();
         let (log, records, profiles) = Default::default();
         Self { engine, config: config.to_owned(), log, records, profiles, saved, now: Timestamp(START + 1000 * DAY) }
     }
@@ -81,7 +82,7 @@ impl Topic {
     fn checkpoint(&mut self, is_final: bool) -> &mut Self {
         let output = self.engine.take_trail(self.now, is_final);
         if !output.is_empty() {
-            self.saved = rmp_serde::to_vec_named(self.engine.state()).unwrap();
+            self.saved = self.engine.state().encode().unwrap();
         }
         let as_published =
             |record| serde_json::from_slice::<HistoryRecord>(&serde_json::to_vec(record).unwrap()).unwrap();
@@ -92,7 +93,11 @@ impl Topic {
     }
 
     fn crash(&mut self) -> &mut Self {
-        self.engine = TopicEngine::restore(name(), rules(&self.config), rmp_serde::from_slice(&self.saved).unwrap());
+        self.engine = TopicEngine::restore(
+            name(),
+            rules(&self.config),
+            Stored::decode(crate::engine::TopicState::VERSION, &self.saved).unwrap(),
+        );
         (self.engine.add_partition(0, 0) as usize..self.log.len()).for_each(|offset| self.push(offset));
         self
     }
@@ -107,7 +112,8 @@ impl Topic {
 
     /// All that was written to the history and the profiles.
     fn written(&self) -> String {
-        serde_json::json!([self.records, self.profiles]).to_string()
+        let reports = Vec::from_iter(self.profiles.iter().map(|(key, profile)| (key, &profile.report)));
+        serde_json::json!([self.records, reports]).to_string()
     }
 }
 

@@ -1,0 +1,40 @@
+//! Conversions of a topic's state and its incidents.
+
+use super::{Convert, enums, reshaped, structs};
+use crate::{
+    detect::{self, Salt},
+    engine::{TopicState, silence::Silence, topic::continuity::Continuity},
+    incident::{accepted, book, kinship, open},
+    state::v2,
+};
+
+structs! {
+    TopicState => TopicState {
+        salt, pace, baseline, book, silence, trail, resume_from, resume_window, judged_through, backlog_ends,
+        table_ends, continuity,
+    }
+    detect::Pace => Pace { blocks, seen, elapsed, last_end, ends, learned_in }
+    detect::Odometer => Odometer { windows, messages }
+    Silence => Silence { last_heard, longest_gap, reported }
+    Continuity => Continuity { log_id, lost_through, last_gap_at, missing_since }
+
+    book::Book => Book { open, counters, decided }
+    open::Incident => Incident { members, latest, identity, published, since, opened_in }
+    kinship::Member => IncidentMember { kind, field, centred_on, source, probe, first_seen }
+    detect::Probe => Probe { field, segment, statistic, rising, cut }
+    book::decisions::Decided => Decided { outcomes, mutes, purges, accepted, unapplied, cut }
+    book::decisions::Outcome => Outcome { id, incidents, refusal }
+    accepted::Accepted => Accepted { incident, next_block, effects }
+    detect::Change => Change { kind, field, source, opened_in }
+}
+
+enums! {
+    detect::Source => Source {
+        Series { segment, statistic }, Addition, Assertion(rule), Declared(lineage), WireFormat, Snapshot, Limit,
+        Silence, Gap,
+    }
+}
+
+reshaped! {
+    impl for Salt => u64 { |Salt(salt)| *salt, |salt| Salt(salt) }
+}

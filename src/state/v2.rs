@@ -1,0 +1,62 @@
+//! Version 2: the types that differ from version 1, each with its migration. All others are version 1's.
+
+use std::collections::BTreeMap;
+
+pub use super::v1::*;
+use super::{stored, v1};
+use crate::model::{Offsets, Timestamp};
+
+/// Declares structs that replace version 1's of the same name, and `From` for each.
+///
+/// A field is taken from the old one of its name, which is migrated in turn. A field with `= expression` gets that
+/// instead, and the expression can use the old struct under the name given after `from`.
+macro_rules! revised {
+    ($(
+        $(#[$meta:meta])* struct $name:ident from $old:ident {
+            $($(#[$field_meta:meta])* $field:ident: $type:ty $(= $value:expr)?),* $(,)?
+        }
+    )*) => {$(
+        stored! { $(#[$meta])* struct $name { $($(#[$field_meta])* $field: $type),* } }
+
+        impl From<v1::$name> for $name {
+            fn from($old: v1::$name) -> Self {
+                Self { $($field: revised!(@value $old.$field $(= $value)?)),* }
+            }
+        }
+    )*};
+    (@value $old:ident.$field:ident) => { $old.$field.into() };
+    (@value $old:ident.$field:ident = $value:expr) => { $value };
+}
+
+revised! {
+    struct TopicState from old {
+        salt: u64,
+        pace: Pace,
+        baseline: Baseline,
+        book: Book,
+        silence: Silence,
+        trail: Trail,
+        resume_from: Offsets,
+        resume_window: Option<Timestamp>,
+        judged_through: Offsets,
+        backlog_ends: Option<Offsets>,
+        table_ends: Option<Offsets>,
+        continuity: Continuity,
+    }
+
+    struct Baseline from old {
+        layout: Layout,
+        whole: Scope,
+        segments: BTreeMap<String, Scope>,
+        topic: TopicBaseline,
+        assertions: BTreeMap<String, Watch>,
+        declared: Declared,
+        wire: WireBaseline,
+    }
+
+    struct Book from old {
+        open: Vec<Incident>,
+        counters: BTreeMap<u64, u32>,
+        decided: Decided,
+    }
+}
