@@ -25,7 +25,7 @@ pub fn judge(
     context: &Context<'_>,
 ) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
-    for id in unknown.iter().filter(|id| is_keyed(id)) {
+    for id in unknown.iter().filter(|id| is_keyed(id) || fields[**id].is_withheld_key) {
         let parent_id = id.parent();
         let Some(parent) = parent_id.as_ref().and_then(|parent| scope.fields.get_mut(parent)) else { continue };
         let objects = parent.objects();
@@ -43,7 +43,7 @@ pub fn judge(
             Some((difference(id, stats, old, scope, fields, context)?, old.clone()))
         };
         let former = siblings.filter_map(likeness).min_by(|left, right| left.0.total_cmp(&right.0));
-        let mut finding = match former {
+        let mut finding = match former.filter(|_| !stats.is_withheld_key) {
             Some((_, old)) => renamed(old, id, stats, segment, context),
             None => added(id, stats, context),
         };
@@ -56,6 +56,9 @@ pub fn judge(
 }
 
 fn presence(stats: &FieldStats) -> f64 {
+    if stats.is_withheld_key {
+        return stats.records as f64 / stats.parent_records.max(1) as f64;
+    }
     stats.present().count as f64 / stats.slots().max(1) as f64
 }
 
@@ -63,7 +66,8 @@ fn added(id: &FieldId, stats: &FieldStats, context: &Context<'_>) -> Finding {
     let commonest = ValueType::ALL.into_iter().max_by_key(|kind| stats.of_type(*kind).count);
     let kind = commonest.filter(|_| stats.filled().count > 0).map_or("always null", ValueType::name);
     let summary = format!(
-        "is a new field ({kind}), present in {} of {} record{} (was in none)",
+        "is a new field ({kind}){}, present in {} of {} record{} (was in none)",
+        if stats.is_withheld_key { " whose name is withheld as personal data" } else { "" },
         percent(presence(stats)),
         stats.parent_records,
         if stats.parent_records == 1 { "" } else { "s" }

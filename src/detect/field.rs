@@ -147,8 +147,10 @@ impl FieldBaseline {
                 !self.values.succession.is_habitual() && !self.landmarks.respellings.contains(&value.fingerprint)
             });
         }
+        if stats.sensitive && !self.is_sensitive {
+            self.forget_values();
+        }
         if stats.sensitive {
-            self.is_sensitive = true;
             self.values.forget_labels();
             seen.new_values.iter_mut().for_each(|value| value.label = None);
         }

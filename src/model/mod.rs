@@ -5,6 +5,7 @@ mod decision;
 mod event;
 mod message;
 mod path;
+pub mod personal;
 #[cfg(test)]
 pub mod samples;
 mod signature;

@@ -6,13 +6,13 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::{
     NumberStats,
     memo::Memo,
-    privacy,
+    position, privacy,
     text::{self, TextStats},
     trie::Visit,
 };
 use crate::{
     decode::{Number, Text, Token, Value},
-    model::{Position, Timestamp},
+    model::{FieldId, Position, Timestamp},
     sketch::{Census, Histogram, Lengths, Tally, ValueSketch},
 };
 
@@ -68,6 +68,9 @@ pub struct FieldStats {
     /// Scalars other than null and empty text.
     pub values: Census,
     pub sensitive: bool,
+    /// It is the `*` of an object that is no map, and stands for those of its keys that are withheld.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_withheld_key: bool,
 }
 
 /// A value that is neither null, empty nor a container.
@@ -259,14 +262,14 @@ impl FieldStats {
     }
 
     /// Erases the values if they are sensitive. `verdict` is `None` when only their look can tell.
-    pub(super) fn protect(&mut self, verdict: Option<bool>) {
-        let mut labels = self.values.common.iter().filter_map(|value| value.label.as_deref());
-        let is_text = !self.text.is_empty();
-        self.sensitive = verdict.unwrap_or_else(|| is_text && labels.any(privacy::looks_sensitive));
+    pub(super) fn protect(&mut self, id: &FieldId, verdict: Option<bool>) {
+        self.sensitive = verdict.unwrap_or_else(|| privacy::has_sensitive_values(id, self));
         if self.sensitive {
             self.values.withhold_labels();
             self.numbers.range = None;
             self.numbers.histogram.coarsen();
+        } else if verdict.is_none() && position::is_exact(&id.path, self) {
+            position::blur(self);
         }
     }
 }

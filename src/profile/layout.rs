@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{privacy, text};
+use super::text;
 use crate::{
     decode::CLOUD_EVENT_TYPE,
     model::{FieldId, Part, Path, Step, Timestamp},
@@ -59,11 +59,7 @@ pub(super) fn keys_are_data(keys: &[(&str, u64)], objects: u64, values_alike: bo
             && keys.iter().filter(|(key, count)| test(key, *count)).count() as f64 >= share * keys.len() as f64
     };
     let has_digit = |key: &str| key.bytes().any(|byte| byte.is_ascii_digit());
-    let is_identifier = |key: &str| {
-        text::is_uuid(key)
-            || (key.contains('@') && privacy::looks_sensitive(key))
-            || (has_digit(key) && (Timestamp::parse(key).is_some() && key.contains('-') || is_opaque(key)))
-    };
+    let is_identifier = |key: &str| text::is_uuid(key) || (key.contains('-') && Timestamp::parse(key).is_some());
     let held: u64 = keys.iter().map(|(_, count)| count).sum();
     let presence = held as f64 / (objects as f64 * keys.len() as f64);
     most(&|key, _| is_identifier(key), 0.5)
@@ -75,9 +71,4 @@ pub(super) fn keys_are_data(keys: &[(&str, u64)], objects: u64, values_alike: bo
             && (most(&|key, count| has_digit(key) && count * 4 < objects, 0.9)
                 || most(&|_, count| count == 1, 0.3)
                 || presence < 0.05))
-}
-
-/// A long name with a version or a number in it, such as `base64EncodedPayloadV2`, is still a name.
-fn is_opaque(key: &str) -> bool {
-    privacy::looks_sensitive(key) && key.bytes().filter(u8::is_ascii_digit).count() * 5 >= key.len()
 }

@@ -6,6 +6,7 @@ mod layout;
 mod memo;
 pub mod naming;
 mod number;
+pub mod position;
 pub mod privacy;
 mod profiler;
 mod report;

@@ -239,7 +239,7 @@ impl Profiler {
             streamed
         });
         for (trie, part) in all.iter_mut().zip(Part::ALL) {
-            trie.find_maps(&FieldId { part, path: Path::root() }, &mut |map| {
+            trie.find_maps(&FieldId { part, path: Path::root() }, rules, &mut |map| {
                 layout.maps.insert(map.clone());
             });
         }
@@ -291,10 +291,10 @@ fn stated_type(decoded: &Decoded) -> Option<(Split, &str)> {
 fn protect(profile: &mut Profile, rules: &TopicRules) {
     for (id, stats) in &mut profile.fields {
         let verdict = if stats.values.total > 0 { privacy::verdict(rules, id) } else { rules.sensitivity(id) };
-        stats.protect(verdict);
+        stats.protect(id, verdict);
         let verdict = if stats.sensitive { Some(true) } else { verdict };
         let others = profile.segments.values_mut().chain(&mut profile.streamed);
-        others.filter_map(|fields| fields.get_mut(id)).for_each(|stats| stats.protect(verdict));
+        others.filter_map(|fields| fields.get_mut(id)).for_each(|stats| stats.protect(id, verdict));
     }
     if let Some(discriminator) = profile.layout.discriminator() {
         let renamed = std::mem::take(&mut profile.segments)

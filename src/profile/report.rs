@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldStats, Fields, Layout, Profile, SchemaSighting, Sighting, ValueType, text};
+use super::{FieldStats, Fields, Layout, Profile, SchemaSighting, Sighting, ValueType, position, text};
 use crate::{
     decode::{Encoding, Number},
     error::{Error, Result},
@@ -121,7 +121,7 @@ impl Profile {
                 .fields
                 .iter()
                 .filter(|(id, stats)| id.part == part && stats.slots() > 0 && !is_trivial_root(id, stats));
-            shown.map(|(id, stats)| (id.path.clone(), FieldReport::from(stats))).collect()
+            shown.map(|(id, stats)| (id.path.clone(), FieldReport::of(&id.path, stats))).collect()
         };
         let segments = self.segments.iter().map(|(name, fields)| (Some(name), fields));
         let lines = [(None, &self.fields)].into_iter().chain(segments).flat_map(|(segment, fields)| {
@@ -180,7 +180,7 @@ impl Profile {
         for line in &report.sketches {
             let (segment, part, path, stats): Line = serde_json::from_str(line).map_err(|why| damaged(&why))?;
             let id = FieldId { part, path };
-            if id.path.steps().last() == Some(&crate::model::Step::Entry) {
+            if id.path.steps().last() == Some(&crate::model::Step::Entry) && !stats.is_withheld_key {
                 profile.layout.maps.extend(id.parent());
             }
             let fields: &mut Fields =
@@ -231,8 +231,8 @@ fn json_number(number: Number) -> Option<serde_json::Number> {
     exact.or_else(|| serde_json::Number::from_f64(number.as_float()))
 }
 
-impl From<&FieldStats> for FieldReport {
-    fn from(stats: &FieldStats) -> Self {
+impl FieldReport {
+    fn of(path: &Path, stats: &FieldStats) -> Self {
         let (count, filled) = (stats.present().count, stats.filled().count);
         let (texts, arrays) = (stats.of_type(ValueType::String).count, stats.of_type(ValueType::Array).count);
         let empty_texts = texts.saturating_sub(stats.text.traits.total());
@@ -256,7 +256,13 @@ impl From<&FieldStats> for FieldReport {
             .next_back()
             .map(|(places, _)| 10f64.powi(places.into()))
             .filter(|scale| *scale <= 1e6);
+        let is_on_grid = |bound: Number| position::snapped(bound.as_float(), f64::round) == bound.as_float();
+        let is_blurred =
+            range.is_some_and(|(min, max)| is_on_grid(min) && is_on_grid(max)) && position::is_exact(path, stats);
         let tidy = |median: f64| {
+            if is_blurred {
+                return position::snapped(median, f64::round);
+            }
             scale.filter(|_| median.abs() < 1e9).map_or(median, |scale| (median * scale * 2.0).round() / (scale * 2.0))
         };
         // The histogram holds floats, so its median could stray outside an exact range.

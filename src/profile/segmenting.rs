@@ -6,7 +6,7 @@ use super::{Sample, hash_of_text};
 use crate::{
     config::TopicRules,
     decode::{Decoded, Token, Value},
-    model::{Part, Path, Step},
+    model::{Part, Path, Step, personal},
 };
 
 const MIN_RECORDS: usize = 50;
@@ -68,7 +68,10 @@ fn outline(value: Value<'_>, path: &Path, depth: usize, into: &mut Outline) {
     if depth == 0 || !matches!(value.token(), Token::Object(..=1000)) || value.is_map() {
         return;
     }
-    for child in value.children().filter(|child| !matches!(child.token(), Token::Null)) {
+    for child in value
+        .children()
+        .filter(|child| !matches!(child.token(), Token::Null) && !personal::is_personal_key(child.name()))
+    {
         let path = path.child(&Step::Key(child.name().to_owned()));
         outline(child, &path, depth - 1, into);
         into.insert(

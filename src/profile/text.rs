@@ -6,7 +6,7 @@ use super::classes::Classes;
 pub use super::classes::{is_uuid, spell_shape};
 use crate::{
     decode::Text,
-    model::Timestamp,
+    model::{Timestamp, personal},
     sketch::{Lengths, Table, Tally},
 };
 
@@ -20,6 +20,8 @@ pub const GARBLED: u16 = 64;
 pub const NOT_ASCII: u16 = 128;
 /// A date that states its offset from UTC.
 pub const ZONED: u16 = 256;
+/// An e-mail or IP address, or a phone number.
+pub const CONTACT: u16 = 512;
 
 /// Text with more shapes than this is prose, and its shapes are dropped.
 const MAX_SHAPES: usize = 512;
@@ -58,6 +60,9 @@ impl TextStats {
             () if bytes.starts_with(b" ") || bytes.ends_with(b" ") => PADDED,
             () => 0,
         };
+        if traits & (DATE | UUID) == 0 && personal::is_contact(bytes) {
+            traits |= CONTACT;
+        }
         self.traits.entry(traits).merge(times);
         self.lengths.add(length as u32, times);
         if !self.is_prose {

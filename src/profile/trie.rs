@@ -1,9 +1,13 @@
 //! The tree of paths into which records are counted.
 
+mod withheld_keys;
+
 use rustc_hash::FxHashMap;
+use withheld_keys::WithheldKeys;
 
 use super::{FieldStats, Fields, ValueType, layout, memo::Memo};
 use crate::{
+    config::TopicRules,
     decode::{Key, Token, Value},
     model::{FieldId, Position, Step},
     sketch::{Tally, ValueSketch},
@@ -60,8 +64,10 @@ pub struct Node {
     keys: Vec<(Key, Node)>,
     index: FxHashMap<Box<str>, usize>,
     elements: Option<Box<Node>>,
-    /// Present when the object is a map.
+    /// The values under a map's keys, or under the withheld keys of any other object.
     entries: Option<Box<Node>>,
+    is_map: bool,
+    withheld_keys: WithheldKeys,
     /// The config names this key, so it stays itself even in a map.
     is_named: bool,
     last_record: u64,
@@ -96,7 +102,7 @@ impl Node {
     }
 
     fn add_object(&mut self, object: Value<'_>, visit: &mut Visit) {
-        if object.is_map() && self.entries.is_none() {
+        if object.is_map() && !self.is_map {
             self.fold();
             visit.paths += 1;
         }
@@ -133,8 +139,9 @@ impl Node {
     /// Returns whether the key got a node of its own.
     #[inline(never)]
     fn add_under_new_key(&mut self, child: Value<'_>, object: u64, visit: &mut Visit) -> bool {
-        if let Some(entries) = &mut self.entries {
-            entries.add(child, visit);
+        if self.is_map || self.withheld_keys.take(child.name()) {
+            visit.paths += usize::from(self.entries.is_none());
+            self.entries.get_or_insert_default().add(child, visit);
             return false;
         }
         let Some(position) = self.admit(child.name(), visit) else { return false };
@@ -178,6 +185,7 @@ impl Node {
             elements: boxed(&self.elements),
             entries: boxed(&self.entries),
             is_named: self.is_named,
+            is_map: self.is_map,
             ..Self::default()
         }
     }
@@ -202,10 +210,12 @@ impl Node {
         match step {
             Step::Element => Some(self.elements.get_or_insert_default()),
             Step::Entry => {
-                self.fold();
-                self.entries.as_deref_mut()
+                if is_named {
+                    self.fold();
+                }
+                Some(self.entries.get_or_insert_default())
             }
-            Step::Key(name) if self.entries.is_some() && !is_named && !self.index.contains_key(name.as_str()) => None,
+            Step::Key(name) if self.is_map && !is_named && !self.index.contains_key(name.as_str()) => None,
             Step::Key(name) => {
                 let position = self.position(name, self.stats.of_type(ValueType::Object));
                 let node = &mut self.keys[position].1;
@@ -222,15 +232,25 @@ impl Node {
             .map(|(name, node)| (&**name, node.stats.present().count))
             .filter(|(_, count)| *count > 0)
             .collect();
-        let holding =
-            |kind: &ValueType| self.keys.iter().filter(|(_, node)| node.stats.of_type(*kind).count > 0).count();
-        let alike = ValueType::ALL.iter().any(|kind| holding(kind) * 10 >= counts.len() * 9);
-        layout::keys_are_data(&counts, self.stats.of_type(ValueType::Object).count.max(1), alike)
+        layout::keys_are_data(&counts, self.stats.of_type(ValueType::Object).count.max(1), self.has_alike_values())
+    }
+
+    fn has_alike_values(&self) -> bool {
+        let holding = |test: &dyn Fn(&FieldStats) -> Tally| {
+            self.keys.iter().filter(|(_, node)| test(&node.stats).count > 0).count()
+        };
+        let present = holding(&FieldStats::present);
+        ValueType::ALL.iter().any(|kind| holding(&|stats| stats.of_type(*kind)) * 10 >= present * 9)
     }
 
     fn fold(&mut self) {
+        self.is_map = true;
+        self.move_to_entries(|_, node| !node.is_named);
+    }
+
+    fn move_to_entries(&mut self, is_chosen: impl Fn(&str, &Self) -> bool) {
         let entries = self.entries.get_or_insert_default();
-        self.keys.extract_if(.., |(_, node)| !node.is_named).for_each(|(_, node)| entries.merge(&node));
+        self.keys.extract_if(.., |(name, node)| is_chosen(name, node)).for_each(|(_, node)| entries.merge(&node));
         self.index = self.keys.iter().enumerate().map(|(position, (name, _))| (Box::from(&**name), position)).collect();
         entries.stats.missing = Tally::default();
     }
@@ -256,17 +276,18 @@ impl Node {
                 ours.get_or_insert_default().merge(theirs);
             }
         }
-        if self.entries.is_some() {
+        self.withheld_keys.merge(other.withheld_keys);
+        if self.is_map || other.is_map {
             self.fold();
         }
     }
 
     /// Folds every object that has turned out to be a map, and reports each map's place.
-    pub fn find_maps(&mut self, id: &FieldId, found: &mut dyn FnMut(&FieldId)) {
-        if !self.keys.is_empty() && self.looks_like_map() {
+    pub fn find_maps(&mut self, id: &FieldId, rules: &TopicRules, found: &mut dyn FnMut(&FieldId)) {
+        if (!self.keys.is_empty() && self.looks_like_map()) || self.has_private_keys(id, rules) {
             self.fold();
         }
-        if self.entries.is_some() {
+        if self.is_map {
             found(id);
         }
         let keys = self
@@ -277,7 +298,7 @@ impl Node {
         let others = [(Step::Element, &mut self.elements), (Step::Entry, &mut self.entries)];
         for (step, node) in keys.chain(others.into_iter().filter_map(|(step, node)| Some((step, node.as_deref_mut()?))))
         {
-            node.find_maps(&FieldId { part: id.part, path: id.path.child(&step) }, found);
+            node.find_maps(&FieldId { part: id.part, path: id.path.child(&step) }, rules, found);
         }
     }
 
@@ -287,10 +308,11 @@ impl Node {
 
     /// Lists this field and all inside it.
     pub fn flatten(self, id: FieldId, parent_records: u64, into: &mut Fields) {
-        let Self { mut stats, mut values, memo, keys, elements, entries, .. } = self;
+        let Self { mut stats, mut values, memo, keys, elements, mut entries, is_map, .. } = self;
         if stats.records == 0 {
             return;
         }
+        entries.iter_mut().for_each(|entries| entries.stats.is_withheld_key = !is_map);
         // Folding adds up the records of keys that may have shared one.
         stats.records = stats.records.min(parent_records);
         stats.parent_records = parent_records;

@@ -78,6 +78,16 @@ impl Histogram {
         None
     }
 
+    /// The least and the greatest value of each bin.
+    pub fn extremes(&self) -> impl Iterator<Item = f64> + '_ {
+        self.0.iter().flat_map(|Bin(_, _, low, high)| [*low, *high])
+    }
+
+    /// `round` must keep the order of values.
+    pub fn round_extremes(&mut self, round: impl Fn(f64) -> f64) {
+        self.0.iter_mut().for_each(|Bin(_, _, low, high)| (*low, *high) = (round(*low), round(*high)));
+    }
+
     /// Forgets every actual value, and keeps only which wide bin it fell in.
     pub fn coarsen(&mut self) {
         for Bin(_, tally, low, _) in std::mem::take(&mut self.0) {

@@ -13,7 +13,7 @@ use super::Day;
 use crate::{
     config::TopicRules,
     decode::{Encoding, Key, Token, Value},
-    model::{Declaration, FieldId, Part, Path, Position, Step, Timestamp},
+    model::{Declaration, FieldId, Part, Path, Position, Step, Timestamp, personal},
     profile::{Layout, Profiler, ValueType, privacy, text},
 };
 
@@ -242,7 +242,7 @@ impl Observer {
             Some(found) => *found,
             None => {
                 let own = &self.nodes[parent as usize];
-                if is_identifier(name) || (own.is_map && !is_named(&self.layout, &own.id, name)) {
+                if (own.is_map || is_identifier(name)) && !is_named(&self.layout, &own.id, name) {
                     return self.entries(parent);
                 }
                 if name.len() > MAX_KEY_BYTES || self.nodes.len() >= MAX_NODES {
@@ -350,7 +350,7 @@ impl Cell {
 
 /// The trail is kept for ever, so such a key stays out of it even where its object is no map.
 fn is_identifier(key: &str) -> bool {
-    text::is_uuid(key) || (key.contains('@') && privacy::looks_sensitive(key))
+    text::is_uuid(key) || personal::is_personal_key(key)
 }
 
 /// A key that the config names stays itself, even in a map.

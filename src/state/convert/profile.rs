@@ -15,7 +15,7 @@ structs! {
 
     FieldStats => FieldStats {
         missing, nulls, types, empty, records, parent_records, text, numbers, arrays, values, sensitive;
-        last_present, lags
+        last_present, lags, is_withheld_key
     }
     TextStats => TextStats { traits, shapes, is_prose, lengths }
     NumberStats => NumberStats { decimals, histogram; range }
