@@ -1,5 +1,6 @@
 FROM rust:1.95-slim-bookworm AS build
-RUN apt-get update && apt-get install --yes --no-install-recommends make perl && rm -rf /var/lib/apt/lists/*
+# librdkafka's configure needs a C++ compiler, and OpenSSL's needs perl.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ make perl && rm -rf /var/lib/apt/lists/*
 WORKDIR /source
 COPY . .
 # The image has no liblzma, so the build must not pick up this stage's.
