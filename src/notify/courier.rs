@@ -5,13 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::{
     Ending, Recipient,
     feed::{Feed, Fetched},
     queue::{Notice, Queue},
-    sink::Failure,
+    sink::{Failure, Sent},
 };
 use crate::{
     error::{Error, Result},
@@ -27,6 +27,8 @@ const MAX_READ_AT_ONCE: usize = 1_000;
 const RELEASE_INTERVAL: Duration = Duration::from_millis(500);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(15);
+/// How often a failure that goes on is logged again.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
 /// After a failure of Kafka or the disk.
 const RESTART_WAIT: Duration = Duration::from_secs(5);
 /// How long `run -e` keeps trying a receiver that fails.
@@ -43,6 +45,9 @@ pub struct Courier<'a> {
     ending: &'a Ending,
     /// No request goes before this.
     send_at: Instant,
+    /// Nor before this, if it would only repeat one that was refused.
+    retry_at: Instant,
+    remind_at: Instant,
     /// Failed attempts since the receiver last answered.
     failures: u32,
     last_failure: Option<Error>,
@@ -63,8 +68,19 @@ struct Tenure {
 
 impl<'a> Courier<'a> {
     pub fn new(recipient: Recipient, feed: Box<dyn Feed + 'a>, outlet: &'a Outlet, ending: &'a Ending) -> Self {
-        let send_at = Instant::now();
-        Self { recipient, feed, outlet, ending, send_at, failures: 0, last_failure: None, drain_moved_at: None }
+        let [send_at, retry_at, remind_at] = [Instant::now(); 3];
+        Self {
+            recipient,
+            feed,
+            outlet,
+            ending,
+            send_at,
+            retry_at,
+            remind_at,
+            failures: 0,
+            last_failure: None,
+            drain_moved_at: None,
+        }
     }
 
     /// Fails only while draining, when someone waits for the outcome.
@@ -149,7 +165,7 @@ impl<'a> Courier<'a> {
             if pending == 0 && is_last && !is_repeat_due {
                 return self.feed.save(&tenure.queue.bookmark()).map(|()| true);
             }
-            if Instant::now() < self.send_at {
+            if !self.may_send(&tenure.queue) {
                 continue;
             }
             if pending > 0 && (is_last || tenure.queue.is_gathered(manner.lull, Instant::now())) {
@@ -162,8 +178,13 @@ impl<'a> Courier<'a> {
         Ok(false)
     }
 
+    fn may_send(&self, queue: &Queue) -> bool {
+        let now = Instant::now();
+        now >= self.send_at && (now >= self.retry_at || !queue.is_all_refused())
+    }
+
     fn read(&mut self, queue: &mut Queue) -> Result<()> {
-        let may_send = Instant::now() >= self.send_at && self.recipient.sink.manner().lull.is_zero();
+        let may_send = self.may_send(queue) && self.recipient.sink.manner().lull.is_zero();
         let mut wait = if may_send && queue.waiting().len() > 0 { Duration::ZERO } else { POLL };
         for _ in 0..MAX_READ_AT_ONCE {
             if queue.is_full() {
@@ -202,22 +223,32 @@ impl<'a> Courier<'a> {
     }
 
     fn send(&mut self, queue: &mut Queue) {
-        let batch = queue.waiting().take(self.recipient.sink.manner().batch).cloned().collect();
-        let notices = self.dress(batch);
-        let (outcome, count) = (self.recipient.sink.send(&notices, wall_clock()), notices.len());
-        match &outcome {
-            Ok(()) => self.measure(|all| all.delivered += count as u64),
-            Err(Failure::Lasting(why)) => {
-                let incidents: Vec<&str> = notices.iter().map(|notice| notice.event.incident.as_str()).collect();
-                let incidents = incidents.join(", ");
-                warn!(receiver = %self.recipient.name, "giving up on the news of {incidents}: {why}; {}", why.help);
-                self.measure(|all| all.dropped += count as u64);
+        let batch = queue.next_batch(self.recipient.sink.manner().batch);
+        let notices = self.dress(queue.waiting().take(batch.end).skip(batch.start).cloned().collect());
+        let outcome = self.recipient.sink.send(&notices, wall_clock());
+        let (dropped, why) = match &outcome {
+            Ok(()) => {
+                self.measure(|all| all.delivered += batch.len() as u64);
+                (queue.taken(batch), self.last_failure.clone())
             }
-            Err(Failure::Passing(..)) => {}
+            Err(Failure::Lasting(why)) => (queue.give_up(batch), Some(why.clone())),
+            Err(Failure::Unexplained(why)) => (queue.refused(batch), Some(why.clone())),
+            Err(Failure::Passing(..) | Failure::Misconfigured(_)) => {
+                queue.start_from_front();
+                (Vec::new(), None)
+            }
+        };
+        if queue.is_all_refused() {
+            queue.start_from_front();
         }
-        if self.conclude(outcome) {
-            queue.settle(count);
+        self.measure(|all| all.dropped += dropped.len() as u64);
+        if let Some(why) = why.filter(|_| !dropped.is_empty()) {
+            let incidents: Vec<&str> = dropped.iter().map(|notice| notice.event.incident.as_str()).collect();
+            let incidents = incidents.join(", ");
+            warn!(receiver = %self.recipient.name, "giving up on the news of {incidents}: {why}; {}", why.help);
         }
+        let is_over = outcome.is_ok() || !dropped.is_empty();
+        self.conclude(outcome, is_over);
     }
 
     fn repeat(&mut self, tenure: &mut Tenure) -> Result<()> {
@@ -230,7 +261,9 @@ impl<'a> Courier<'a> {
         if let Err(Failure::Lasting(why)) = &outcome {
             warn!(receiver = %self.recipient.name, "cannot repeat what is firing: {why}; {}", why.help);
         }
-        if self.conclude(outcome) {
+        let is_over = matches!(outcome, Ok(()) | Err(Failure::Lasting(_)));
+        self.conclude(outcome, is_over);
+        if is_over {
             tenure.repeat_at = self.recipient.sink.manner().repeat.map(|interval| Instant::now() + interval);
         }
         Ok(())
@@ -251,29 +284,39 @@ impl<'a> Courier<'a> {
         notices
     }
 
-    /// Paces the next request, and returns whether this one is over and done with.
-    fn conclude(&mut self, outcome: std::result::Result<(), Failure>) -> bool {
-        let (name, has_failed) = (&self.recipient.name, outcome.is_err());
-        let mut pause = self.recipient.sink.manner().gap;
-        if let Err(Failure::Passing(why, asked)) = outcome {
-            if self.last_failure.as_ref().is_none_or(|last| last.cause != why.cause) {
-                warn!(receiver = %name, "cannot deliver, and will keep trying: {why}; {}", why.help);
+    /// Paces the next request, and says what is wrong unless this one `is_over` and done with.
+    fn conclude(&mut self, outcome: Sent, is_over: bool) {
+        let (name, has_failed, now) = (&self.recipient.name, outcome.is_err(), Instant::now());
+        let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(self.failures)).min(MAX_BACKOFF);
+        let (failure, pause, needs_person) = match outcome {
+            Err(Failure::Passing(why, asked)) => (Some(why), asked.unwrap_or(backoff), false),
+            Err(Failure::Misconfigured(why)) => (Some(why), backoff, true),
+            // A later notice may well be taken, so only a repeat of this request waits.
+            Err(Failure::Unexplained(why)) if !is_over => (Some(why), Duration::ZERO, true),
+            _ => (None, Duration::ZERO, false),
+        };
+        self.send_at = now + pause.max(self.recipient.sink.manner().gap);
+        if let Some(why) = failure {
+            if now >= self.remind_at || self.last_failure.as_ref().is_none_or(|last| last.cause != why.cause) {
+                if needs_person {
+                    error!(receiver = %name, "notifications are refused, and are kept to be sent again: {why}; {}", why.help);
+                } else {
+                    warn!(receiver = %name, "cannot deliver, and will keep trying: {why}; {}", why.help);
+                }
+                self.remind_at = now + REMINDER_INTERVAL;
             }
-            let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(self.failures)).min(MAX_BACKOFF);
-            pause = pause.max(asked.unwrap_or(backoff));
-            (self.failures, self.last_failure) = (self.failures.saturating_add(1), Some(why));
+            (self.failures, self.last_failure, self.retry_at) =
+                (self.failures.saturating_add(1), Some(why), now + backoff);
         } else {
             if self.last_failure.take().is_some() {
                 info!(receiver = %name, "it answers again, after {} failed attempts", self.failures);
             }
-            (self.failures, self.drain_moved_at) = (0, None);
+            (self.failures, self.drain_moved_at, self.retry_at) = (0, None, now);
         }
-        self.send_at = Instant::now() + pause;
         self.measure(|all| {
             all.failed_attempts += u64::from(has_failed);
             all.is_failing = self.failures > 0;
         });
-        self.failures == 0
     }
 
     fn measure(&self, change: impl FnOnce(&mut Deliveries)) {

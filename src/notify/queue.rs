@@ -1,5 +1,7 @@
 //! Which events one receiver is to be told of, and when. It does no I/O and reads no clock.
 
+mod batches;
+
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     time::{Duration, Instant},
@@ -11,6 +13,7 @@ use crate::{
     model::{DriftEvent, EventState, Offsets, Phase, Severity, TopicStatus},
     record::{Bookmark, LoggedEvent, Place},
 };
+use batches::Refusals;
 
 /// Past this many, further events stay unread in the log.
 const MAX_WAITING: usize = 5_000;
@@ -59,6 +62,7 @@ pub struct Queue {
     resumed_from: Bookmark,
     read: Offsets,
     waiting: VecDeque<Waiting>,
+    refusals: Refusals,
     held: Vec<Held>,
     /// What will be firing at the receiver once it has all that is waiting.
     firing: BTreeMap<IncidentKey, (DriftEvent, Instant)>,
@@ -76,8 +80,8 @@ fn needs_attention(event: &DriftEvent) -> bool {
 
 impl Queue {
     pub fn new(routes: Vec<Route>, is_chat: bool, (resumed_from, read): (Bookmark, Offsets)) -> Self {
-        let (waiting, held, firing, untold) = Default::default();
-        Self { routes, is_chat, resumed_from, read, waiting, held, firing, untold }
+        let (waiting, refusals, held, firing, untold) = Default::default();
+        Self { routes, is_chat, resumed_from, read, waiting, refusals, held, firing, untold }
     }
 
     /// Learns what was open before this start. It must come before any event.
@@ -187,11 +191,6 @@ impl Queue {
         self.waiting().any(|notice| notice.is_firing && notice.event.severity == Severity::Page)
             || age(self.waiting.back()) >= Some(lull)
             || age(self.waiting.front()) >= Some(lull * MAX_LULLS)
-    }
-
-    /// Takes the first `count` as dealt with.
-    pub fn settle(&mut self, count: usize) {
-        self.waiting.drain(..count);
     }
 
     /// The firing incidents that `statuses` confirm. Those that they have long left out are forgotten.

@@ -34,7 +34,7 @@ pub enum Key<'a> {
     History(&'a str, i64),
     /// A primary store's `Counters`.
     Counters,
-    /// A receiver's `Bookmark`, in a primary store.
+    /// A receiver's `Bookmark`: in a primary store the only one, and in the first shard a backup.
     Receiver(&'a str),
     /// A `CachedSchema`, by its own key.
     Schema(&'a str),

@@ -116,6 +116,12 @@ impl Broker {
         self.await_partitions(topic, 0);
     }
 
+    /// Waits until the group is empty, since only then can it be deleted.
+    pub fn delete_group(&self, group: &str) {
+        let delete = || block_on(self.admin_client().delete_groups(&[group], &AdminOptions::new()));
+        eventually(group, || delete().unwrap().remove(0).ok());
+    }
+
     /// Deletes the records before these offsets, as retention would.
     pub fn expire(&self, topic: &str, starts: &BTreeMap<i32, i64>) {
         let mut list = TopicPartitionList::new();

@@ -11,7 +11,7 @@ use std::{
 
 use rdkafka::{
     Message, Offset, TopicPartitionList,
-    consumer::{BaseConsumer, Consumer},
+    consumer::{BaseConsumer, CommitMode, Consumer},
     message::Headers,
     producer::{BaseRecord, Producer},
 };
@@ -106,7 +106,7 @@ fn a_receiver_that_is_down_across_a_crash_misses_nothing_and_delays_no_other() {
     });
     configure(&broker, receivers.clone());
     flaky.answer(503);
-    fussy.answer(400);
+    fussy.answer(413);
     let service = broker.run("--config config.json --from beginning --log-format json");
     broker.judged(&orders.topic, &orders.ends);
 
@@ -213,4 +213,76 @@ fn a_deploy_that_changes_forty_topics_is_one_slack_message_from_two_replicas() {
     broker.admin(&format!("mute {} --for 1d --reason planned", incident["incident"].as_str().unwrap())).exits(0);
     let next = chat.awaited(2)[1].to_string();
     assert!(next.contains("Ticket muted on") && next.contains("planned"), "{next}");
+}
+
+#[test]
+#[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
+fn pages_refused_for_a_wrong_key_arrive_once_it_is_mended_though_the_groups_have_expired() {
+    let broker = Broker::small();
+    let mut orders = Orders::steady(&broker, "orders");
+    let pager = Receiver::new(|body| match body["routing_key"].as_str() {
+        Some("right") => stand_ins::pagerduty(body),
+        _ => (400, "Invalid routing key".into()),
+    });
+    let (terse, healthy) = (Receiver::webhook(), Receiver::webhook());
+    let fussy = Receiver::new(|event| (if event["state"] == "opened" { 400 } else { 200 }, String::new()));
+    let receivers = json!({
+        "pager": {"pagerduty": {"routing_key": "${file:key}", "url": pager.url}},
+        "terse": {"webhook": {"url": terse.url}},
+        "fussy": {"webhook": {"url": fussy.url}},
+        "healthy": {"webhook": {"url": healthy.url}},
+    });
+    configure(&broker, receivers.clone());
+    broker.write("key", "hunter2");
+    terse.answer(400);
+    let service = broker.run("--config config.json --from beginning");
+    broker.judged(&orders.topic, &orders.ends);
+    orders.change(|shop| shop.quoted_prices = 0.04, 3.0);
+    service.logs("it refuses the `routing_key`");
+    orders.change(|shop| shop.quoted_prices = 0.0, 8.0);
+    let story = ["opened page type_changed price_cents", "resolved page type_changed price_cents"];
+    assert_eq!(alerts(&healthy.awaited(2)), story);
+    assert_eq!(alerts(&fussy.awaited(1)), story[1..], "a message that it dislikes holds up no other");
+    let log = service.signal("TERM").exits(0).stderr();
+    assert!(log.contains("ERROR") && log.matches("giving up").count() == 1 && !log.contains("hunter2"), "{log}");
+
+    // What Kafka does by itself to a group that has been empty for 7 days.
+    for name in receivers.as_object().unwrap().keys() {
+        broker.delete_group(&format!("{}-notify-{name}", broker.prefix));
+    }
+    broker.write("key", "right");
+    terse.answer(0);
+    broker.run("--config config.json -e").exits(0);
+    let actions: Vec<Value> = pager.taken().iter().map(|body| body["event_action"].clone()).collect();
+    assert_eq!(actions, ["trigger", "resolve"]);
+    assert_eq!([alerts(&terse.taken()), alerts(&healthy.taken())], [story; 2]);
+    assert_eq!(fussy.taken().len(), 1);
+}
+
+#[test]
+#[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
+fn a_place_that_only_the_group_has_is_taken_over_and_then_outlives_the_group() {
+    let broker = Broker::small();
+    let mut orders = Orders::steady(&broker, "orders");
+    orders.change(|shop| shop.sends_referrer = false, 4.0);
+    broker.run("--from beginning -e").exits(0);
+    // As version 0.1.0 left a receiver that had been sent nothing.
+    let group = format!("{}-notify-hook", broker.prefix);
+    let mut place = TopicPartitionList::new();
+    let mut partition = place.add_partition(&format!("{}.events", broker.prefix), 0);
+    partition.set_offset(Offset::Offset(0)).unwrap();
+    partition.set_metadata(r#"{"version":1,"place":{"next":0,"held":[],"released":[]}}"#);
+    let member: BaseConsumer = broker.config().set("group.id", &group).create().unwrap();
+    member.commit(&place, CommitMode::Sync).unwrap();
+
+    let hook = Receiver::webhook();
+    configure(&broker, json!({"hook": {"webhook": {"url": hook.url}}}));
+    hook.answer(401);
+    let service = broker.run("--config config.json");
+    service.logs("check its token or login");
+    service.signal("TERM").exits(0);
+    broker.delete_group(&group);
+    hook.answer(0);
+    broker.run("--config config.json -e").exits(0);
+    assert_eq!(alerts(&hook.taken()), ["opened ticket field_removed order.referrer"]);
 }

@@ -1,5 +1,6 @@
 //! The committed events, and one receiver's place in them.
 
+mod backup;
 mod folder;
 mod topic;
 

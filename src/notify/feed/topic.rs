@@ -1,11 +1,14 @@
-//! The event topic, with a receiver's place in a consumer group of its own.
+//! The event topic, with a receiver's place in a consumer group of its own, and a backup for when that expires.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tracing::warn;
+use tracing::{info, warn};
 
-use super::{Feed, Fetched};
+use super::{
+    Feed, Fetched,
+    backup::{self, Backup},
+};
 use crate::{
     error::{Error, Result},
     kafka::{
@@ -21,6 +24,7 @@ pub struct TopicFeed<'a> {
     receiver: String,
     group: Subscription,
     reader: Option<Reader>,
+    backup: Backup,
 }
 
 /// What a committed offset cannot say, in its metadata.
@@ -39,8 +43,24 @@ impl<'a> TopicFeed<'a> {
         }
         let group = Subscription::new(cluster.connection(), &own.receiver_group(receiver), &own.events)?;
         let held = cluster.retained(&own.events, &cluster.partitions(&own.events)?)?;
-        group.join(&held.into_iter().map(|(partition, held)| (partition, encode(&Place::at(held.end)))).collect())?;
-        Ok(Self { cluster, own, receiver: receiver.to_owned(), group, reader: None })
+        let backup = Backup::start(cluster, own, receiver)?;
+        let feed = Self { cluster, own, receiver: receiver.to_owned(), group, reader: None, backup };
+        let mut first = feed.saved(held.keys().copied())?;
+        if first.is_empty() {
+            info!(%receiver, "it has no saved place, so it starts with the next event");
+            first = held.into_iter().map(|(partition, held)| (partition, Place::at(held.end))).collect();
+            feed.backup.save(&first);
+        }
+        feed.group.join(&commits(&first)).map(|()| feed)
+    }
+
+    /// The group's offsets come first: they are the newer, and an operator may have moved them.
+    fn saved(&self, partitions: impl Iterator<Item = i32>) -> Result<Bookmark> {
+        let committed = self.group.committed(partitions)?;
+        if committed.is_empty() {
+            return Ok(backup::read(self.cluster, self.own, &self.receiver)?.unwrap_or_default());
+        }
+        committed.into_iter().map(|(partition, (offset, note))| Ok((partition, decode(offset, &note)?))).collect()
     }
 }
 
@@ -51,13 +71,13 @@ impl Feed for TopicFeed<'_> {
 
     fn resume(&mut self) -> Result<(Bookmark, Offsets)> {
         let holdings = self.cluster.holdings(&self.own.events)?;
-        let committed = self.group.committed(holdings.keys().copied())?;
+        let mut saved = self.saved(holdings.keys().copied())?;
         let reader = self.reader.insert(Reader::following(self.cluster.connection(), &self.own.prefix)?);
         let (mut bookmark, mut starts) = (Bookmark::new(), Offsets::new());
         for (partition, held) in holdings {
-            let saved = committed.get(&partition).map(|(offset, note)| decode(*offset, note)).transpose()?;
             // A partition with no place was added since, and one that ends before its place was recreated.
-            let place = saved.filter(|place| place.next <= held.end).unwrap_or(Place::at(held.start));
+            let place =
+                saved.remove(&partition).filter(|place| place.next <= held.end).unwrap_or(Place::at(held.start));
             if place.first_needed() < held.start {
                 warn!(receiver = %self.receiver, "events before offset {} expired before they could be sent", held.start);
             }
@@ -66,6 +86,8 @@ impl Feed for TopicFeed<'_> {
             bookmark.insert(partition, place);
             starts.insert(partition, start);
         }
+        // The group's place may have no backup yet, or someone may have moved it.
+        self.backup.save(&bookmark);
         Ok((bookmark, starts))
     }
 
@@ -81,8 +103,7 @@ impl Feed for TopicFeed<'_> {
     }
 
     fn save(&self, bookmark: &Bookmark) -> Result<()> {
-        let commits: Commits = bookmark.iter().map(|(partition, place)| (*partition, encode(place))).collect();
-        self.group.commit(&commits)
+        self.group.commit(&commits(bookmark)).inspect(|()| self.backup.save(bookmark))
     }
 
     fn ends(&self) -> Result<Offsets> {
@@ -103,6 +124,10 @@ fn parse(message: &Message<'_>) -> Fetched {
 fn shifted(place: &Place, by: i64) -> Place {
     let shift = |offsets: &[i64]| offsets.iter().map(|offset| offset.saturating_add(by)).collect();
     Place { next: place.next.saturating_add(by), held: shift(&place.held), released: shift(&place.released) }
+}
+
+fn commits(bookmark: &Bookmark) -> Commits {
+    bookmark.iter().map(|(partition, place)| (*partition, encode(place))).collect()
 }
 
 fn encode(place: &Place) -> (i64, String) {

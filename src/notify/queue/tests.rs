@@ -79,7 +79,7 @@ fn a_receiver_is_told_what_its_route_takes_and_nothing_that_was_over_before_we_g
         let mut queue = queue(route, is_chat, Bookmark::new());
         feed(&mut queue, steps, Instant::now());
         assert_eq!(told(&queue), expected, "{name}");
-        queue.settle(queue.waiting.len());
+        queue.taken(0..queue.waiting.len());
         assert_eq!(queue.bookmark()[&0], Place::at(steps.len() as i64), "{name}");
     }
 }
@@ -165,7 +165,7 @@ fn across_any_restarts_nothing_live_is_missed_and_nothing_is_left_firing() {
                     saved = queue.bookmark();
                     heard.extend(queue.waiting().next().map(|notice| notice.event.id.clone()));
                     let has_crashed = action == 5;
-                    if has_crashed { queue = self::queue("", false, saved.clone()) } else { queue.settle(1) }
+                    if has_crashed { queue = self::queue("", false, saved.clone()) } else { drop(queue.taken(0..1)) }
                 }
                 _ => saved = queue.bookmark(),
             }
@@ -175,5 +175,40 @@ fn across_any_restarts_nothing_live_is_missed_and_nothing_is_left_firing() {
             assert!(*was_catching_up || last(Opened).is_some(), "seed {seed}: {name} was missed: {heard:?}");
             assert!(last(Opened) <= last(Resolved), "seed {seed}: {name} still fires: {heard:?}");
         }
+    }
+}
+
+#[test]
+fn an_unexplained_refusal_loses_nothing_unless_the_receiver_takes_a_later_notice() {
+    type Refuses = fn(usize, &str) -> bool;
+    let steps = [("a", Opened, Page, false), ("b", Opened, Page, false), ("a", Resolved, Page, false)];
+    let cases: [(&str, usize, Refuses, &str, &str); 7] = [
+        // name, notices in a request, whether it refuses an attempt with a notice, what it takes, what is given up
+        ("a wrong key", 1, |_, _| true, "", ""),
+        ("a key that is mended", 1, |attempt, _| attempt < 9, "a-opened b-opened a-resolved", ""),
+        ("the same in batches", 2, |attempt, _| attempt < 9, "a-opened b-opened a-resolved", ""),
+        ("mended between two attempts", 1, |attempt, _| attempt < 1, "b-opened a-opened a-resolved", ""),
+        ("one bad message", 1, |_, id| id == "a-opened", "b-opened a-resolved", "a-opened"),
+        ("two bad messages", 1, |_, id| id.ends_with("opened"), "a-resolved", "a-opened b-opened"),
+        ("a bad batch", 2, |_, id| id == "b-opened", "a-resolved", "a-opened b-opened"),
+    ];
+    for (name, most, refuses, expected_taken, expected_dropped) in cases {
+        let mut queue = queue("", false, Bookmark::new());
+        feed(&mut queue, &steps, Instant::now());
+        let (mut taken, mut dropped) = (Vec::new(), Vec::new());
+        for attempt in 0..20 {
+            let batch = queue.next_batch(most);
+            let ids: Vec<String> =
+                queue.waiting().take(batch.end).skip(batch.start).map(|it| it.event.id.clone()).collect();
+            let given_up = if ids.iter().any(|id| refuses(attempt, id)) {
+                queue.refused(batch)
+            } else {
+                taken.extend(ids);
+                queue.taken(batch)
+            };
+            dropped.extend(given_up.into_iter().map(|notice| notice.event.id));
+        }
+        assert_eq!([taken.join(" "), dropped.join(" ")], [expected_taken, expected_dropped], "{name}");
+        assert_eq!(queue.bookmark()[&0].next, if taken.is_empty() { 0 } else { 3 }, "{name}");
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Failure, Manner, Notice, Sent, Sink, clipped,
-    endpoint::{Endpoint, reveal},
+    endpoint::{Blame, Endpoint, reveal},
     explain_command,
 };
 use crate::{
@@ -48,7 +48,8 @@ impl Alertmanager {
         let replica = |url| {
             let url = reveal(url, "url")?;
             let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-            Endpoint::new(&format!("{}{PATH}{query}", base.trim_end_matches('/').trim_end_matches(PATH)), headers)
+            let url = format!("{}{PATH}{query}", base.trim_end_matches('/').trim_end_matches(PATH));
+            Ok(Endpoint::new(&url, headers)?.with_blame(blame))
         };
         Ok(Self { replicas: urls.iter().map(replica).collect::<Result<_>>()?, ended: BTreeMap::new() })
     }
@@ -63,7 +64,9 @@ impl Alertmanager {
         let best = outcomes.into_iter().min_by_key(|outcome| match outcome {
             Ok(()) => 0,
             Err(Failure::Passing(..)) => 1,
-            Err(Failure::Lasting(_)) => 2,
+            Err(Failure::Misconfigured(_)) => 2,
+            Err(Failure::Unexplained(_)) => 3,
+            Err(Failure::Lasting(_)) => 4,
         });
         best.unwrap_or(Ok(()))
     }
@@ -98,6 +101,11 @@ impl Sink for Alertmanager {
         let all: Vec<&Alert> = self.ended.values().chain(&firing).collect();
         all.chunks(MAX_BATCH).try_for_each(|alerts| self.post(alerts))
     }
+}
+
+/// Alertmanager says what is wrong with an alert in a JSON string. Any other refusal comes from something in front of it.
+fn blame(answer: &str) -> Option<Blame> {
+    serde_json::from_str::<String>(answer).ok().map(|_| Blame::Message)
 }
 
 fn alert(event: &DriftEvent, is_firing: bool, link: &Option<String>, now: Timestamp) -> Alert {

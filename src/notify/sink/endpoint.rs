@@ -22,8 +22,16 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
 
+/// What the text of a 400 or a 422 says is wrong.
+pub enum Blame {
+    /// The config key that holds it.
+    Setting(&'static str),
+    Message,
+}
+
 pub struct Endpoint {
     agent: Agent,
+    blame: fn(&str) -> Option<Blame>,
     url: String,
     headers: HeaderMap,
 }
@@ -66,7 +74,12 @@ impl Endpoint {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(REQUEST_TIMEOUT))
             .user_agent(concat!("topicdrift/", env!("CARGO_PKG_VERSION")));
-        Ok(Self { agent: config.build().new_agent(), url, headers })
+        Ok(Self { agent: config.build().new_agent(), blame: |_| None, url, headers })
+    }
+
+    /// For a kind of receiver whose refusals have a known form.
+    pub fn with_blame(self, blame: fn(&str) -> Option<Blame>) -> Self {
+        Self { blame, ..self }
     }
 
     pub fn post(&self, body: &impl Serialize, more_headers: &[(String, String)]) -> Sent {
@@ -75,20 +88,27 @@ impl Endpoint {
         let request = more_headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let body = serde_json::to_vec(body).expect("our bodies have only text as keys");
         let mut response = request.send(body.as_slice()).map_err(|why| Failure::Passing(unreachable(&why), None))?;
-        // It is read so that the connection can be used again, and never shown, since it could echo a secret.
-        let _ = std::io::copy(&mut response.body_mut().as_reader().take(MAX_ANSWER_BYTES), &mut std::io::sink());
+        // It is never shown, since it could echo a secret.
+        let mut answer = Vec::new();
+        let _ = response.body_mut().as_reader().take(MAX_ANSWER_BYTES).read_to_end(&mut answer);
         let status = response.status();
         let answered = |help: &str| Error::new(format!("it answered {status}"), help);
         let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let asked = seconds.map(|seconds| Duration::from_secs(seconds).clamp(Duration::from_secs(1), MAX_RETRY_AFTER));
         Err(match status.as_u16() {
             200..=299 => return Ok(()),
-            300..=399 => Failure::Passing(answered("give `url` the address that it redirects to"), asked),
+            300..=399 => Failure::Misconfigured(answered("give `url` the address that it redirects to")),
             408 | 425 | 429 | 500.. => Failure::Passing(answered("check that it is up, and not overloaded"), asked),
-            // These are about the receiver and not the message, so dropping it would only lose each one in turn.
-            401 | 403 | 407 => Failure::Passing(answered("check its token or login"), asked),
-            404 | 405 | 410 => Failure::Passing(answered("check its `url`"), asked),
-            _ => Failure::Lasting(answered("check its settings, and look in its own log")),
+            401 | 403 | 407 => Failure::Misconfigured(answered("check its token or login")),
+            404 | 405 | 410 | 414 | 421 | 426 => Failure::Misconfigured(answered("check its `url`")),
+            413 => Failure::Lasting(answered("let it take larger requests")),
+            _ => match (self.blame)(&String::from_utf8_lossy(&answer)) {
+                Some(Blame::Setting(key)) => {
+                    Failure::Misconfigured(answered(&format!("it refuses the `{key}`, so correct that")))
+                }
+                Some(Blame::Message) => Failure::Lasting(answered("look in its own log for what it dislikes")),
+                None => Failure::Unexplained(answered("check its `url` and any key, and look in its own log")),
+            },
         })
     }
 }

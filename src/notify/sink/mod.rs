@@ -21,11 +21,15 @@ use crate::{
 pub enum Failure {
     /// Worth trying again, after the wait that the receiver asks for if it does.
     Passing(Error, Option<Duration>),
-    /// The same request would be refused again.
+    /// Our key, login or address is wrong. Every message would be refused, so each is kept until that is mended.
+    Misconfigured(Error),
+    /// A refusal that could be about either our settings or this message.
+    Unexplained(Error),
+    /// The receiver says that this message is at fault, so it would refuse it again.
     Lasting(Error),
 }
 
-type Sent = std::result::Result<(), Failure>;
+pub type Sent = std::result::Result<(), Failure>;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Manner {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Notice, Sent, Sink, clipped,
-    endpoint::{Endpoint, reveal},
+    endpoint::{Blame, Endpoint, reveal},
     explain_command,
 };
 use crate::{
@@ -30,7 +30,10 @@ pub struct PagerDuty {
 impl PagerDuty {
     pub fn new(routing_key: &Secret, url: Option<&Secret>) -> Result<Self> {
         let url = url.map_or(Ok(DEFAULT_URL.to_owned()), |url| reveal(url, "url"))?;
-        Ok(Self { endpoint: Endpoint::new(&url, &BTreeMap::new())?, routing_key: reveal(routing_key, "routing_key")? })
+        Ok(Self {
+            endpoint: Endpoint::new(&url, &BTreeMap::new())?.with_blame(blame),
+            routing_key: reveal(routing_key, "routing_key")?,
+        })
     }
 
     fn enqueue(&self, action: &str, event: &DriftEvent, mut body: Value) -> Sent {
@@ -57,6 +60,17 @@ impl Sink for PagerDuty {
             if notice.is_firing { self.enqueue("trigger", &notice.event, trigger(notice)) } else { Ok(()) }
         })
     }
+}
+
+/// A wrong key gets a 400 as a bad event does: as `Invalid routing key`, or with `routing_key` among its `errors`.
+fn blame(answer: &str) -> Option<Blame> {
+    if answer.to_lowercase().replace('_', " ").contains("routing key") {
+        return Some(Blame::Setting("routing_key"));
+    }
+    let answer: Value = serde_json::from_str(answer).ok()?;
+    // The older Events API, at a wrong `url`, says the same of an event with no service key.
+    let names_key = answer["errors"].to_string().to_lowercase().replace('_', " ").contains("service key");
+    (answer["status"] == "invalid event").then_some(if names_key { Blame::Setting("url") } else { Blame::Message })
 }
 
 fn trigger(Notice { event, link, .. }: &Notice) -> Value {

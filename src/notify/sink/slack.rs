@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     Manner, Notice, Sent, Sink, clipped,
-    endpoint::{Endpoint, reveal},
+    endpoint::{Blame, Endpoint, reveal},
     explain_command,
 };
 use crate::{
@@ -42,7 +42,7 @@ pub struct Slack {
 impl Slack {
     pub fn new(url: &Secret, lull: Option<Duration>) -> Result<Self> {
         Ok(Self {
-            endpoint: Endpoint::new(&reveal(url, "url")?, &BTreeMap::new())?,
+            endpoint: Endpoint::new(&reveal(url, "url")?, &BTreeMap::new())?.with_blame(blame),
             lull: lull.unwrap_or(DEFAULT_LULL),
         })
     }
@@ -55,6 +55,14 @@ impl Sink for Slack {
 
     fn send(&mut self, notices: &[Notice], _: Timestamp) -> Sent {
         self.endpoint.post(&message(notices), &[])
+    }
+}
+
+fn blame(answer: &str) -> Option<Blame> {
+    match answer.trim() {
+        "invalid_token" | "no_service" | "no_team" | "user_not_found" => Some(Blame::Setting("url")),
+        "invalid_blocks" | "invalid_blocks_format" => Some(Blame::Message),
+        _ => None,
     }
 }
 

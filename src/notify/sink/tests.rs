@@ -151,22 +151,39 @@ fn a_webhook_gets_the_event_as_a_cloud_event_with_its_login() {
 }
 
 #[test]
-fn only_what_could_go_better_is_retried_and_no_failure_shows_the_address_or_the_answer() {
+fn a_message_is_given_up_only_if_the_receiver_blames_it_and_no_failure_shows_the_address_or_the_answer() {
+    let (webhook, slack) = ("webhook: {url: 'URL/hunter2'}", "slack: {url: 'URL/hunter2'}");
+    let (pagerduty, alertmanager) = ("pagerduty: {routing_key: hunter2, url: URL}", "alertmanager: {url: URL}");
+    let invalid = |error: &str| json!({"status": "invalid event", "errors": [error]}).to_string();
     let cases = [
-        (0, true),
-        (302, true),
-        (400, false),
-        (413, false),
-        (401, true),
-        (404, true),
-        (408, true),
-        (429, true),
-        (503, true),
+        (webhook, 0, "", "Passing"),
+        (webhook, 408, "", "Passing"),
+        (webhook, 429, "", "Passing"),
+        (webhook, 503, "no /hunter2 here", "Passing"),
+        (webhook, 302, "", "Misconfigured"),
+        (webhook, 401, "", "Misconfigured"),
+        (webhook, 404, "no /hunter2 here", "Misconfigured"),
+        (webhook, 400, "the key hunter2 is not valid", "Unexplained"),
+        (webhook, 422, "", "Unexplained"),
+        (webhook, 413, "", "Lasting"),
+        (pagerduty, 400, "Invalid routing key", "Misconfigured"),
+        (pagerduty, 400, &invalid("Length of 'routing_key' is incorrect"), "Misconfigured"),
+        (pagerduty, 400, &invalid("Service key is the wrong length"), "Misconfigured"),
+        (pagerduty, 400, &invalid("'payload.summary' is missing or blank"), "Lasting"),
+        (pagerduty, 400, "<html>plain HTTP was sent to an HTTPS port</html>", "Unexplained"),
+        (slack, 400, "invalid_token", "Misconfigured"),
+        (slack, 400, "invalid_blocks", "Lasting"),
+        (slack, 400, "", "Unexplained"),
+        (alertmanager, 400, "\"invalid label set\"\n", "Lasting"),
+        (alertmanager, 400, "Client sent an HTTP request to an HTTPS server.", "Unexplained"),
     ];
-    for (status, is_retried) in cases {
-        let mut rig = Rig::new("webhook: {url: 'URL/hunter2'}", move |_| (status, "no /hunter2 here".into()));
-        let failure = rig.sink.send(&[notice("a", Opened, Page)], NOW).unwrap_err();
-        assert_eq!(matches!(failure, Failure::Passing(..)), is_retried, "{status}");
-        assert!(!format!("{failure:?}").contains("hunter2"), "{failure:?}");
+    for (receiver, status, answer, expected) in cases {
+        let verdict = (status, answer.to_owned());
+        let mut rig = Rig::new(receiver, move |_| verdict.clone());
+        let failure = format!("{:?}", rig.sink.send(&[notice("a", Opened, Page)], NOW).unwrap_err());
+        assert!(
+            failure.starts_with(expected) && !failure.contains("hunter2"),
+            "{receiver} {status} {answer}: {failure}"
+        );
     }
 }
