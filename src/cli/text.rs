@@ -36,11 +36,15 @@ pub fn printable_lines(text: &str) -> String {
 
 /// Breaks at spaces. A longer word, such as a path or a URL, stays whole so that it can be copied.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
+    let (mut lines, mut used) = (Vec::<String>::new(), 0);
     for word in text.split(' ') {
+        used += 1 + word.width();
         match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() <= width => *line += &format!(" {word}"),
-            _ => lines.push(word.to_owned()),
+            Some(line) if used <= width => line.extend([" ", word]),
+            _ => {
+                used = word.width();
+                lines.push(word.to_owned());
+            }
         }
     }
     lines

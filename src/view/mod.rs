@@ -16,7 +16,7 @@ pub use archive::Archive;
 pub use column_info::{COLUMNS, ColumnInfo, Datum, SqlType};
 pub use history::{Interval, TopicHistory};
 pub use incident::{Course, Stretch, kcat, stretches};
-pub use sql::query;
+pub use sql::{QueryLimits, query};
 pub use topic::{FieldLine, FieldView, TopicRecords, TopicView};
 
 use crate::{

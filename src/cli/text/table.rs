@@ -9,6 +9,8 @@ const GAP: usize = 2;
 /// Any less, and the last column moves to lines of its own.
 const LEAST_LAST_WIDTH: usize = 24;
 const INDENT: usize = 4;
+/// Cells are padded to this at most. A wider one pushes its own row along, and does not widen every other.
+const MAX_PADDED_WIDTH: usize = 256;
 
 /// Text from anywhere: its control characters are spelled out.
 pub struct Cell {
@@ -88,7 +90,8 @@ impl Table {
         let mut out = String::new();
         for (number, row) in std::iter::once(headings.clone()).chain(rows()).enumerate() {
             let aligned = |index: usize, text: &str, room: usize| {
-                let (padding, style) = (" ".repeat(room.saturating_sub(text.width())), row[index].style);
+                let (padding, style) =
+                    (" ".repeat(room.min(MAX_PADDED_WIDTH).saturating_sub(text.width())), row[index].style);
                 match self.columns[index].is_right_aligned {
                     true => format!("{padding}{style}{text}{style:#}{:GAP$}", ""),
                     false => format!("{style}{text}{style:#}{padding}{:GAP$}", ""),
@@ -112,7 +115,7 @@ fn listed(headings: &[&Cell], row: &[&Cell], width: usize) -> String {
     let mut out = String::new();
     for (heading, Cell { text, style }) in headings.iter().zip(row).filter(|(_, cell)| !cell.text.is_empty()) {
         let (mut label, bold) = (heading.text.as_str(), heading.style);
-        for piece in wrap(text, width.saturating_sub(room)) {
+        for piece in wrap(text, width.saturating_sub(room).max(room / 2)) {
             let padding = " ".repeat(room - label.width());
             out += &format!("{bold}{}{bold:#}{padding}{style}{piece}{style:#}\n", std::mem::take(&mut label));
         }

@@ -22,17 +22,34 @@ use crate::{
     error::{Error, Result},
 };
 
-const MAX_HEAP_BYTES: i64 = 2 << 30;
 const MAX_VALUE_BYTES: i32 = 16 << 20;
+/// As it is printed, which can take several times as much again.
+const MAX_ROW_BYTES: usize = 8 << 20;
+const NARROW: &str = "select one topic with WHERE topic = '...', or query an export";
 const STEPS_BETWEEN_CLOCK_READINGS: i32 = 1000;
+
+#[derive(Clone, Copy)]
+pub struct QueryLimits {
+    /// It is checked only between SQLite's steps, and one step, such as a `LIKE`, can take hours.
+    pub timeout: Duration,
+    /// What SQLite may allocate, such as for sorting.
+    pub heap_bytes: u64,
+}
+
+impl QueryLimits {
+    pub fn timed_out(self) -> Error {
+        let cause = format!("the query took over {}", humantime::format_duration(self.timeout));
+        Error::new(cause, format!("raise --timeout, {NARROW}"))
+    }
+}
 
 type EachRow<'a> = &'a mut dyn FnMut(&[String], Vec<Value>) -> Result<()>;
 
 /// Calls `each` with the names of the columns and one row of the result, and returns those names.
-pub fn query(access: Access, sql: &str, timeout: Duration, each: EachRow<'_>) -> Result<Vec<String>> {
+pub fn query(access: Access, sql: &str, limits: QueryLimits, each: EachRow<'_>) -> Result<Vec<String>> {
     let source = Arc::new(table::Source::new(access));
-    let failed = |why: rusqlite::Error| source.take_failure().unwrap_or_else(|| explain(&why, timeout));
-    let database = open(source.clone(), timeout).map_err(failed)?;
+    let failed = |why: rusqlite::Error| source.take_failure().unwrap_or_else(|| explain(&why, limits));
+    let database = open(source.clone(), limits).map_err(failed)?;
     let mut statement = database.prepare(sql).map_err(failed)?;
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(only_queries());
@@ -40,17 +57,22 @@ pub fn query(access: Access, sql: &str, timeout: Duration, each: EachRow<'_>) ->
     let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
     let mut rows = statement.query([]).map_err(failed)?;
     while let Some(row) = rows.next().map_err(failed)? {
-        let values = (0..names.len()).map(|index| row.get_ref(index).map(json)).collect::<rusqlite::Result<_>>();
-        each(&names, values.map_err(failed)?)?;
+        let values = (0..names.len()).map(|index| row.get_ref(index)).collect::<rusqlite::Result<Vec<_>>>();
+        let values = values.map_err(failed)?;
+        if values.iter().map(printed_bytes).sum::<usize>() > MAX_ROW_BYTES {
+            let cause = format!("a row of the result is over {} MiB", MAX_ROW_BYTES >> 20);
+            return Err(Error::new(cause, "select less of it, as with substr(), or spread it over several rows"));
+        }
+        each(&names, values.into_iter().map(json).collect())?;
     }
     Ok(names)
 }
 
-fn open(source: Arc<table::Source>, timeout: Duration) -> rusqlite::Result<Connection> {
+fn open(source: Arc<table::Source>, QueryLimits { timeout, heap_bytes }: QueryLimits) -> rusqlite::Result<Connection> {
     let mut database = Connection::open_in_memory()?;
     table::create(&database, source)?;
     database.execute_batch(&format!(
-        "PRAGMA temp_store = MEMORY; PRAGMA query_only = ON; PRAGMA hard_heap_limit = {MAX_HEAP_BYTES};"
+        "PRAGMA temp_store = MEMORY; PRAGMA query_only = ON; PRAGMA hard_heap_limit = {heap_bytes};"
     ))?;
     database.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     database.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
@@ -72,6 +94,15 @@ fn authorize(context: AuthContext<'_>) -> Authorization {
     if is_allowed { Authorization::Allow } else { Authorization::Deny }
 }
 
+fn printed_bytes(value: &ValueRef<'_>) -> usize {
+    const ESCAPE: &str = "\\u0000";
+    match value {
+        ValueRef::Text(text) => text.iter().map(|byte| if byte.is_ascii_control() { ESCAPE.len() } else { 1 }).sum(),
+        ValueRef::Blob(bytes) => 2 * bytes.len(),
+        _ => 0,
+    }
+}
+
 fn json(value: ValueRef<'_>) -> Value {
     match value {
         ValueRef::Null => Value::Null,
@@ -89,8 +120,7 @@ fn only_queries() -> Error {
     )
 }
 
-fn explain(why: &rusqlite::Error, timeout: Duration) -> Error {
-    const NARROW: &str = "select one topic with WHERE topic = '...', or query an export";
+fn explain(why: &rusqlite::Error, limits: QueryLimits) -> Error {
     let message = match why {
         rusqlite::Error::MultipleStatement => return only_queries(),
         rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
@@ -99,13 +129,11 @@ fn explain(why: &rusqlite::Error, timeout: Duration) -> Error {
     match why.sqlite_error_code() {
         Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly) => only_queries(),
         _ if message.contains("may not be") || message.contains("not authorized") => only_queries(),
-        Some(ErrorCode::OperationInterrupted) => Error::new(
-            format!("the query took over {}", humantime::format_duration(timeout)),
-            format!("raise --timeout, {NARROW}"),
+        Some(ErrorCode::OperationInterrupted) => limits.timed_out(),
+        Some(ErrorCode::OutOfMemory) => Error::new(
+            format!("the query needs over {} MiB of memory", limits.heap_bytes >> 20),
+            format!("raise --max-memory, {NARROW}"),
         ),
-        Some(ErrorCode::OutOfMemory) => {
-            Error::new(format!("the query needs over {} GiB of memory", MAX_HEAP_BYTES >> 30), NARROW)
-        }
         _ => Error::new(
             format!("the query failed: {message}"),
             format!(

@@ -173,6 +173,22 @@ fn sql_changes_nothing_writes_no_file_and_ends() {
     sql(&scratch, "SELECT zeroblob(1000000000)").fails("too big", "");
     let endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT COUNT(*) FROM n";
     Run::of(scratch.command("sql --data-dir trail --timeout 1s").arg(endless)).fails("took over 1s", "--timeout");
+    let one_long_step = "SELECT printf('%.*c', 8000000, 'a') LIKE '%' || printf('%.*c', 40000, 'a') || 'b'";
+    Run::of(scratch.command("sql --data-dir trail --timeout 1s").arg(one_long_step)).fails("took over 1s", "--timeout");
+    sql(&scratch, "SELECT zeroblob(3000000), zeroblob(3000000)").fails("a row of the result is over", "substr");
+    let sorted = endless.replace("COUNT(*) FROM n", "i, zeroblob(9000) FROM n ORDER BY -i");
+    Run::of(scratch.command("sql --data-dir trail --max-memory 8MiB").arg(sorted)).fails("over 8 MiB", "--max-memory");
+}
+
+#[test]
+fn sql_prints_a_huge_cell_whole_and_does_not_pad_other_rows_to_it() {
+    let scratch = with_trail();
+    let query = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 4000), \
+                 t(i, text) AS (SELECT i, iif(i = 1, replace(printf('%.*c', 450000, 'a'), 'a', 'a '), 'b') FROM n) \
+                 SELECT text, i, text FROM t";
+    let printed = Run::of(scratch.command("sql --data-dir trail").arg(query)).exits(0).stdout;
+    assert_eq!((printed.lines().count(), printed.matches('a').count()), (4001, 900_000));
+    assert!(printed.len() < 4 << 20, "{} bytes", printed.len());
 }
 
 #[test]
