@@ -62,8 +62,12 @@ services:
   topicdrift:
     <<: *topicdrift
     command: [run, --config=/etc/topicdrift.yaml, --from=beginning, --data-dir=/var/lib/topicdrift/data,
-              --listen=0.0.0.0:8080]
+              --listen=0.0.0.0:8080, --public-page]
     environment:
+      # The page is published only on this machine's loopback, as is the broker that holds the data itself.
+      # Before you publish it further, set this variable in your shell: a token outranks --public-page.
+      TOPICDRIFT_TOKEN:
+      TOPICDRIFT_HASH_KEY:
       # Variables rather than flags, so that commands run with `exec` have them too.
       TOPICDRIFT_KAFKA_BOOTSTRAP_SERVERS: kafka:29092
       TOPICDRIFT_KAFKA_SCHEMA_REGISTRY_URL: http://registry:8081

@@ -35,11 +35,18 @@ config: {}
 # After changing one, run `kubectl rollout restart`.
 configMaps: []
 
-# An existing Secret with a token for the web page and /metrics. Without one, anything that can reach the pods sees
-# the field names and common values of every topic.
+# The web page shows the field names and common values of every topic, so it needs a token. The chart makes one, and
+# leaves /metrics open. A token from an existing Secret, named here, guards /metrics too.
 tokenSecret:
   name: ""
   key: token
+# With no tokenSecret, let anything that can reach the pods read the page, such as a proxy with a login of its own.
+publicPage: false
+# An existing Secret with the key, of 16 characters or more, that sensitive values are hashed with. The chart makes one
+# if this is empty. Name both Secrets where the chart is only rendered, as by Argo CD, or each render makes new ones.
+hashKeySecret:
+  name: ""
+  key: hash-key
 
 # Existing Secrets, each mounted at /run/secrets/NAME.
 secrets: []

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.request import Request, urlopen
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -26,7 +25,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from container import USER, Container
-from harness import ROOT, check, eventually, fetch, receive, running
+from harness import ROOT, check, eventually, fetch, get_status, receive, running
 
 Json = dict[str, Any]
 
@@ -34,6 +33,7 @@ CHART = ROOT / "helm"
 PLAIN_BROKER, SASL_BROKER, MUTUAL_BROKER = "127.0.0.1:19092", "127.0.0.1:19142", "127.0.0.1:19143"
 PASSWORD = "not-a-secret"
 SLACK = "127.0.0.1:19200"
+POD = "http://127.0.0.1:8080"
 
 
 def attempt(*words: str | Path, given: object = None) -> "subprocess.CompletedProcess[str]":
@@ -185,7 +185,6 @@ def check_strimzi_example(binary: Path, tls: Path, folder: Path) -> None:
     create("secret", "topicdrift", {"sasl.jaas.config": f'{module} required username="watcher" password="{PASSWORD}";'})
     create("secret", "my-cluster-cluster-ca-cert", {"ca.crt": (tls / "ca.pem").read_text(encoding="utf-8")})
     create("secret", "slack", {"url": f"http://{SLACK}/hook\n"})
-    create("secret", "page", {"token": PASSWORD})
     values = {"kafka": {"brokers": SASL_BROKER}, "serviceMonitor": {"enabled": True}}
     files = ["-f", str(CHART / "examples/strimzi-values.yaml"), "-f", "-"]
     run("helm", "lint", "--strict", CHART, *files, given=values)
@@ -202,24 +201,39 @@ def check_strimzi_example(binary: Path, tls: Path, folder: Path) -> None:
         monitor, service = get("servicemonitor", "topicdrift")["spec"], get("service", "topicdrift")
         ports = {port["name"]: port["port"] for port in service["spec"]["ports"]}
         (endpoint,) = monitor["endpoints"]
-        login = {"Authorization": f"Bearer {secret_at(endpoint['authorization']['credentials'])}"}
-        request = Request(f"http://127.0.0.1:{ports[endpoint['port']]}{endpoint['path']}", headers=login)
-        scraped = urlopen(request).read()
+        url = f"http://127.0.0.1:{ports[endpoint['port']]}{endpoint['path']}"
+        scraped = get_status(url, secret_at(endpoint["authorization"]["credentials"]))
         is_selected = monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
-        check(is_selected and b"topicdrift_build_info" in scraped, "the ServiceMonitor leads to the metrics")
+        check(is_selected and scraped == 200, "the ServiceMonitor leads to the metrics")
+        check(b"topicdrift_build_info" in fetch(url), "a Prometheus with no token gets them too")
+        token = run("sh", "-c", next(line for line in notes.splitlines() if " get secret " in line))
+        statuses = [get_status(f"{POD}/api/v1/topics", offered) for offered in (None, token)]
+        check(statuses == [401, 200], "the page needs the token that the notes' command prints", statuses)
+        check(len({token, container.environment["TOPICDRIFT_HASH_KEY"]}) == 2, "the hash key is another secret")
 
-    before = get("statefulset", "topicdrift")["spec"]["template"]
+    before, keys = get("statefulset", "topicdrift")["spec"]["template"], get("secret", "topicdrift-keys")["data"]
     run("helm", "upgrade", "topicdrift", CHART, "--reuse-values", "--set=config.cluster=renamed")
     check(get("statefulset", "topicdrift")["spec"]["template"] != before, "a new config rolls the pods")
+    check(get("secret", "topicdrift-keys")["data"] == keys, "an upgrade keeps the token and the hash key")
+    run("helm", "uninstall", "topicdrift")
+    run("helm", "install", "topicdrift", CHART, *files, "--set=publicPage=true", given=values)
+    check(get("secret", "topicdrift-keys")["data"] == keys, "so does installing it again")
+    run("kubectl", "delete", "pod", "topicdrift-0")
+    with pod_of("topicdrift", binary, folder / "public"):
+        check(get_status(f"{POD}/api/v1/topics") == 200, "publicPage opens the page")
 
 
 def check_own_files(binary: Path, tls: Path, folder: Path) -> None:
-    """A Java properties file and a client certificate in Secrets, a team's ConfigMap, and no persistence."""
+    """A Java properties file, a client certificate and keys in Secrets, a team's ConfigMap, and no persistence."""
     create("secret", "stores", {name: (tls / name).read_text(encoding="utf-8") for name in ("ca.pem", "watcher.pem")})
     stores = "ssl.truststore.location=/run/secrets/stores/ca.pem\nssl.keystore.location=/run/secrets/stores/watcher.pem"
     create("secret", "java", {"file": f"bootstrap.servers={MUTUAL_BROKER}\nsecurity.protocol=SSL\n{stores}"})
     create("configmap", "team", {"team.yaml": "topics: [{match: orders, owner: checkout}]"})
+    own_keys = {"token": PASSWORD, "hash-key": "a key of the operator's own"}
+    create("secret", "keys", own_keys)
     values = {
+        "tokenSecret": {"name": "keys"},
+        "hashKeySecret": {"name": "keys"},
         "kafka": {"propertiesSecret": {"name": "java", "key": "file"}, "properties": {"fetch.max.bytes": 10_000_000}},
         "secrets": ["stores"],
         "configMaps": ["team"],
@@ -231,6 +245,9 @@ def check_own_files(binary: Path, tls: Path, folder: Path) -> None:
     with pod_of("own-topicdrift", binary, folder) as container:
         verdict = container.execute("topicdrift config check /etc/topicdrift")
         check("1 entry for 1 topic" in verdict, "the team's config applies", verdict)
+        statuses = [get_status(POD + path, token) for path in ("/metrics", "/topics") for token in (None, PASSWORD)]
+        check(statuses == [401, 200] * 2, "the operator's token guards the metrics and the page", statuses)
+        check(container.environment["TOPICDRIFT_HASH_KEY"] == own_keys["hash-key"], "the operator's hash key is used")
 
 
 def main(binary: Path, tls: Path, folder: Path) -> None:

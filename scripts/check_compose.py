@@ -12,11 +12,12 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from container import Container
-from harness import ROOT, check, eventually, running
+from harness import ROOT, check, eventually, get_status, running
 
 Json = dict[str, Any]
 
 HOSTS = b"127.0.0.1 localhost kafka registry\n"
+TOPICS = "http://127.0.0.1:8080/api/v1/topics"
 
 
 def start_kafka(service: Json, jars: Path, folder: Path) -> AbstractContextManager[object]:
@@ -41,7 +42,8 @@ def create_topic_of(health_check: list[str]) -> None:
 
 
 def container(service: Json, binary: Path, root: Path) -> Container:
-    made = Container(binary, root, service.get("environment", {}))
+    variables = {name: value for name, value in service.get("environment", {}).items() if value is not None}
+    made = Container(binary, root, variables)
     made.add_file("/etc/hosts", HOSTS)
     for path in service["tmpfs"]:
         made.add_volume(path)
@@ -53,11 +55,15 @@ def container(service: Json, binary: Path, root: Path) -> Container:
     return made
 
 
+def read_services(*variables: str) -> Json:
+    command = ["env", "--unset=TOPICDRIFT_TOKEN", *variables, "docker-compose", "config", "--format=json"]
+    return dict(json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)["services"])
+
+
 def main(binary: Path, jars: Path, folder: Path) -> None:
-    printed = subprocess.run(
-        ["docker-compose", "config", "--format=json"], cwd=ROOT, stdout=subprocess.PIPE, check=True
-    )
-    services = json.loads(printed.stdout)["services"]
+    services = read_services()
+    hosts = {port["host_ip"] for service in services.values() for port in service.get("ports", [])}
+    check(hosts == {"127.0.0.1"}, "ports are published only on loopback", hosts)
     shop, watcher = (container(services[name], binary, folder / name) for name in ("shop", "topicdrift"))
     health_check = services["topicdrift"]["healthcheck"]["test"][1:]
     check(watcher.attempt(health_check).returncode == 2, "the health check fails while nothing runs")
@@ -70,6 +76,13 @@ def main(binary: Path, jars: Path, folder: Path) -> None:
             first = json.loads(lines[0])
             found = [first[key] for key in ("kind", "path", "owners")]
             check(found == ["field_removed", "order.referrer", ["checkout"]], "its first event is the story's", lines)
+            check(get_status(TOPICS) == 200, "the page answers")
+        guarded = read_services("TOPICDRIFT_TOKEN=not-a-secret")["topicdrift"]
+        watcher = container(guarded, binary, folder / "guarded")
+        with watcher.start(guarded["command"]):
+            eventually("the health check passes with a token", lambda: watcher.attempt(health_check).returncode == 0)
+            statuses = [get_status(TOPICS, token) for token in (None, "not-a-secret")]
+            check(statuses == [401, 200], "the page then needs it", statuses)
 
 
 if __name__ == "__main__":

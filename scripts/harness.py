@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,15 @@ def peak_mib(process: "subprocess.Popen[bytes]") -> float:
 def fetch(url: str) -> bytes:
     with urllib.request.urlopen(url, timeout=PATIENCE_SECONDS) as response:
         return bytes(response.read())
+
+
+def get_status(url: str, token: str | None = None) -> int:
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
+    try:
+        with urllib.request.urlopen(request, timeout=PATIENCE_SECONDS) as response:
+            return int(response.status)
+    except urllib.error.HTTPError as refusal:
+        return refusal.code
 
 
 def fetch_json(url: str) -> Any:  # noqa: ANN401

@@ -3,10 +3,8 @@
 #
 #   kubectl -n kafka apply -f helm/examples/strimzi-user.yaml
 #   kubectl -n kafka create secret generic slack --from-file=url=slack-webhook-url.txt
-#   kubectl -n kafka create secret generic page --from-literal=token="$(openssl rand -hex 16)"
 #   helm -n kafka install topicdrift helm -f helm/examples/strimzi-values.yaml --set image.repository=...
 secrets: [my-cluster-cluster-ca-cert, topicdrift, slack]
-tokenSecret: {name: page}
 
 kafka:
   brokers: my-cluster-kafka-bootstrap:9093

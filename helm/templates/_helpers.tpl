@@ -15,6 +15,24 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ print .Chart.Name "-" .Chart.Version | replace "+" "_" }}
 {{- end }}
 
+{{/* Not the bare name, which Strimzi gives to the Secret of a user called the same. */}}
+{{- define "topicdrift.ownSecret" -}}
+{{ include "topicdrift.name" . }}-keys
+{{- end }}
+
+{{/* Where the page's token is, as JSON, or nothing if it has none. */}}
+{{- define "topicdrift.tokenRef" -}}
+{{- if .Values.tokenSecret.name }}{{ toJson .Values.tokenSecret }}
+{{- else if not .Values.publicPage }}{{ dict "name" (include "topicdrift.ownSecret" .) "key" "token" | toJson }}
+{{- end }}
+{{- end }}
+
+{{- define "topicdrift.hashKeyRef" -}}
+{{- if (.Values.hashKeySecret).name }}{{ merge (dict) .Values.hashKeySecret (dict "key" "hash-key") | toJson }}
+{{- else }}{{ dict "name" (include "topicdrift.ownSecret" .) "key" "hash-key" | toJson }}
+{{- end }}
+{{- end }}
+
 {{/* A value for `args` or `env`, where Kubernetes would expand $(NAME) and halve $$. */}}
 {{- define "topicdrift.literal" -}}
 {{- ternary . (toJson .) (kindIs "string" .) | replace "$" "$$" | replace "$${" "${" | quote -}}
@@ -34,11 +52,14 @@ helm.sh/chart: {{ print .Chart.Name "-" .Chart.Version | replace "+" "_" }}
 - name: TOPICDRIFT_COMMAND_CONFIG
   value: /etc/kafka/client.properties
 {{- end }}
-{{- if .Values.tokenSecret.name }}
+{{- with include "topicdrift.tokenRef" . }}
 - name: TOPICDRIFT_TOKEN
   valueFrom:
-    secretKeyRef: {{ toJson .Values.tokenSecret }}
+    secretKeyRef: {{ . }}
 {{- end }}
+- name: TOPICDRIFT_HASH_KEY
+  valueFrom:
+    secretKeyRef: {{ include "topicdrift.hashKeyRef" . }}
 {{- range $key, $value := $properties }}
 {{- $isSecret := regexMatch "(password|secret|user\\.info|auth\\.token|jaas\\.config|key\\.pem|keystore\\.key)$" $key }}
 {{- if and $isSecret (not (contains "${" (toString $value))) }}

@@ -14,8 +14,8 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
-      {{- if .Values.tokenSecret.name }}
+      {{- with include "topicdrift.tokenRef" . }}
       authorization:
-        credentials: {{ toJson .Values.tokenSecret }}
+        credentials: {{ . }}
       {{- end }}
 {{- end }}

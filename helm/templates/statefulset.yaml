@@ -49,6 +49,9 @@ spec:
             - --config=/etc/topicdrift
             - --data-dir=/var/lib/topicdrift/data
             - --listen=0.0.0.0:8080
+            {{- if not .Values.tokenSecret.name }}
+            - {{ if .Values.publicPage }}--public-page{{ else }}--public-metrics{{ end }}
+            {{- end }}
             - --log-format={{ .Values.logFormat }}
             {{- range .Values.topics }}
             - {{ print "--topic=" . | include "topicdrift.literal" }}

@@ -13,6 +13,7 @@ mod logging;
 mod nearest;
 mod output;
 mod own_cluster_args;
+mod page_args;
 mod probe;
 mod profile;
 mod profile_text;

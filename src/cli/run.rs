@@ -6,6 +6,7 @@ use super::{
     kafka_args::KafkaArgs,
     logging::LogFormat,
     output::{self, Format},
+    page_args::PageArgs,
     registry_args::RegistryArgs,
     signals::until_interrupted,
     values::{parse_address, parse_size},
@@ -14,7 +15,7 @@ use super::{
 use crate::{
     config::{Config, parse_duration},
     error::Result,
-    http::{Server, read_token},
+    http::Server,
     notify::Notifier,
     service::{self, Budget, Companion, Options, Pace, Printer, Start},
 };
@@ -61,9 +62,8 @@ pub struct RunArgs {
     /// Serve the web page, /metrics and the probes on HOST:PORT, or on a PORT of loopback
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     listen: Option<SocketAddr>,
-    /// A file with the token that all but the probes then need [default: $TOPICDRIFT_TOKEN, else none]
-    #[arg(long, value_name = "FILE", requires = "listen")]
-    token_file: Option<PathBuf>,
+    #[command(flatten)]
+    page: PageArgs,
     /// How the log on standard error is written
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "TOPICDRIFT_LOG_FORMAT")]
     pub log_format: LogFormat,
@@ -76,7 +76,7 @@ pub struct RunArgs {
 pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
     let config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
     let notifier: Arc<dyn Companion> = Arc::new(Notifier::new(&config, args.exit_at_end)?);
-    let bind = |address| Server::bind(address, read_token(args.token_file.as_deref())?, config.external_url.as_deref());
+    let bind = |address| Server::bind(address, args.page.audience()?, config.external_url.as_deref());
     let server = args.listen.map(bind).transpose()?;
     let options = Options {
         companions: server.iter().map(Server::companion).chain([notifier]).collect(),

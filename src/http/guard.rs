@@ -35,23 +35,42 @@ pub fn read_token(file: Option<&Path>) -> Result<Option<String>> {
     Ok(Some(text.trim().to_owned()))
 }
 
+/// Who the operator has said may read.
+#[derive(Default)]
+pub struct Audience {
+    pub token: Option<String>,
+    /// It counts only if there is no token.
+    pub has_public_page: bool,
+    pub has_public_metrics: bool,
+}
+
 pub struct Guard {
     token_hash: Option<[u8; 32]>,
+    has_public_page: bool,
+    has_public_metrics: bool,
     is_loopback: bool,
     external_host: Option<String>,
 }
 
 impl Guard {
-    pub fn new(address: SocketAddr, token: Option<String>, external_url: Option<&str>) -> Self {
+    pub fn new(address: SocketAddr, audience: Audience, external_url: Option<&str>) -> Self {
         Self {
-            token_hash: token.map(|token| sha256(token.as_bytes())),
+            token_hash: audience.token.map(|token| sha256(token.as_bytes())),
+            has_public_page: audience.has_public_page,
+            has_public_metrics: audience.has_public_metrics,
             is_loopback: address.ip().is_loopback(),
             external_host: external_url.and_then(|url| Some(url.parse::<Uri>().ok()?.host()?.to_ascii_lowercase())),
         }
     }
 
-    pub fn is_open_to_all(&self) -> bool {
-        self.token_hash.is_none() && !self.is_loopback
+    /// The page shows topics' values, so off loopback it is off until the operator says who may read it.
+    pub fn is_page_off(&self) -> bool {
+        self.token_hash.is_none() && !self.is_loopback && !self.has_public_page
+    }
+
+    /// Metrics name topics and receivers, and hold no field or value.
+    pub fn admits_to_metrics(&self, headers: &HeaderMap) -> bool {
+        self.has_public_metrics || self.admits(headers)
     }
 
     pub fn admits(&self, headers: &HeaderMap) -> bool {
@@ -89,7 +108,8 @@ mod tests {
     use super::*;
 
     fn guard(address: &str, token: Option<&str>) -> Guard {
-        Guard::new(address.parse().unwrap(), token.map(Into::into), Some("https://Drift.example/kafka"))
+        let audience = Audience { token: token.map(Into::into), ..Audience::default() };
+        Guard::new(address.parse().unwrap(), audience, Some("https://Drift.example/kafka"))
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The read-only HTTP endpoints: probes, metrics, the web page and its JSON API.
 
 mod answers;
+mod connections;
 mod guard;
 mod page;
 mod refusal;
@@ -13,11 +14,12 @@ use std::{
 
 use axum::{
     Router,
+    body::Bytes,
     extract::{Request, State},
     http::{HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::{info, warn};
 
 use crate::{
@@ -27,12 +29,16 @@ use crate::{
 };
 use answers::Answers;
 use guard::Guard;
-pub use guard::read_token;
+pub use guard::{Audience, read_token};
 use refusal::Refusal;
 use route::Route;
 
 /// Views that are worked on at once. Further requests wait, so that readers cannot starve the service.
 const MAX_BUSY: usize = 4;
+/// Views that wait, are worked on or are being sent. Each may be megabytes, so further requests are turned away.
+const MAX_UNSENT: usize = 32;
+const HOW_TO_TURN_ON: &str = "give it a token with --token-file or TOPICDRIFT_TOKEN, or let everyone read topics' \
+                              fields and common values with --public-page";
 /// The page has no script and loads nothing from elsewhere, so text that escaped escaping could still do nothing.
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'self'; \
                       frame-ancestors 'none'";
@@ -49,13 +55,26 @@ struct Shared {
     guard: Guard,
     answers: Arc<Answers>,
     busy: Arc<Semaphore>,
+    unsent: Arc<Semaphore>,
+}
+
+/// A view's text, which counts against `MAX_UNSENT` until the client has taken it.
+struct Unsent {
+    text: String,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
 }
 
 impl Server {
-    pub fn bind(address: SocketAddr, token: Option<String>, external_url: Option<&str>) -> Result<Self> {
+    pub fn bind(address: SocketAddr, audience: Audience, external_url: Option<&str>) -> Result<Self> {
         let listener = TcpListener::bind(address).map_err(|why| cannot_listen(address, &why))?;
         let address = listener.local_addr().unwrap_or(address);
-        Ok(Self { listener, address, guard: Guard::new(address, token, external_url), answers: Arc::default() })
+        Ok(Self { listener, address, guard: Guard::new(address, audience, external_url), answers: Arc::default() })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -73,17 +92,14 @@ impl Server {
         let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
         let listener = listener.map_err(|why| cannot_listen(address, &why))?;
         info!("listening on http://{address}");
-        if guard.is_open_to_all() {
+        if guard.is_page_off() {
             warn!(
-                "anyone who can reach {address} can read topics' fields and common values; --token-file prevents that"
+                "only the probes and /metrics are served, since {address} is not loopback; for the page, {HOW_TO_TURN_ON}"
             );
         }
-        let shared = Arc::new(Shared { control, guard, answers, busy: Arc::new(Semaphore::new(MAX_BUSY)) });
-        tokio::spawn(async move {
-            if let Err(why) = axum::serve(listener, Router::new().fallback(handle).with_state(shared)).await {
-                warn!("the HTTP server stopped: {why}");
-            }
-        });
+        let [busy, unsent] = [MAX_BUSY, MAX_UNSENT].map(|permits| Arc::new(Semaphore::new(permits)));
+        let shared = Arc::new(Shared { control, guard, answers, busy, unsent });
+        tokio::spawn(connections::accept(listener, Router::new().fallback(handle).with_state(shared)));
         Ok(())
     }
 }
@@ -116,44 +132,53 @@ async fn respond(shared: &Shared, request: Request) -> Response {
         "/healthz" | "/livez" => "ok\n".into_response(),
         "/readyz" if shared.control.is_ready() => "ready\n".into_response(),
         "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response(),
+        "/metrics" if shared.guard.admits_to_metrics(headers) => {
+            typed("text/plain; version=0.0.4; charset=utf-8", metrics::render(shared.control.is_ready()))
+        }
         _ if !shared.guard.admits(headers) => {
             let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="topicdrift", charset="UTF-8""#)];
             let text = "give the token as `Authorization: Bearer TOKEN`, or as the password under any user name\n";
             (StatusCode::UNAUTHORIZED, challenge, text).into_response()
         }
-        "/metrics" => typed("text/plain; version=0.0.4; charset=utf-8", metrics::render(shared.control.is_ready())),
+        _ if shared.guard.is_page_off() => {
+            (StatusCode::FORBIDDEN, format!("the page is off: {HOW_TO_TURN_ON}\n")).into_response()
+        }
         _ if !shared.guard.is_addressed_to_us(headers) => {
             (StatusCode::FORBIDDEN, "to use this host name, put it in the config's `external_url`\n").into_response()
         }
         "/style.css" => typed("text/css; charset=utf-8", page::STYLE.to_owned()),
         "/icon.svg" => typed("image/svg+xml", page::ICON.to_owned()),
         _ => {
+            let Ok(permit) = shared.unsent.clone().try_acquire_owned() else {
+                let text = "too many requests are waiting; try again in a moment\n";
+                return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")], text).into_response();
+            };
             let (answers, turn) = (shared.answers.clone(), shared.busy.clone().acquire_owned().await);
             let work = tokio::task::spawn_blocking(move || {
                 let _turn = turn;
-                view(&answers, uri.path(), uri.query().unwrap_or_default())
+                let (status, kind, text) = view(&answers, uri.path(), uri.query().unwrap_or_default());
+                let body = Bytes::from_owner(Unsent { text, _permit: permit });
+                (status, [(header::CONTENT_TYPE, kind)], body).into_response()
             });
             work.await.unwrap_or_else(|_| (StatusCode::INTERNAL_SERVER_ERROR, "report this as a bug\n").into_response())
         }
     }
 }
 
-fn view(answers: &Answers, path: &str, query: &str) -> Response {
+/// Gives the status, the content type and the text.
+fn view(answers: &Answers, path: &str, query: &str) -> (StatusCode, &'static str, String) {
     let api_path = path.strip_prefix(route::API).filter(|rest| rest.is_empty() || rest.starts_with('/'));
     let answer = Route::parse(api_path.unwrap_or(path), query).and_then(|route| Ok((answers.get(&route)?, route)));
     let status = answer.as_ref().map_or_else(|refusal| refusal.status, |_| StatusCode::OK);
     if api_path.is_none() {
-        let html = page::render(path, &answer);
-        return (status, [(header::CONTENT_TYPE, "text/html; charset=utf-8")], html).into_response();
+        return (status, "text/html; charset=utf-8", page::render(path, &answer));
     }
     let json = match answer {
         Ok((answer, _)) => serde_json::to_string(&answer),
         Err(Refusal { why, .. }) => serde_json::to_string(&serde_json::json!({"error": why.cause, "help": why.help})),
     };
-    (
-        status,
-        [(header::CONTENT_TYPE, "application/json")],
-        json.expect("our answers have only text and integers as keys"),
-    )
-        .into_response()
+    (status, "application/json", json.expect("our answers have only text and integers as keys"))
 }
+
+#[cfg(test)]
+mod tests;

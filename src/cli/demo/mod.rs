@@ -15,11 +15,11 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use super::{output::Format, signals::until_interrupted, values::parse_address};
+use super::{output::Format, page_args::PageArgs, signals::until_interrupted, values::parse_address};
 use crate::{
     config::Config,
     error::{Error, Result},
-    http::{Server, read_token},
+    http::Server,
     kafka::{Cluster, DEFAULT_PREFIX, EmbeddedCluster, Feeder, OwnTopics, Polled, Reader, read_topic, wall_clock},
     model::{DriftEvent, Offsets, Timestamp, TopicStatus},
     registry::Registry,
@@ -59,6 +59,8 @@ pub struct DemoArgs {
     /// Serve the page on HOST:PORT, or on a PORT of loopback [default: a free port]
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address, requires = "keep")]
     listen: Option<SocketAddr>,
+    #[command(flatten)]
+    page: PageArgs,
     /// Only send the shop's orders, in real time, to the topic demo.orders of this broker
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "keep", hide = true)]
     produce_to: Option<String>,
@@ -69,7 +71,7 @@ pub fn run(args: DemoArgs, format: Format) -> Result<ExitCode> {
         return until_interrupted(None, move |control| live::produce(brokers, control));
     }
     let address = args.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
-    let server = args.keep.then(|| Server::bind(address, read_token(None)?, None)).transpose()?;
+    let server = args.keep.then(|| Server::bind(address, args.page.audience()?, None)).transpose()?;
     let (page, companions) = (server.as_ref().map(Server::address), server.iter().map(Server::companion).collect());
     until_interrupted(server, move |control| stage(page, companions, format, control))
 }
