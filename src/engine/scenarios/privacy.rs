@@ -122,7 +122,8 @@ fn everything(topic: &mut Topic) -> String {
     let events = json!(topic.events());
     let trail = topic.engine.take_trail(Timestamp(START), true);
     let status = topic.engine.status(Timestamp(START));
-    format!("{} {}", json!([events, status, trail.records, trail.profiles]), String::from_utf8_lossy(&topic.stored()))
+    let reports = Vec::from_iter(trail.profiles.iter().map(|profile| &profile.report));
+    format!("{} {}", json!([events, status, trail.records, reports]), String::from_utf8_lossy(&topic.stored()))
 }
 
 #[test]
