@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
 """Watch real streams on a real broker, break one of them, and read the event back with kcat.
 
+Each stream is written twice: over three even partitions, and over 100 skewed ones. Both must give the same tickets.
 Needs confluent-kafka, kcat, and a broker with none of the corpus's topics (scripts/kafka.sh starts one).
 """
 
 import argparse
 import gzip
 import json
+import random
 import subprocess
 import sys
 import tempfile
@@ -24,7 +26,9 @@ from confluent_kafka.cimpl import NewTopic
 
 Json = dict[str, Any]
 
-PARTITIONS = 3
+EVEN_PARTITIONS = 3
+SKEWED_PARTITIONS = 100
+SKEWED = ".skewed"
 TIMEOUT_SECONDS = 600
 # The last fifth of this stream arrives while the service runs, with every 25th total quoted.
 FAULTY_STREAM = "taxi_trips"
@@ -39,18 +43,32 @@ class Stream:
     window: str
     time_field: str
     lines: list[bytes]
+    partition_count: int
+    # The partition of each line.
+    partitions: list[int]
     sent: int = 0
 
     def ends(self) -> dict[str, int]:
         """Each partition's end offset, as a status spells it."""
-        return {str(index): len(range(index, self.sent, PARTITIONS)) for index in range(PARTITIONS)}
+        counts = Counter(self.partitions[: self.sent])
+        return {str(index): counts[index] for index in range(self.partition_count)}
+
+    def place(self, index: int) -> tuple[int, int]:
+        """A line's partition and offset."""
+        return self.partitions[index], self.partitions[:index].count(self.partitions[index])
 
 
 def load_streams(corpus: Path) -> Iterator[Stream]:
     for entry in json.loads((corpus / "streams.json").read_text(encoding="utf-8")):
         if entry["time_field"]:
             lines = gzip.decompress((corpus / entry["file"]).read_bytes()).splitlines()
-            yield Stream(entry["name"], entry["window"], entry["time_field"], lines)
+            name, timing = entry["name"], (entry["window"], entry["time_field"])
+            yield Stream(
+                name, *timing, lines, EVEN_PARTITIONS, [index % EVEN_PARTITIONS for index in range(len(lines))]
+            )
+            weights = [1 / rank for rank in range(1, SKEWED_PARTITIONS + 1)]
+            by_zipf = random.Random(1).choices(range(SKEWED_PARTITIONS), weights, k=len(lines))
+            yield Stream(name + SKEWED, *timing, list(lines), SKEWED_PARTITIONS, by_zipf)
 
 
 def locate(message: Json, path: str) -> tuple[Json, str]:
@@ -79,7 +97,7 @@ def create_topics(broker: str, streams: list[Stream]) -> None:
     taken = set(admin.list_topics(timeout=10).topics) & {"topicdrift.state", *(stream.name for stream in streams)}
     if taken:
         sys.exit(f"error: the broker already has {', '.join(sorted(taken))}; start an empty one")
-    topics = [NewTopic(stream.name, PARTITIONS, config={"retention.ms": "-1"}) for stream in streams]
+    topics = [NewTopic(stream.name, stream.partition_count, config={"retention.ms": "-1"}) for stream in streams]
     for created in admin.create_topics(topics).values():
         created.result()
 
@@ -92,7 +110,7 @@ def produce(broker: str, stream: Stream, until: int) -> None:
     for index in range(stream.sent, until):
         line = stream.lines[index]
         producer.produce(
-            stream.name, line, partition=index % PARTITIONS, timestamp=timestamp_ms(line, stream.time_field)
+            stream.name, line, partition=stream.partitions[index], timestamp=timestamp_ms(line, stream.time_field)
         )
     if producer.flush(TIMEOUT_SECONDS):
         sys.exit(f"error: the broker did not take all of {stream.name}")
@@ -101,7 +119,7 @@ def produce(broker: str, stream: Stream, until: int) -> None:
 
 def write_config(path: Path, streams: list[Stream]) -> None:
     entries: list[Json] = [{"match": stream.name, "window": stream.window} for stream in streams]
-    entries.append({"match": FAULTY_STREAM, "owner": "finance", "fields": {FAULTY_PATH: {"arithmetic": True}}})
+    entries.append({"match": FAULTY_STREAM + "*", "owner": "finance", "fields": {FAULTY_PATH: {"arithmetic": True}}})
     path.write_text(json.dumps({"cluster": "corpus", "topics": entries}), encoding="utf-8")
 
 
@@ -122,16 +140,30 @@ def await_judgement(broker: str, streams: list[Stream], service: "subprocess.Pop
     sys.exit("error: the service stopped, or did not judge every stream in time")
 
 
+def faulty(streams: list[Stream]) -> list[Stream]:
+    return [stream for stream in streams if stream.name.removesuffix(SKEWED) == FAULTY_STREAM]
+
+
+def alerts(events: list[Json], is_skewed: bool) -> Counter[str]:
+    """What must not depend on the partitions, of one layout's tickets and pages."""
+    keys = ("state", "severity", "kind", "segment", "path", "window")
+    return Counter(
+        json.dumps([event["topic"].removesuffix(SKEWED), *(event[key] for key in keys)])
+        for event in events
+        if event["severity"] != "log" and event["topic"].endswith(SKEWED) == is_skewed
+    )
+
+
 def report(broker: str, streams: list[Stream], statuses: dict[str, Json], fault_index: int) -> None:
     command = kcat_command(broker, "topicdrift.events")
     lines = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout.split("\n")[:-1]
     events = [json.loads(line) for line in lines]
     opened = Counter((event["topic"], event["severity"]) for event in events if event["state"] == "opened")
-    print(f"{'topic':<16} {'messages':>8} {'state':>9} {'pages':>6} {'tickets':>8} {'logs':>5}")
+    print(f"{'topic':<23} {'messages':>8} {'state':>9} {'pages':>6} {'tickets':>8} {'logs':>5}")
     for stream in streams:
         pages, tickets, logs = (opened[stream.name, severity] for severity in ("page", "ticket", "log"))
         state = statuses[stream.name]["state"]
-        print(f"{stream.name:<16} {stream.sent:>8} {state:>9} {pages:>6} {tickets:>8} {logs:>5}")
+        print(f"{stream.name:<23} {stream.sent:>8} {state:>9} {pages:>6} {tickets:>8} {logs:>5}")
 
     page_lines = [line for line in lines if '"severity":"page"' in line]
     print(f"""\n$ {" ".join(command)} | grep '"severity":"page"'""", *page_lines, sep="\n")
@@ -139,9 +171,13 @@ def report(broker: str, streams: list[Stream], statuses: dict[str, Json], fault_
         (page["topic"], page["kind"], page["path"], page["first_seen"]["partition"], page["first_seen"]["offset"])
         for page in map(json.loads, page_lines)
     ]
-    expected = (FAULTY_STREAM, "type_changed", FAULTY_PATH, fault_index % PARTITIONS, fault_index // PARTITIONS)
-    if found != [expected]:
-        sys.exit(f"error: expected the one page {expected}, and found {found}")
+    expected = [(stream.name, "type_changed", FAULTY_PATH, *stream.place(fault_index)) for stream in faulty(streams)]
+    if sorted(found) != expected:
+        sys.exit(f"error: expected the pages {expected}, and found {found}")
+    even, skewed = (alerts(events, is_skewed) for is_skewed in (False, True))
+    if even != skewed:
+        sys.exit(f"error: only even partitions gave {even - skewed}, and only skewed ones {skewed - even}")
+    print(f"\nBoth layouts gave the same {even.total()} events above log, in the same windows.")
     if len({event["id"] for event in events}) < len(events):
         sys.exit("error: an event was published twice")
     if set(statuses) != {stream.name for stream in streams}:
@@ -158,13 +194,14 @@ def main() -> None:
     args = parser.parse_args()
 
     streams = list(load_streams(args.corpus))
-    faulty = next(stream for stream in streams if stream.name == FAULTY_STREAM)
-    fault_index = int(len(faulty.lines) * (1 - FAULTY_TAIL))
-    for index in range(fault_index, len(faulty.lines), FAULT_EVERY):
-        faulty.lines[index] = quote_number(faulty.lines[index], FAULTY_PATH)
+    broken = faulty(streams)
+    fault_index = int(len(broken[0].lines) * (1 - FAULTY_TAIL))
+    for stream in broken:
+        for index in range(fault_index, len(stream.lines), FAULT_EVERY):
+            stream.lines[index] = quote_number(stream.lines[index], FAULTY_PATH)
     create_topics(args.broker, streams)
     for stream in streams:
-        produce(args.broker, stream, fault_index if stream is faulty else len(stream.lines))
+        produce(args.broker, stream, fault_index if stream in broken else len(stream.lines))
 
     with tempfile.TemporaryDirectory() as scratch:
         write_config(Path(scratch, "config.json"), streams)
@@ -176,7 +213,8 @@ def main() -> None:
             )
         try:
             await_judgement(args.broker, streams, service)
-            produce(args.broker, faulty, len(faulty.lines))
+            for stream in broken:
+                produce(args.broker, stream, len(stream.lines))
             statuses = await_judgement(args.broker, streams, service)
         finally:
             service.terminate()

@@ -242,6 +242,18 @@ impl Source for Folder {
         })
     }
 
+    fn topic_id(&self, topic: &str) -> Result<Option<String>> {
+        self.ask(&Request::TopicId(topic.to_owned()), |_| {
+            self.cluster()?.map_or(Ok(None), |cluster| cluster.topic_id(topic))
+        })
+    }
+
+    fn committed(&self, topic: &str, group: &str) -> Result<Offsets> {
+        self.ask(&Request::Committed(topic.to_owned(), group.to_owned()), |_| {
+            self.cluster()?.map_or(Ok(Offsets::new()), |cluster| cluster.committed_offsets(topic, group))
+        })
+    }
+
     fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets> {
         self.ask(&Request::OffsetsAt(topic.to_owned(), time), |_| {
             self.cluster()?.map_or(Ok(Offsets::new()), |cluster| cluster.offsets_at(topic, time))

@@ -47,6 +47,8 @@ trait Source: Send + Sync {
     fn queue(&self, decisions: Vec<Decision>) -> Result<Offsets>;
     fn pending(&self) -> Result<Vec<Decision>>;
     fn holdings(&self, topic: &str) -> Result<Retained>;
+    fn topic_id(&self, topic: &str) -> Result<Option<String>>;
+    fn committed(&self, topic: &str, group: &str) -> Result<Offsets>;
     fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets>;
     fn readers(&self, topic: &str, from: &Offsets) -> Result<Vec<GroupProgress>>;
     /// Waits for up to `limit`, and returns whether there can be anything new.
@@ -88,10 +90,6 @@ impl Access {
         let mut statuses = self.0.statuses(None, &mut Offsets::new())?;
         statuses.sort_by(|one, other| one.topic.cmp(&other.topic));
         Ok(statuses)
-    }
-
-    pub fn status(&self, topic: &str) -> Result<Option<TopicStatus>> {
-        Ok(self.0.statuses(Some(topic), &mut Offsets::new())?.pop())
     }
 
     /// Waits for a status that `is_wanted`. Returns the last one seen, and whether it was.
@@ -177,6 +175,16 @@ impl Access {
     /// The offsets that a watched topic holds now.
     pub fn holdings(&self, topic: &str) -> Result<Retained> {
         self.0.holdings(topic)
+    }
+
+    /// Kafka's id of a watched topic, if the brokers have one.
+    pub fn topic_id(&self, topic: &str) -> Result<Option<String>> {
+        self.0.topic_id(topic)
+    }
+
+    /// A consumer group's offsets, in the partitions where it has any. There are none where no cluster can be asked.
+    pub fn committed(&self, topic: &str, group: &str) -> Result<Offsets> {
+        self.0.committed(topic, group)
     }
 
     /// Each partition's first offset from `time` on, or else its end. There are none where no cluster can be asked.

@@ -44,6 +44,9 @@ pub enum Request {
     /// Answered once it is on disk.
     Queue(Box<Decision>),
     Holdings(String),
+    TopicId(String),
+    /// A topic, and a consumer group.
+    Committed(String, String),
     OffsetsAt(String, Timestamp),
     Readers(String, Offsets),
 }
@@ -132,6 +135,8 @@ fn converse(stream: &UnixStream, store: &Store, cluster: &Cluster) {
         Request::Page(keys, limit) => answer(stream, store.page(keys, limit)),
         Request::Queue(decision) => answer(stream, store.queue(*decision)),
         Request::Holdings(topic) => answer(stream, cluster.holdings(&topic)),
+        Request::TopicId(topic) => answer(stream, cluster.topic_id(&topic)),
+        Request::Committed(topic, group) => answer(stream, cluster.committed_offsets(&topic, &group)),
         Request::OffsetsAt(topic, time) => answer(stream, cluster.offsets_at(&topic, time)),
         Request::Readers(topic, from) => answer(stream, cluster.readers(&topic, &from)),
     };

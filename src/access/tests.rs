@@ -79,7 +79,7 @@ fn a_purge_with_no_service_rewrites_all_that_the_store_holds() {
     let outcomes = access.decide(vec![purge, reset("odrers", "2")], Duration::ZERO).unwrap();
     let refusals: Vec<_> = outcomes.into_iter().map(|outcome| outcome.unwrap().refusal).collect();
     assert_eq!(refusals, [None, Some("the topic \"odrers\" is not watched".into())]);
-    assert_eq!(access.status("orders").unwrap().unwrap().updated_at, Timestamp(20_000_000), "it is no heartbeat");
+    assert_eq!(access.statuses().unwrap()[0].updated_at, Timestamp(20_000_000), "it is no heartbeat");
     assert_eq!(access.pending().unwrap(), []);
     drop(access);
     assert_eq!(shows_secret(), [false; 4]);
@@ -130,7 +130,7 @@ fn the_socket_serves_a_held_directory_however_long_its_path() {
     }
     let (short, parent) = (replayed(), tempfile::tempdir().unwrap());
     drop(UnixListener::bind(short.path().join("socket")).unwrap());
-    assert!(Access::through_folder(short.path(), None).unwrap().status("orders").unwrap().is_some(), "stale socket");
+    assert_eq!(Access::through_folder(short.path(), None).unwrap().statuses().unwrap().len(), 1, "stale socket");
     drop(Store::open(short.path(), &REPLAY).unwrap());
     let (directory, link) = (parent.path().join("long".repeat(50)), parent.path().join("link"));
     fs::rename(short.path(), &directory).unwrap();

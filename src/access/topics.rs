@@ -191,6 +191,14 @@ impl Source for Topics {
         self.watched()?.ok_or_else(unknown)?.holdings(topic)
     }
 
+    fn topic_id(&self, topic: &str) -> Result<Option<String>> {
+        self.watched()?.map_or(Ok(None), |cluster| cluster.topic_id(topic))
+    }
+
+    fn committed(&self, topic: &str, group: &str) -> Result<Offsets> {
+        self.watched()?.map_or(Ok(Offsets::new()), |cluster| cluster.committed_offsets(topic, group))
+    }
+
     fn offsets_at(&self, topic: &str, time: Timestamp) -> Result<Offsets> {
         self.watched()?.map_or(Ok(Offsets::new()), |cluster| cluster.offsets_at(topic, time))
     }

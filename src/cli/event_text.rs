@@ -113,7 +113,7 @@ pub fn headline(event: &DriftEvent) -> String {
     kind_on(event.kind, event.path.as_ref())
 }
 
-fn kind_on(kind: Kind, path: Option<&Path>) -> String {
+pub fn kind_on(kind: Kind, path: Option<&Path>) -> String {
     path.map_or(kind.to_string(), |path| format!("{kind} on {path}"))
 }
 

@@ -54,7 +54,7 @@ Examples:
   topicdrift profile orders.jsonl -o json > orders.profile.json
   topicdrift diff orders.profile.json samples.jsonl
 
-Exit codes: 0 for success, 1 if replay or diff found a ticket or a page or gate an open page, 2 for a failure.";
+Exit codes: 0 for success, 1 if replay or diff found a ticket or a page or gate bad records, 2 for a failure.";
 
 const COMPLETION_EXAMPLES: &str = "\
 Examples:
@@ -133,7 +133,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Replay(args) => replay::run(args, format),
         Command::Profile(args) => profile::run(args, format),
         Command::Diff(args) => diff::run(args, format),
-        Command::Gate(args) => gate::run(args, format),
+        Command::Gate(args) => gate::run(&args, format),
         Command::Doctor(args) => doctor::run(args, format),
         Command::Trail(command) => trail::run(command, format).map(|()| ExitCode::SUCCESS),
         Command::Admin(command) => admin::run(command, format).map(|()| ExitCode::SUCCESS),

@@ -1,6 +1,9 @@
 //! Readers for the values of flags.
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::{
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    time::Duration,
+};
 
 use crate::{config::parse_duration, kafka::wall_clock, model::Timestamp};
 
@@ -15,6 +18,11 @@ pub fn parse_since(text: &str) -> Result<Timestamp, String> {
             .map(|back| wall_clock().minus(back))
             .map_err(|why| format!("{why}; a date such as 2026-03-04 will also do")),
     }
+}
+
+/// A duration that may be zero.
+pub fn parse_wait(text: &str) -> Result<Duration, String> {
+    if humantime::parse_duration(text) == Ok(Duration::ZERO) { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
 pub fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -29,6 +29,8 @@ pub struct Watch {
     pub breaks: u32,
     /// Violations and observations carried over until a threshold can be judged.
     pub carried: (u64, u64),
+    /// The violations in the latest block, if they were too many. A restart counts them again.
+    pub violations: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -46,6 +48,17 @@ struct Check {
 impl Assertions {
     pub fn is_broken(&self, key: &str) -> bool {
         self.0.get(key).is_some_and(|watch| watch.is_broken)
+    }
+
+    /// How many records broke each rule that was violated in the latest block.
+    pub fn violations(&self) -> BTreeMap<String, u64> {
+        let violated = self.0.iter().filter(|(_, watch)| watch.violations > 0);
+        violated.map(|(key, watch)| (key.clone(), watch.violations)).collect()
+    }
+
+    /// Forgets how every rule has fared, but for those that raised `kept`.
+    pub fn forget_all_but(&mut self, kept: &[Source]) {
+        self.0.retain(|key, _| kept.iter().any(|source| matches!(source, Source::Assertion(rule) if rule == key)));
     }
 
     pub fn judge(&mut self, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
@@ -76,7 +89,7 @@ impl Assertions {
                 let owner = rule.owner.as_ref().map(|name| format!(" (owner {name})")).unwrap_or_default();
                 // People read it too, when `accept` refuses.
                 let key = format!("`{name}` on {}{within}{owner}", rule.field);
-                let mut watch = earlier.remove(&key).unwrap_or_default();
+                let mut watch = Watch { violations: 0, ..earlier.remove(&key).unwrap_or_default() };
                 if let Some(finding) = check.and_then(|check| watch.judge(check, context.tick.is_comparison)) {
                     let (source, owners) = (Source::Assertion(key.clone()), Vec::from_iter(rule.owner.clone()));
                     findings.push(Finding { source, owners, segment: rule.segment.clone(), ..finding });
@@ -98,7 +111,7 @@ impl Watch {
         let is_decided = is_violated || observations as f64 >= needed;
         self.carried = if is_decided { (0, 0) } else { (violations, observations) };
         if is_violated {
-            self.clean_blocks = 0;
+            (self.clean_blocks, self.violations) = (0, violations);
             self.breaks += u32::from(!self.is_broken);
             return check.finding.filter(|_| !std::mem::replace(&mut self.is_broken, true));
         }

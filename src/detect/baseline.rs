@@ -116,9 +116,15 @@ impl Baseline {
         (reconciled.collect(), room.min(room_for_segments) == 0)
     }
 
-    /// For after a block that is to raise nothing, not even a broken rule.
-    pub fn let_pass(&mut self) {
-        (self.assertions, self.topic.over_limit_for) = (Assertions::default(), 0);
+    /// How many records broke each rule that was violated in the latest block.
+    pub fn violations(&self) -> BTreeMap<String, u64> {
+        self.assertions.violations()
+    }
+
+    /// For after a block that is to raise nothing, not even a broken rule, unless that is among the `reported`.
+    pub fn let_pass(&mut self, reported: &[Source]) {
+        self.assertions.forget_all_but(reported);
+        self.topic.over_limit_for = 0;
         self.declared.accept_all();
         self.wire.accept_all();
     }
@@ -126,7 +132,7 @@ impl Baseline {
     /// Learns from a block in silence.
     pub fn learn(&mut self, profile: &Profile, context: &Context<'_>) {
         self.judge(profile, context, true);
-        self.let_pass();
+        self.let_pass(&[]);
     }
 
     fn adopt(&mut self, layout: &Layout) {

@@ -97,6 +97,10 @@ impl Source {
         if let Self::Series { segment, .. } = self { segment.as_deref() } else { None }
     }
 
+    pub fn is_rule(&self) -> bool {
+        matches!(self, Self::Assertion(_))
+    }
+
     /// Whether it watches for a cut, a flipped sign, outliers or duplicates.
     pub fn is_sharp(&self) -> bool {
         use Statistic::{FarAbove, Longer, Negative, Pile, Repeats};

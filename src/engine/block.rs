@@ -1,5 +1,7 @@
 //! The records that have been counted but not yet learned: one window, or several on a quiet topic.
 
+use std::collections::BTreeMap;
+
 use super::{
     Progress,
     helpers::{Cores, Helpers, Share},
@@ -29,6 +31,8 @@ pub struct Block {
     pub late: u64,
     /// Whether a record has come since it was last judged as it stood.
     pub has_news: bool,
+    /// How many of its records had broken each rule by then.
+    pub violations: BTreeMap<String, u64>,
     helpers: Helpers<BlockShare>,
 }
 
@@ -65,6 +69,7 @@ impl Block {
             in_open_window: 0,
             late: 0,
             has_news: false,
+            violations: BTreeMap::new(),
             messages: 0,
             helpers: Helpers::default(),
         }

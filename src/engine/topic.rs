@@ -2,6 +2,7 @@
 
 pub mod continuity;
 mod decisions;
+mod judging;
 mod parking;
 mod trail;
 
@@ -12,15 +13,15 @@ use super::{Cores, block::Block, silence::Silence};
 use crate::{
     config::TopicRules,
     decode::Catalog,
-    detect::{Baseline, Context, Pace, Salt},
-    incident::{Book, Evidence, Setting},
+    detect::{Baseline, Pace, Salt},
+    incident::{Book, Evidence, Holds, Setting},
     model::{
-        DriftEvent, Kind, Message, Offsets, Phase, Position, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp,
-        TopicName, TopicStatus,
+        DriftEvent, Message, Offsets, Phase, Position, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp, TopicName,
+        TopicStatus,
     },
-    profile::{Profile, Sample, find_discriminator},
-    trail::{Day, Trail},
-    window::{Step, Windows},
+    profile::{Profile, Sample},
+    trail::Trail,
+    window::{Step, Watermark, Windows},
 };
 
 /// A window that fills with records from the past or the future is judged at this size, or it might never be.
@@ -41,7 +42,10 @@ pub struct TopicState {
     pub resume_from: Offsets,
     pub resume_window: Option<Timestamp>,
     pub judged_through: Offsets,
-    /// Records before these offsets are learned in silence.
+    /// Some of the records before these offsets were never judged.
+    pub judged_from: Offsets,
+    pub holds: Holds,
+    /// Records before these offsets are learned from, and checked only against the rules.
     pub backlog_ends: Option<Offsets>,
     /// Records before these offsets are what compaction has left, and teach no distribution.
     pub table_ends: Option<Offsets>,
@@ -91,6 +95,8 @@ impl TopicEngine {
             resume_from: Offsets::new(),
             resume_window: None,
             judged_through: Offsets::new(),
+            judged_from: Offsets::new(),
+            holds: Holds::default(),
             backlog_ends: None,
             table_ends: None,
             continuity: Continuity::default(),
@@ -124,12 +130,15 @@ impl TopicEngine {
 
     /// Makes windows wait for a partition. Returns the offset to read from: the saved one, else `first_offset`.
     pub fn add_partition(&mut self, partition: i32, first_offset: i64) -> i64 {
+        if first_offset > 0 && !self.state.resume_from.contains_key(&partition) {
+            self.state.judged_from.insert(partition, first_offset);
+        }
         let offset = *self.state.resume_from.entry(partition).or_insert(first_offset);
         self.state.judged_through.entry(partition).or_insert(offset);
         self.windows.add_partition(partition, offset)
     }
 
-    /// Learns from the records before `ends`, and alerts on none of them.
+    /// Learns from the records before `ends`, and alerts only on a rule that is still broken at their end.
     pub fn learn_silently_until(&mut self, ends: Offsets) {
         self.windows.hold_back_from(ends.clone());
         self.state.backlog_ends = Some(ends);
@@ -155,20 +164,22 @@ impl TopicEngine {
             self.windows.pass_over(at);
         } else if self.windows.offer(message, now) {
             self.count(message);
-        } else {
-            self.advance();
         }
+        self.advance();
     }
 
-    /// Stops windows from waiting for a partition that is at its end.
+    /// Stops windows from waiting for a partition of a file, until its next record.
     pub fn mark_idle(&mut self, partition: i32, end_offset: i64) {
         self.windows.mark_idle(partition, end_offset);
         self.advance();
     }
 
-    /// Makes windows wait for every partition again, until it is next marked idle.
-    pub fn mark_all_busy(&mut self) {
-        self.windows.mark_all_busy();
+    /// Takes where the partitions of a live topic end, so that windows need not wait for one that has nothing more.
+    pub fn take_watermarks(&mut self, marks: &[Watermark]) {
+        self.windows.take_positions(marks);
+        self.advance();
+        self.windows.take_ends(marks);
+        self.advance();
     }
 
     /// Whether a partition has run so far ahead that it should not be fetched for now.
@@ -190,10 +201,22 @@ impl TopicEngine {
     /// Judges the open window as it stands, and leaves it open. It is learned once, when it closes.
     pub fn judge_open_window(&mut self) {
         self.gather();
-        if let Some(window) = self.windows.open() {
-            self.preview(window, Severity::Ticket);
+        match self.windows.open() {
+            Some(window) if self.is_swamped() => self.close_window(window, true),
+            Some(window) => self.preview(window, Severity::Ticket),
+            None => {}
         }
         self.mark_judged();
+    }
+
+    /// For a live topic whose records have not ended a window in that window's length. If most of them are dated
+    /// outside it, their arrival must cut the windows instead.
+    pub fn close_overdue_window(&mut self) {
+        match self.windows.open().filter(|_| !self.windows.has_waiting_records()) {
+            Some(window) if self.block.late * 2 > self.block.messages => self.close_window(window, false),
+            Some(_) => self.judge_open_window(),
+            None => {}
+        }
     }
 
     /// Judges and learns what the open window holds, for input that will not be read again.
@@ -225,11 +248,12 @@ impl TopicEngine {
 
     pub fn status(&self, now: Timestamp) -> TopicStatus {
         let is_learning = self.state.pace.still_learning().is_some() || self.state.backlog_ends.is_some();
-        let reason = self.state.baseline.wire.opacity(self.block.profiler.legibility());
+        let reason = self.opacity();
         TopicStatus {
             schema_version: STATUS_SCHEMA_VERSION,
             cluster: self.name.cluster.clone(),
             topic: self.name.topic.clone(),
+            topic_id: self.state.log_id().map(str::to_owned),
             state: match (&reason, is_learning) {
                 (Some(_), _) => Phase::Opaque,
                 (None, true) => Phase::Learning,
@@ -238,6 +262,10 @@ impl TopicEngine {
             reason,
             open: self.state.book.open_events(),
             judged_through: self.state.judged_through.clone(),
+            judged_from: self.state.judged_from.clone(),
+            holds: self.state.holds.published(&self.state.book, &self.state.judged_through),
+            stopped: false,
+            missing_since: self.state.continuity.missing_since,
             updated_at: now,
             sample_rate: self.rules.sample,
             mutes: self.mutes(),
@@ -275,9 +303,19 @@ impl TopicEngine {
         self.progress.late += u64::from(message.position.timestamp < window.start);
         self.block.late += u64::from(self.windows.is_future(message.position.timestamp));
         self.block.add(message, window.start, &self.rules, &self.cores, &mut self.progress);
-        if self.block.late >= MAX_LATE_RECORDS && self.block.late * 2 > self.block.messages {
+        // While we keep up with a live topic, the wall clock cuts such windows to their usual length.
+        if self.is_swamped() && !self.windows.is_recent(message.position) {
             self.close_window(window, true);
         }
+    }
+
+    fn is_swamped(&self) -> bool {
+        self.block.late >= MAX_LATE_RECORDS && self.block.late * 2 > self.block.messages
+    }
+
+    /// Why no message can be read, if none can.
+    fn opacity(&self) -> Option<String> {
+        self.state.baseline.wire.opacity(self.block.profiler.legibility())
     }
 
     fn advance(&mut self) {
@@ -299,83 +337,13 @@ impl TopicEngine {
         self.block.gather(&self.rules, &mut self.progress);
     }
 
-    fn close_window(&mut self, window: Span, must_learn: bool) {
-        self.gather();
-        let held_records = std::mem::take(&mut self.block.in_open_window) > 0;
-        self.block.windows += u64::from(held_records);
-        self.progress.windows += u64::from(held_records);
-        if let Some(next) = self.windows.open().filter(|_| self.state.table_ends.is_none()) {
-            self.state.silence.note_gap(next.start.0.saturating_sub(window.start.0));
-        }
-        let messages = self.block.messages;
-        if self.state.pace.is_enough(messages) || (must_learn && messages > 0) {
-            self.judge_and_learn(window);
-        } else if self.rules.can_page() {
-            self.preview(window, Severity::Page);
-        }
-        self.mark_judged();
+    pub fn has_holds(&self) -> bool {
+        !self.state.holds.is_empty()
     }
 
-    fn mark_judged(&mut self) {
-        self.block.trail.mark_judged();
-        for (partition, offset) in self.windows.offsets() {
-            let judged = self.state.judged_through.entry(partition).or_insert(offset);
-            *judged = offset.max(*judged);
-        }
-    }
-
-    fn judge_and_learn(&mut self, window: Span) {
-        let state = &mut self.state;
-        let block = std::mem::replace(&mut self.block, Block::new(Default::default(), &self.catalog));
-        let (span, content) = block.extent(window);
-        let (is_backlog, is_table) = (state.backlog_ends.is_some(), state.table_ends.is_some());
-        let step = if is_table { Pace::pass } else { Pace::advance };
-        let tick = step(&mut state.pace, span, width(&self.rules), content, is_backlog);
-        let profile = block.profiler.finish(&self.rules);
-        state.trail.close_block(&block.trail, &profile, Day::of(window.start), &self.rules);
-        let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
-        let findings = match is_table {
-            true => state.baseline.judge_table(&profile, &context),
-            false => state.baseline.judge(&profile, &context, true),
-        };
-        if is_backlog {
-            state.baseline.let_pass();
-        } else {
-            let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
-            let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
-            self.events.extend(state.book.review(&state.baseline, &setting));
-            self.events.extend(state.book.file(findings, &evidence, &setting));
-        }
-        self.apply_acceptances();
-        let state = &mut self.state;
-        if !state.baseline.layout.is_split() && (tick.block + 1).is_power_of_two() {
-            state.baseline.segment_by(find_discriminator(&block.sample, &self.rules));
-        }
-        state.resume_from.extend(self.windows.offsets());
-        state.resume_window = self.windows.open().map(|open| open.start);
-        self.block = Block::new(state.baseline.layout.clone(), &self.catalog);
-    }
-
-    /// Judges the open block against a copy of the baseline, and opens incidents if something is at least `least` severe.
-    fn preview(&mut self, window: Span, least: Severity) {
-        let (state, block) = (&mut self.state, &mut self.block);
-        if !block.has_news || state.backlog_ends.is_some() || state.table_ends.is_some() {
-            return;
-        }
-        block.has_news = least == Severity::Page;
-        let (span, content) = block.extent(window);
-        let tick = state.pace.clone().advance(span, width(&self.rules), content, false);
-        let profile = block.profiler.snapshot(&self.rules);
-        let mut baseline = state.baseline.clone();
-        let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
-        let mut findings = baseline.judge(&profile, &context, false);
-        // Other logged moves can wait for the window to close, but a short snapshot may be all that comes for days.
-        findings.retain(|finding| finding.severity > Severity::Log || finding.kind == Kind::SnapshotStarted);
-        if findings.iter().any(|finding| finding.severity.max(Severity::Ticket) >= least) {
-            let evidence = Evidence::new(&baseline, &profile, &block.sample, state.salt);
-            let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
-            self.events.extend(state.book.file(findings, &evidence, &setting));
-        }
+    /// Ends the holds whose records all lie before `starts`, and so have expired.
+    pub fn end_holds(&mut self, starts: &Offsets) {
+        self.state.holds.expire(&self.state.book, starts);
     }
 }
 

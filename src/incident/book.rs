@@ -44,6 +44,10 @@ impl Book {
         self.open.iter().map(|incident| incident.latest.clone()).collect()
     }
 
+    pub fn is_open(&self, id: &str) -> bool {
+        self.open.iter().any(|incident| incident.latest.incident == id)
+    }
+
     /// Files each finding under an open incident or a new one.
     pub fn file(
         &mut self,

@@ -6,9 +6,13 @@ use std::{
 };
 
 use crate::{
-    detect::{Baseline, Probe, Salt},
+    detect::{Baseline, Finding, Probe, Salt},
     profile::{Profile, Sample, Specimen},
 };
+
+/// A fault has mended after this many sound records, and this many times its usual gap between offenders.
+const SOUND_RUN: usize = 20;
+const SOUND_GAPS: usize = 7;
 
 /// A probe's figure in each specimen.
 type Scores = Rc<Vec<Option<f64>>>;
@@ -29,6 +33,23 @@ impl<'a> Evidence<'a> {
 
     pub(super) fn specimens(&self) -> &[Specimen] {
         self.specimens.get_or_init(|| self.sample.specimens(&self.profile.layout))
+    }
+
+    /// Whether the block ends with so many sound records that the fault must have stopped. In doubt it has not.
+    pub fn has_mended(&self, finding: &Finding) -> bool {
+        let Some(probe) = &finding.probe else { return false };
+        let scores = self.scores(probe);
+        let scored = self.specimens().iter().zip(scores.iter());
+        let mut records =
+            Vec::from_iter(scored.filter_map(|(record, score)| Some((record.position, probe.offends((*score)?)?))));
+        records.sort_unstable();
+        let offenders = Vec::from_iter((0..records.len()).filter(|index| records[*index].1));
+        let (Some(first), Some(last)) = (offenders.first(), offenders.last()) else {
+            // Its offenders are too few to be in the sample, which still shows how much came after the first.
+            let later = records.iter().filter(|(position, _)| Some(*position) > finding.first_seen);
+            return finding.first_seen.is_some() && later.count() >= SOUND_RUN;
+        };
+        records.len() - 1 - last >= SOUND_RUN.max(SOUND_GAPS * (last - first + 1) / offenders.len())
     }
 
     pub(super) fn scores(&self, probe: &Probe) -> Scores {

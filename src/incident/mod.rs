@@ -5,6 +5,7 @@ pub mod book;
 mod cause;
 mod declared;
 mod evidence;
+mod holds;
 pub mod kinship;
 mod membership;
 pub mod open;
@@ -12,3 +13,4 @@ mod sentence;
 
 pub use book::{Book, Setting};
 pub use evidence::Evidence;
+pub use holds::Holds;

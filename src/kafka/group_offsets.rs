@@ -9,7 +9,10 @@ use rdkafka::{
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, admin::array};
-use crate::{error::Result, model::Offsets};
+use crate::{
+    error::{Error, Result},
+    model::Offsets,
+};
 
 /// Each costs a request.
 const MAX_GROUPS: usize = 10_000;
@@ -37,6 +40,17 @@ impl Cluster {
             }
         }
         Ok(readers)
+    }
+
+    /// The next offset that a group will read, in each partition where it has committed one.
+    pub fn committed_offsets(&self, topic: &str, group: &str) -> Result<Offsets> {
+        let name = CString::new(group).ok().filter(|name| !name.is_empty());
+        let name = name.ok_or_else(|| Error::new(format!("{group:?} is no consumer group"), "give its name"))?;
+        let partitions = self.partitions(topic)?.into_iter().map(|partition| (partition, 0)).collect();
+        let mut committed =
+            if self.is_embedded() { Offsets::new() } else { self.committed_by(&name, topic, &partitions)? };
+        committed.retain(|_, offset| *offset >= 0);
+        Ok(committed)
     }
 
     fn groups(&self) -> Result<Vec<CString>> {

@@ -24,6 +24,10 @@ impl Cluster {
         })
     }
 
+    pub fn topic_id(&self, topic: &str) -> Result<Option<String>> {
+        Ok(self.topic_ids(&[topic])?.remove(topic))
+    }
+
     /// False if this user lacks DescribeConfigs on the topic, since the broker then lists no settings.
     pub fn is_compacted(&self, topic: &str) -> Result<bool> {
         let Some(name) = CString::new(topic).ok().filter(|name| !name.is_empty() && !self.is_embedded()) else {

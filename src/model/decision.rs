@@ -102,6 +102,13 @@ impl Selector {
             && self.since.is_none_or(|since| event.window.end > since)
     }
 
+    /// A hold has no window, so `since` picks none.
+    pub fn matches_hold(&self, hold: &super::Hold) -> bool {
+        (self.kinds.is_empty() || self.kinds.contains(&hold.kind))
+            && self.takes_path(hold.path.as_ref())
+            && self.since.is_none()
+    }
+
     /// Whether it names at least the kinds and fields that `other` does.
     pub fn includes(&self, other: &Self) -> bool {
         let has_kinds = !other.kinds.is_empty() && other.kinds.iter().all(|kind| self.kinds.contains(kind));

@@ -130,6 +130,13 @@ pub enum Kind {
     LimitReached,
 }
 
+impl Kind {
+    /// False for the kinds that are about records that never came, or were never read.
+    pub fn has_records(self) -> bool {
+        !matches!(self, Self::TopicSilent | Self::DataGap)
+    }
+}
+
 /// Displays each enum under the name that JSON gives it.
 macro_rules! display_as_serialized {
     ($($name:ty),*) => {$(

@@ -18,5 +18,5 @@ pub use event::{ALSO_FOUND, Cause, DriftEvent, EVENT_SCHEMA_VERSION, EventState,
 pub use message::{Header, Message, Offsets, OwnedMessage, Position, TopicName};
 pub use path::{FieldId, Part, Path, Step};
 pub use signature::{Column, Declaration, Signature};
-pub use status::{Phase, STATUS_SCHEMA_VERSION, TopicStatus};
+pub use status::{Hold, MISSING_LIMIT_MILLIS, Phase, STATUS_SCHEMA_VERSION, TopicStatus};
 pub use time::{Span, Timestamp};

@@ -254,7 +254,7 @@ impl<'a> Courier<'a> {
     fn repeat(&mut self, tenure: &mut Tenure) -> Result<()> {
         let (mut statuses, now) = (self.outlet.statuses()?, wall_clock());
         let firing = tenure.queue.confirm(&statuses, Instant::now());
-        statuses.retain(|status| now.0 - status.updated_at.0 < STALE_STATUS_MILLIS);
+        statuses.retain(|status| now.0 - status.current_until().0 < STALE_STATUS_MILLIS);
         let is_watched = |notice: &Notice| statuses.iter().any(|status| status.topic == notice.event.topic);
         let firing = self.dress(firing.into_iter().filter(is_watched).collect());
         let outcome = self.recipient.sink.repeat(&firing, now);

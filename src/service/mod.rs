@@ -15,6 +15,7 @@ mod watch;
 mod workers;
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
@@ -84,7 +85,7 @@ impl Options {
 /// How a topic with no checkpoint is begun.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Start {
-    /// Learn from the newest of what it retains, and alert only on what comes after.
+    /// Learn from the newest of what it retains, checking only the rules, and judge what comes after.
     Retained,
     /// Judge all that it retains.
     Beginning,
@@ -95,7 +96,7 @@ pub enum Start {
 pub struct Pace {
     /// Between lookups of end offsets, and so between checkpoints.
     pub tick: Duration,
-    /// How long a partition must be at its end before windows stop waiting for it.
+    /// How long a record waits for earlier ones that are still on their way to other partitions.
     pub idle_grace: Duration,
     /// Between listings of topics.
     pub discovery: Duration,
@@ -145,6 +146,8 @@ struct Context {
     shards: i32,
     /// The watched topics, as last listed.
     listing: Mutex<Arc<Listing>>,
+    /// Those that were listed at the start.
+    first_topics: BTreeSet<String>,
     is_reachable: AtomicBool,
     /// Why topics could not be read to their end.
     obstacles: Mutex<Vec<Error>>,
@@ -206,10 +209,20 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
     };
     info!("found {} topics to watch on {}", listing.len(), connection.brokers());
     debug!("keeping to {}", options.budget.describe());
+    let first_topics = listing.keys().cloned().collect();
     let listing = Mutex::new(Arc::new(listing));
     let (is_reachable, obstacles) = (AtomicBool::new(true), Mutex::default());
-    let context =
-        Arc::new(Context { options, cluster, separate_home, store, shards, listing, is_reachable, obstacles });
+    let context = Arc::new(Context {
+        options,
+        cluster,
+        separate_home,
+        store,
+        shards,
+        listing,
+        first_topics,
+        is_reachable,
+        obstacles,
+    });
     Outlet::open(&context)?;
 
     let workers = Arc::new(Mutex::new(Workers::new(context.clone())));

@@ -32,6 +32,8 @@ pub trait Watched {
     fn id(&self) -> &str;
     /// The watched topics, as last listed.
     fn listing(&self) -> Arc<Listing>;
+    /// Whether a topic was not yet listed when this replica started.
+    fn has_appeared(&self, topic: &str) -> bool;
     /// Lists them again now, if the brokers answer.
     fn relist(&self);
     fn offsets(&self, partitions: &[(&str, i32)], edge: Edge) -> Result<BTreeMap<String, Offsets>>;
@@ -107,6 +109,10 @@ impl Watched for Context {
 
     fn listing(&self) -> Arc<Listing> {
         lock(&self.listing).clone()
+    }
+
+    fn has_appeared(&self, topic: &str) -> bool {
+        !self.first_topics.contains(topic)
     }
 
     fn relist(&self) {

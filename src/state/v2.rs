@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 pub use super::v1::*;
 use super::{stored, v1};
-use crate::model::{Offsets, Timestamp};
+use crate::model::{Hold, Offsets, Timestamp};
 
 /// Declares structs that replace version 1's of the same name, and `From` for each.
 ///
@@ -39,6 +39,8 @@ revised! {
         resume_from: Offsets,
         resume_window: Option<Timestamp>,
         judged_through: Offsets,
+        judged_from: Offsets = Offsets::new(),
+        holds: Vec<Hold> = Vec::new(),
         backlog_ends: Option<Offsets>,
         table_ends: Option<Offsets>,
         continuity: Continuity,

@@ -37,9 +37,11 @@ fn a_kept_demo_serves_other_commands_until_interrupted() {
     let admin = |command: &str| Process::start(folder.path(), &format!("{command} -b {brokers}")).exits(0);
     let open = admin("events --open --kind value_added -o json").printed_events();
     let incident = open[0]["incident"].as_str().unwrap();
-    let commands =
-        ["topics", "show orders", "history orders", "gate orders --wait", "doctor", &format!("explain {incident}")];
+    let commands = ["topics", "show orders", "history orders", "doctor", &format!("explain {incident}")];
     assert!(commands.iter().all(|command| !admin(command).stdout().is_empty()));
+    Process::start(folder.path(), &format!("gate orders -b {brokers}")).exits(1);
+    admin("accept --topic orders --kind type_changed");
+    admin("gate orders");
     admin(&format!("accept {incident}"));
     assert_eq!(alerts(&admin("events -o json").printed_events()).last().unwrap(), "accepted ticket value_added status");
 

@@ -10,8 +10,8 @@ use crate::{
     cli::{
         output::{self, Format, notify},
         text::{Cell, Table, counted},
+        values::parse_wait,
     },
-    config::parse_duration,
     error::{Error, Result},
     files::Notice,
     kafka::wall_clock,
@@ -44,10 +44,6 @@ fn short_text(text: &str) -> std::result::Result<String, String> {
         text if text.chars().count() > MAX_TEXT => Err(format!("it has over {MAX_TEXT} characters")),
         text => Ok(text.to_owned()),
     }
-}
-
-fn parse_wait(text: &str) -> std::result::Result<Duration, String> {
-    if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
 /// A decision about one topic, before it is sent.

@@ -5,19 +5,19 @@ use std::time::Duration;
 use super::{
     decide::{DecisionArgs, Proposal},
     records::Records,
-    select::{SelectorArgs, by_prefix, no_such_field},
+    select::{SelectorArgs, begins, by_prefix, no_such_field},
 };
 use crate::{
     cli::{
         access_args::AccessArgs,
-        event_text::{headline, moment},
+        event_text::{headline, kind_on, moment},
         output::{Format, notify},
     },
     config::parse_duration,
     error::{Error, Result},
     files::Notice,
     kafka::wall_clock,
-    model::{Action, DriftEvent, EventState, Selector, TopicStatus},
+    model::{Action, DriftEvent, EventState, Hold, Selector, Severity, TopicStatus},
 };
 
 const ACCEPT_EXAMPLES: &str = "\
@@ -25,7 +25,8 @@ Examples:
   topicdrift accept a41e07c2 -b localhost:9092 --reason 'prices are text since release 7.2'
   topicdrift accept --topic 'orders*' --kind field_added --since 2h --dry-run -b localhost:9092
 
-A broken `required`, `values`, `max_length` or `max_silence` cannot be accepted: change the rule instead.";
+A broken `required`, `values`, `max_length` or `max_silence` cannot be accepted: change the rule instead.
+Accepting a page that has resolved releases its records, which hold `gate` until then.";
 
 const MUTE_EXAMPLES: &str = "\
 Examples:
@@ -91,13 +92,38 @@ impl Target {
 
     /// The open incidents that are named, or else all that the selectors pick, in order of topic.
     fn open_incidents<'a>(&self, records: &'a Records) -> Result<Vec<&'a DriftEvent>> {
+        self.open_among(&self.incidents, records)
+    }
+
+    /// The holds of ended incidents that are named, or else those of pages that the selectors pick.
+    fn ended_holds<'a>(&self, records: &'a Records) -> Result<Vec<(&'a str, &'a Hold)>> {
+        let (selector, mut picked) = (self.selectors.selector(), Vec::new());
+        for status in self.topics(records)? {
+            let holds = status.ended_holds().filter(|hold| selector.matches_hold(hold));
+            picked.extend(holds.map(|hold| (status.topic.as_str(), hold)));
+        }
+        if self.incidents.is_empty() {
+            picked.retain(|(_, hold)| hold.severity == Severity::Page);
+            return Ok(picked);
+        }
+        let mut named = Vec::new();
+        for id in &self.incidents {
+            let found = Vec::from_iter(picked.iter().filter(|(_, hold)| begins(&hold.incident, id)));
+            if found.len() + records.open_incidents().filter(|event| begins(&event.incident, id)).count() == 1 {
+                named.extend(found);
+            }
+        }
+        Ok(named)
+    }
+
+    fn open_among<'a>(&self, ids: &[String], records: &'a Records) -> Result<Vec<&'a DriftEvent>> {
         let selector = self.selectors.selector();
         let open = self.topics(records)?.into_iter().flat_map(|status| &status.open);
         let mut picked: Vec<&DriftEvent> = open.filter(|event| selector.matches(event)).collect();
         if !self.incidents.is_empty() {
             let find =
                 |id: &String| by_prefix(id, picked.iter().copied())?.map_or_else(|| Err(not_open(records, id)?), Ok);
-            let named = self.incidents.iter().map(find).collect::<Result<Vec<_>>>()?;
+            let named = ids.iter().map(find).collect::<Result<Vec<_>>>()?;
             picked.retain(|event| named.contains(event));
         }
         Ok(picked)
@@ -154,12 +180,22 @@ pub fn describe(selector: &Selector) -> String {
 
 pub fn accept(AcceptArgs { target }: &AcceptArgs, format: Format) -> Result<()> {
     let records = target.read("accept")?;
-    let incidents = target.open_incidents(&records)?;
-    if incidents.is_empty() {
+    let holds = target.ended_holds(&records)?;
+    let mut others = target.incidents.clone();
+    others.retain(|id| !holds.iter().any(|(_, hold)| begins(&hold.incident, id)));
+    let incidents = target.open_among(&others, &records)?;
+    if incidents.is_empty() && holds.is_empty() {
         return Err(Error::new("no open incident matches the selectors", "`topicdrift events --open` lists them all"));
     }
     let accept = |event: &DriftEvent| proposal(event, Action::Accept { incident: event.incident.clone() }, "");
-    target.decision.submit(&records, incidents.into_iter().map(accept).collect(), format)
+    let release = |(topic, hold): (&str, &Hold)| Proposal {
+        topic: topic.to_owned(),
+        action: Action::Accept { incident: hold.incident.clone() },
+        subject: kind_on(hold.kind, hold.path.as_ref()) + ", which has ended; its records may be loaded",
+        incidents: vec![hold.incident.clone()],
+    };
+    let proposals = incidents.into_iter().map(accept).chain(holds.into_iter().map(release));
+    target.decision.submit(&records, proposals.collect(), format)
 }
 
 pub fn mute(MuteArgs { length, target }: &MuteArgs, format: Format) -> Result<()> {

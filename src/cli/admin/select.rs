@@ -98,10 +98,15 @@ pub fn no_such_field(place: &str, path: &Path, known: &[FieldId]) -> Error {
     Error::new(format!("{place} has no field {path}"), help)
 }
 
+/// Whether what someone typed is an incident's id, or the start of it.
+pub fn begins(incident: &str, typed: &str) -> bool {
+    let typed = typed.trim();
+    !typed.is_empty() && incident.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
+}
+
 /// One of the events of the incident whose id starts with `prefix`, if there is one such incident.
 pub fn by_prefix<'a>(prefix: &str, events: impl Iterator<Item = &'a DriftEvent>) -> Result<Option<&'a DriftEvent>> {
-    let prefix = prefix.trim().to_lowercase();
-    let mut found: Vec<_> = events.filter(|event| !prefix.is_empty() && event.incident.starts_with(&prefix)).collect();
+    let mut found: Vec<_> = events.filter(|event| begins(&event.incident, prefix)).collect();
     found.sort_by_key(|event| (&event.incident, &event.topic));
     found.dedup_by_key(|event| (&event.incident, &event.topic));
     if found.len() > 1 {

@@ -6,6 +6,7 @@ mod charts;
 mod continuity;
 mod decisions;
 mod encodings;
+mod holds;
 mod kinds;
 mod privacy;
 mod rules;

@@ -54,14 +54,13 @@ fn a_quiet_topic_gathers_windows_until_it_can_judge() {
 
 #[test]
 fn a_backlog_teaches_without_alerting() {
-    let mut topic = Topic::new("fields: {price: {required: true}}");
+    let mut topic = Topic::new("");
     topic.engine.learn_silently_until([(0, 30 * 60), (1, 30 * 60)].into());
     topic.run(26, |_, _| {}).run(4, |draft, _| draft.value["late"] = draft.remove("price"));
     assert_eq!(topic.events(), []);
-    assert_eq!(
-        topic.run(1, |draft, _| draft.value["late"] = draft.remove("price")).loud(),
-        ["opened page field_removed price"]
-    );
+    let loud =
+        topic.run(2, |draft, _| drop((draft.remove("status"), draft.value["late"] = draft.remove("price")))).loud();
+    assert_eq!(loud, ["opened ticket field_removed status"]);
 }
 
 #[test]

@@ -80,7 +80,7 @@ impl TopicEngine {
     pub fn start_new_log(&mut self, now: Timestamp) {
         let state = &mut self.state;
         (state.resume_from, state.judged_through, state.resume_window) = (Offsets::new(), Offsets::new(), None);
-        state.continuity = Continuity::default();
+        (state.continuity, state.judged_from, state.holds) = Default::default();
         self.drop_barriers();
         let summary =
             "the topic was deleted and created again, so its offsets start over, and any that were unread are lost";
@@ -90,7 +90,9 @@ impl TopicEngine {
     /// The log has lost records that were read, and now stops at `ends`. To be called before any partition is added.
     pub fn rewind_to(&mut self, ends: &Offsets, now: Timestamp) {
         let state = &mut self.state;
-        for offsets in [&mut state.resume_from, &mut state.judged_through, &mut state.continuity.lost_through] {
+        state.holds.truncate(ends);
+        let lost_through = &mut state.continuity.lost_through;
+        for offsets in [&mut state.resume_from, &mut state.judged_from, &mut state.judged_through, lost_through] {
             for (partition, offset) in offsets {
                 *offset = ends.get(partition).map_or(*offset, |end| *end.min(offset));
             }

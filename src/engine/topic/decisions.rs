@@ -6,7 +6,8 @@ use super::{TopicEngine, TopicState};
 use crate::{
     detect::{PortableBaseline, Promises, Share, Trace},
     model::{
-        Action, Decision, DecisionNote, DecisionOutcome, DriftEvent, FieldId, Mute, Path, Purge, Selector, Timestamp,
+        Action, Decision, DecisionNote, DecisionOutcome, DriftEvent, EventState, FieldId, Mute, Path, Purge, Selector,
+        Timestamp,
     },
 };
 
@@ -43,6 +44,9 @@ impl TopicEngine {
     }
 
     fn announce(&mut self, events: Vec<DriftEvent>) -> Vec<String> {
+        for event in events.iter().filter(|event| event.state == EventState::Accepted) {
+            self.state.holds.release(&event.incident);
+        }
         let incidents = events.iter().map(|event| event.incident.clone()).collect();
         self.events.extend(events);
         incidents
@@ -67,6 +71,10 @@ impl TopicEngine {
 
     fn accept(&mut self, incident: &str, note: &DecisionNote) -> Verdict {
         self.end_block();
+        // It has ended already, so no event follows, and the baseline has nothing to take in.
+        if !self.state.book.is_open(incident) && self.state.holds.release(incident) {
+            return Ok(vec![incident.to_owned()]);
+        }
         let (has_unread, state) = (self.has_unread(), &mut self.state);
         if let Some(objection) = state.book.objection(incident, &state.baseline, !has_unread) {
             return Err(objection);

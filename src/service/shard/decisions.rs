@@ -72,6 +72,9 @@ impl Shard<'_> {
         {
             self.follow_topic_if_able(topic, partitions, site.watched.log_ids(&[topic]).get(topic))?;
         }
+        if self.missing.contains_key(topic) && partitions.is_none() {
+            self.follow_missing(topic)?;
+        }
         if let Some(watch) = self.watches.get_mut(topic) {
             watch.guard(|watch| watch.decide(&decision));
             self.applied.push((number, Some(decision)));

@@ -18,14 +18,14 @@ use super::{
     clock,
     ledger::Ledger,
     site::{Fetcher, Site},
-    watch::{Occasion, Parked, Watch, guarded},
+    watch::{Brake, Occasion, Parked, Reading, Watch, guarded},
     workers::{Order, Signals},
 };
 use crate::{
     error::{Error, Result},
     kafka::{Fault, Heard, Listing, Scanner},
     metrics,
-    model::Decision,
+    model::{Decision, Timestamp},
     record::Entry,
 };
 use aside::{Aside, crashed};
@@ -54,6 +54,8 @@ pub struct Shard<'a> {
     /// As of the last tick.
     is_rotating: bool,
     asides: BTreeMap<String, Aside>,
+    /// Topics that the brokers do not list, each with when it next needs opening. Nothing else is kept of them.
+    missing: BTreeMap<String, Timestamp>,
     /// Topics that were let go of since the last listing.
     forgotten: Vec<String>,
     /// The decisions that the watches have taken since the last checkpoint, each with its number.
@@ -65,8 +67,8 @@ pub struct Shard<'a> {
     next_heartbeat: Instant,
     /// When the read rate allows another batch.
     next_read: Instant,
-    /// Whether a poll has come back empty since the last tick.
-    ran_dry: bool,
+    /// Since the last tick.
+    reading: Reading,
     has_lost_place: bool,
     was_denied: bool,
     lookups_fail: bool,
@@ -87,6 +89,7 @@ impl<'a> Shard<'a> {
             listed: 0,
             is_rotating: false,
             asides: BTreeMap::new(),
+            missing: BTreeMap::new(),
             forgotten: Vec::new(),
             applied: Vec::new(),
             inbox_failed_at: None,
@@ -94,7 +97,7 @@ impl<'a> Shard<'a> {
             next_tick: now,
             next_heartbeat: now + HEARTBEAT,
             next_read: now,
-            ran_dry: false,
+            reading: Reading::default(),
             has_lost_place: false,
             was_denied: false,
             lookups_fail: false,
@@ -122,6 +125,7 @@ impl<'a> Shard<'a> {
             self.confirm_logs_with_events()?;
             self.take_decisions()?;
             self.follow_listing()?;
+            self.open_missing_if_due()?;
             self.take_stock()?;
             self.confirm_logs_with_events()?;
             if let Some(obstacles) = self.finished() {
@@ -134,6 +138,7 @@ impl<'a> Shard<'a> {
                 self.next_heartbeat = clock::now() + HEARTBEAT;
             }
             self.signals.set_ready(true);
+            self.close_missing();
             self.rotate()?;
             let options = self.site.options;
             self.next_tick = clock::now() + if options.exit_at_end { FINAL_TICK } else { options.pace.tick };
@@ -141,11 +146,13 @@ impl<'a> Shard<'a> {
         let pressure = self.site.options.budget.pressure_with(0);
         let rest = self.next_read.saturating_duration_since(clock::now());
         if pressure == Pressure::Over {
+            self.reading.brake = Some(Brake::Memory);
             self.make_room()?;
             clock::sleep(POLL / 10);
         } else if rest.is_zero() {
             self.read_batch(pressure == Pressure::Tight).map_err(Fault::Passing)?;
         } else {
+            self.reading.brake = Some(Brake::ReadRate);
             clock::sleep(rest.min(POLL));
         }
         Ok(None)
@@ -199,7 +206,7 @@ impl<'a> Shard<'a> {
             })?;
             self.was_denied |= heard == Heard::Denied;
             self.has_lost_place |= heard == Heard::OutOfRange;
-            self.ran_dry |= heard == Heard::Nothing;
+            self.reading.ran_dry |= heard == Heard::Nothing;
             if heard == Heard::Nothing || !wants_more || bytes >= MAX_BATCH_BYTES {
                 break;
             }

@@ -31,10 +31,10 @@ impl Shard<'_> {
         // Opening them again compares the checkpoint with a second lookup, so one odd answer costs nothing.
         self.release(&self.topics_where(|topic, watch| ends.get(topic).is_some_and(|ends| watch.is_beyond(ends))))?;
         let uncommitted_ends = self.look_up(Edge::UncommittedEnd, |watch| watch.has_max_silence());
-        let (ran_dry, now) = (std::mem::take(&mut self.ran_dry), clock::now());
+        let (reading, now) = (std::mem::take(&mut self.reading), clock::now());
         for (topic, watch) in &mut self.watches {
             watch.guard(|watch| {
-                watch.tick(ends.get(topic), ran_dry, now);
+                watch.tick(ends.get(topic), reading, now);
                 watch.check_silence(uncommitted_ends.get(topic), now);
             });
         }
@@ -49,7 +49,11 @@ impl Shard<'_> {
     /// The consumer does not say which partition was out of range, so all are looked at and started again.
     fn find_place(&mut self, now: Instant) {
         let has_lost_place = std::mem::take(&mut self.has_lost_place);
-        let starts = self.look_up(Edge::Start, |watch| has_lost_place || !watch.stalled_partitions(now).is_empty());
+        // A hold ends when its records expire, which is looked for with each heartbeat.
+        let is_heartbeat = now >= self.next_heartbeat;
+        let starts = self.look_up(Edge::Start, |watch| {
+            has_lost_place || !watch.stalled_partitions(now).is_empty() || (is_heartbeat && watch.has_holds())
+        });
         for (topic, watch) in &mut self.watches {
             if let Some(starts) = starts.get(topic) {
                 watch.guard(|watch| watch.skip_expired(starts));

@@ -13,7 +13,8 @@ use crate::{
     service::{
         Step,
         budget::Pressure,
-        watch::{GIVEN_UP, Log, Parked, Watch, guarded},
+        clock,
+        watch::{GIVEN_UP, Log, Watch, guarded},
         workers::Order,
     },
 };
@@ -32,11 +33,9 @@ impl<'a> Shard<'a> {
         let mut unlisted = std::mem::take(&mut self.forgotten);
         unlisted.extend(self.asides.keys().cloned());
         for topic in unlisted.iter().filter(|topic| !listing.contains_key(*topic)) {
-            if !self.start_parked(topic) {
-                self.follow_missing(topic)?;
-            }
+            self.follow_missing(topic)?;
         }
-        self.release(&self.topics_where(|_, watch| watch.is_given_up()))?;
+        self.missing.retain(|topic, _| !listing.contains_key(topic));
         self.forgotten.clear();
         let ours = listing.iter().filter(|(topic, _)| shard_of(topic, self.site.shards) == self.number);
         let ours: Vec<_> = ours.filter(|(topic, _)| !self.must_stay_aside(topic)).collect();
@@ -127,7 +126,8 @@ impl<'a> Shard<'a> {
         }
         let is_compacted = || self.site.watched.is_compacted(topic);
         let is_revisited = self.parked.contains_key(topic);
-        let log = Log { retained: &retained, id: id.map(String::as_str), is_compacted: &is_compacted, is_revisited };
+        let (id, has_appeared) = (id.map(String::as_str), self.site.watched.has_appeared(topic));
+        let log = Log { retained: &retained, id, is_compacted: &is_compacted, is_revisited, has_appeared };
         let opened = guarded(|| self.open(topic, &log));
         self.admit(topic, opened)
     }
@@ -136,7 +136,7 @@ impl<'a> Shard<'a> {
         if self.must_stay_aside(topic) || self.watches.contains_key(topic) {
             return Ok(());
         }
-        if !self.parked.get(topic).is_some_and(Parked::was_missing) {
+        if self.missing.remove(topic).is_none() {
             info!(%topic, "no longer listed by the broker");
         }
         let opened = guarded(|| {
@@ -144,6 +144,18 @@ impl<'a> Shard<'a> {
             Watch::missing(self.name_of(topic), self.site.options, state, self.judged(topic)?).map(Some)
         });
         self.admit(topic, opened)
+    }
+
+    pub(super) fn open_missing_if_due(&mut self) -> Step {
+        let due = self.missing.iter().filter(|(_, due_at)| clock::wall_clock() > **due_at);
+        Vec::from_iter(due.map(|(topic, _)| topic.clone())).iter().try_for_each(|topic| self.follow_missing(topic))
+    }
+
+    /// To be called straight after a checkpoint, which has saved such a topic's state and published why it is stalled.
+    pub(super) fn close_missing(&mut self) {
+        for (topic, watch) in self.watches.extract_if(.., |_, watch| watch.is_missing()) {
+            self.missing.extend(watch.next_due_while_missing().map(|due_at| (topic, due_at)));
+        }
     }
 
     fn admit(&mut self, topic: &str, opened: Option<Result<Option<Watch<'a>>>>) -> Step {

@@ -55,6 +55,10 @@ impl Watched for Replica<'_> {
         self.world.machines[self.index].listing.borrow().clone()
     }
 
+    fn has_appeared(&self, _: &str) -> bool {
+        false
+    }
+
     fn relist(&self) {
         self.world.machines[self.index].listing.replace(Arc::new(self.world.listing()));
     }

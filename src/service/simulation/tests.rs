@@ -114,7 +114,9 @@ fn state_from_a_newer_version_is_refused_and_left_as_it_is() {
     };
     let before = contents();
     world.play();
-    assert!(world.fatal.take().unwrap().contains("has format version 2, and this topicdrift reads up to 1"));
+    let expected =
+        format!("has format version {}, and this topicdrift reads up to {FORMAT_VERSION}", FORMAT_VERSION + 1);
+    assert!(world.fatal.take().unwrap().contains(&expected));
     assert_eq!(contents(), before);
 }
 
@@ -136,6 +138,14 @@ fn vanish_and_return(stage: &Stage, seed: u64) {
         (status.state, status.open.len(), status.updated_at)
     };
     assert!(matches!(after(Some("refunds"), 0), (Phase::Stalled, 1, _)));
+    let statuses = || published::<TopicStatus>(&world.log.borrow(), Destination::Status, 0).collect::<Vec<_>>();
+    let written = || statuses().iter().filter(|(_, status)| status.topic == "refunds").count();
+    let before = written();
+    for _ in 0..10 {
+        clock::sleep(Duration::from_secs(31));
+        world.work();
+    }
+    assert_eq!(written(), before, "a topic that is gone has no heartbeat");
     assert!(matches!(after(None, 0), (Phase::Learning, 1, _)));
     assert!(matches!(after(Some("refunds"), 80_000), (Phase::Stalled, 1, _)));
     assert!(matches!(after(Some("refunds"), 80_000), (Phase::Stalled, 1, _)));

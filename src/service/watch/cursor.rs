@@ -1,15 +1,23 @@
-//! How far one partition has been read, and whether it is idle, stuck or waiting for a schema.
+//! How far one partition has been read, where it has ended lately, and whether it is stuck or waiting for a schema.
 
 use std::{
+    collections::VecDeque,
     ops::Range,
     time::{Duration, Instant},
 };
 
-use super::{parked::End, schemas::Held};
-use crate::{kafka::PartitionClock, service::clock};
+use super::schemas::Held;
+use crate::{kafka::PartitionClock, service::clock, window::Watermark};
 
 /// A partition stalls when it has records to give and gives none for this long.
 pub const STALL_LIMIT: Duration = Duration::from_secs(30);
+
+/// Where a partition ends, and since when.
+#[derive(Debug, Clone, Copy)]
+pub struct End {
+    pub offset: i64,
+    pub since: Instant,
+}
 
 pub struct Cursor {
     pub next: i64,
@@ -24,13 +32,15 @@ pub struct Cursor {
     pub held: Option<Held>,
     /// `next` as of the last tick.
     ticked: i64,
-    pub moved_at: Instant,
+    /// The ends that are younger than the grace period, oldest first.
+    recent_ends: VecDeque<End>,
+    /// The newest end that is older than that.
+    settled: Option<End>,
     /// Where it ended while its topic was parked.
-    expected_end: Option<End>,
+    expected_end: Option<i64>,
     pub stuck_since: Option<Instant>,
     /// As of the last tick, and false if the end could not be looked up then.
     pub is_at_end: bool,
-    pub is_idle: bool,
 }
 
 impl Cursor {
@@ -44,43 +54,61 @@ impl Cursor {
             must_restart: false,
             held: None,
             ticked: unread.start,
-            moved_at: clock::now(),
+            recent_ends: [End { offset: unread.end, since: clock::now() }].into(),
+            settled: None,
             expected_end: None,
             stuck_since: None,
             is_at_end: false,
-            is_idle: false,
         }
     }
 
     /// An end that stood still while nobody was reading has served that much of its grace period.
     pub fn expect_end(&mut self, end: End) {
-        self.expected_end = Some(end);
-        self.note_move(self.moved_at);
+        self.expected_end = Some(end.offset);
+        if end.offset == self.end {
+            self.recent_ends.clear();
+        }
+        if end.offset <= self.end {
+            self.recent_ends.push_front(end);
+        }
     }
 
     pub fn is_as_expected(&self) -> bool {
-        self.expected_end.is_some_and(|end| (end.offset, end.offset) == (self.next, self.end))
+        self.expected_end == Some(self.next) && self.next == self.end
     }
 
-    fn note_move(&mut self, now: Instant) {
-        self.moved_at = self.expected_end.filter(|_| self.is_as_expected()).map_or(now, |end| end.since);
+    pub fn latest_end(&self) -> Option<End> {
+        self.recent_ends.back().copied().or(self.settled)
     }
 
-    /// Takes the partition's `end`, if it is known, and returns whether windows may now stop waiting for it.
-    pub fn tick(&mut self, end: Option<i64>, grace: Duration, ran_dry: bool, now: Instant) -> bool {
+    /// Whether it has been read to its end, and has had nothing new for the grace period.
+    pub fn is_idle(&self) -> bool {
+        self.is_at_end && self.recent_ends.is_empty() && self.settled.is_some_and(|end| self.next <= end.offset)
+    }
+
+    /// Takes the partition's `end`, if it is known.
+    pub fn tick(
+        &mut self,
+        partition: i32,
+        end: Option<i64>,
+        grace: Duration,
+        ran_dry: bool,
+        now: Instant,
+    ) -> Watermark {
         self.end = end.unwrap_or(self.end);
+        if self.latest_end().is_none_or(|latest| latest.offset != self.end) {
+            self.recent_ends.push_back(End { offset: self.end, since: now });
+        }
+        while let Some(old) = self.recent_ends.pop_front_if(|end| now.saturating_duration_since(end.since) >= grace) {
+            self.settled = Some(old);
+        }
         self.is_at_end = end.is_some() && self.next >= self.end && self.held.is_none();
         let has_moved = self.next != std::mem::replace(&mut self.ticked, self.next);
-        if has_moved {
-            self.note_move(now);
-        }
         let is_stuck = ran_dry && self.is_fetching && !has_moved && !self.is_at_end;
         self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or(now));
-        let may_turn_idle = self.is_at_end && (has_moved || !self.is_idle);
-        if may_turn_idle {
-            self.is_idle = now.saturating_duration_since(self.moved_at) >= grace;
-        }
-        may_turn_idle && self.is_idle
+        // A record that waits for its schema may have come after the lookup.
+        let end = end.map(|end| if self.held.is_some() { end.max(self.next + 1) } else { end });
+        Watermark { partition, read: self.next, end, settled: self.settled.map(|end| end.offset) }
     }
 
     pub fn is_stalled(&self, now: Instant) -> bool {

@@ -7,17 +7,19 @@ mod parked;
 mod report;
 mod schemas;
 mod skim;
+mod timeliness;
 mod visit;
 
 use std::{
     collections::BTreeMap,
     panic::{self, AssertUnwindSafe},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 pub use opening::Log;
 pub use parked::Parked;
 pub use report::{GIVEN_UP, Occasion};
+pub use timeliness::{Brake, Reading};
 
 use super::{
     Options,
@@ -31,22 +33,19 @@ use crate::{
     error::Result,
     kafka::Delivery,
     metrics::TopicMeter,
-    model::{Offsets, Phase, Timestamp, TopicName, TopicStatus},
+    model::{MISSING_LIMIT_MILLIS, Offsets, Phase, Timestamp, TopicName, TopicStatus},
     record::Entry,
     registry::Supply,
 };
 use cursor::Cursor;
 use schemas::Held;
 use skim::Skim;
+use timeliness::Timeliness;
 use visit::Visit;
 
 /// How many of a topic's retained records are learned from on first sight.
 pub const MAX_BACKLOG: i64 = 500_000;
-/// A topic lags when it has not reached where its end was this long ago.
-const LAG_LIMIT: Duration = Duration::from_secs(30);
 
-/// After this long, a topic that the brokers do not list is taken as deleted.
-const MISSING_LIMIT_MILLIS: i64 = 86_400_000;
 /// What a pause throws away of a partition that has more: one fetch, at librdkafka's default size.
 const PREFETCH_BYTES: u64 = 1 << 20;
 
@@ -80,10 +79,7 @@ pub struct Watch<'a> {
     meter: TopicMeter,
     refusals_forgotten_at: Instant,
     has_told_of_outage: bool,
-    goals_set_at: Instant,
-    /// All that the topic held at this time has been read. `None` until the first backlog is.
-    caught_up_to: Option<Instant>,
-    open_window_judged_at: Option<Instant>,
+    time: Timeliness,
     /// What decisions have done since the last checkpoint.
     draft: Entry<'static>,
     has_unsaved_rules: bool,
@@ -123,9 +119,7 @@ impl<'a> Watch<'a> {
             meter: TopicMeter::default(),
             refusals_forgotten_at: clock::now(),
             has_told_of_outage: false,
-            goals_set_at: clock::now(),
-            caught_up_to: None,
-            open_window_judged_at: None,
+            time: Timeliness::new(clock::now()),
             has_unsaved_rules: true,
             has_changed: true,
             saved_at: None,
@@ -154,8 +148,16 @@ impl<'a> Watch<'a> {
         self.presence != Presence::Listed
     }
 
-    pub fn is_given_up(&self) -> bool {
-        self.presence == Presence::GivenUp
+    /// For a topic that the brokers do not list: when something next falls due, if anything ever will.
+    pub fn next_due_while_missing(&self) -> Option<Timestamp> {
+        let Presence::MissingSince(then) = self.presence else { return None };
+        let outlook = self.engine.outlook(wall_clock());
+        let silence = outlook.silence.filter(|_| self.has_max_silence()).map(|(heard_at, limit)| heard_at.plus(limit));
+        [Some(Timestamp(then.0 + MISSING_LIMIT_MILLIS)), outlook.event_at, silence].into_iter().flatten().min()
+    }
+
+    pub fn has_holds(&self) -> bool {
+        self.engine.has_holds()
     }
 
     pub fn has_events(&self) -> bool {
@@ -174,9 +176,6 @@ impl<'a> Watch<'a> {
     pub fn push(&mut self, record: &Delivery<'_>, now: Timestamp, is_tight: bool) -> bool {
         #[cfg(any(test, feature = "faults"))]
         crate::faults::panic_on(crate::faults::ENGINE_POISON, record.value);
-        if !self.options.exit_at_end && self.cursors.get(&record.partition).is_some_and(|cursor| cursor.is_idle) {
-            self.wake(clock::now());
-        }
         let Some(cursor) = self.cursors.get_mut(&record.partition) else { return true };
         if self.options.exit_at_end && record.offset >= cursor.end {
             cursor.next = cursor.end;
@@ -195,21 +194,6 @@ impl<'a> Watch<'a> {
         (self.bytes_read, self.records_read) = (self.bytes_read + record.bytes() as u64, self.records_read + 1);
         self.has_changed = true;
         !must_pause(&self.engine, record.partition, is_tight)
-    }
-
-    /// An idle partition has records again, and so may the others. Were they left idle, the first to deliver its
-    /// part of a burst would close every window that the burst spans, and the rest would count as late.
-    ///
-    /// The next tick finds which are still at their end. After a lull in the whole topic, they get a new grace period.
-    fn wake(&mut self, now: Instant) {
-        let was_lull = self.is_idle();
-        self.engine.mark_all_busy();
-        for cursor in self.cursors.values_mut() {
-            cursor.is_idle = false;
-            if was_lull {
-                cursor.moved_at = now;
-            }
-        }
     }
 
     /// Starts, pauses and resumes partitions as the engine needs them. Gives about how many fetched bytes that wastes.
@@ -251,9 +235,7 @@ impl<'a> Watch<'a> {
     }
 
     /// Takes stock, given `ends` that were just looked up. Under `-e` the first ones stand, and none are given.
-    ///
-    /// Unless the reader `ran_dry` since the last tick, a partition that gave nothing may only be waiting its turn.
-    pub fn tick(&mut self, ends: Option<&Offsets>, ran_dry: bool, now: Instant) {
+    pub fn tick(&mut self, ends: Option<&Offsets>, reading: Reading, now: Instant) {
         if matches!(self.presence, Presence::MissingSince(then) if wall_clock().0 - then.0 > MISSING_LIMIT_MILLIS) {
             self.engine.give_up(wall_clock());
             (self.presence, self.has_changed, self.saved_at) = (Presence::GivenUp, true, None);
@@ -262,47 +244,15 @@ impl<'a> Watch<'a> {
             return;
         }
         self.mind_schemas(now);
-        let are_ends_known = ends.is_some() || self.options.exit_at_end;
-        if self.skim.is_on {
-            for (partition, cursor) in &mut self.cursors {
-                cursor.end = ends.and_then(|ends| ends.get(partition)).copied().unwrap_or(cursor.end);
-            }
-            self.caught_up_to = Some(now).filter(|_| are_ends_known).or(self.caught_up_to);
-            return;
-        }
-        let grace = if self.options.exit_at_end { Duration::ZERO } else { self.options.pace.idle_grace };
-        let has_grown =
-            |(partition, end): (&i32, &i64)| self.cursors.get(partition).is_some_and(|at| at.is_idle && at.next < *end);
-        if ends.is_some_and(|ends| ends.iter().any(has_grown)) {
-            self.wake(now);
+        if !self.skim.is_on {
+            return self.keep_time(ends, reading, now);
         }
         for (partition, cursor) in &mut self.cursors {
-            let fresh_end = ends.and_then(|ends| ends.get(partition)).copied();
-            let end = fresh_end.or(self.options.exit_at_end.then_some(cursor.end));
-            if cursor.tick(end, grace, ran_dry, now) {
-                self.engine.mark_idle(*partition, cursor.end);
-            }
+            cursor.end = ends.and_then(|ends| ends.get(partition)).copied().unwrap_or(cursor.end);
         }
-        if are_ends_known && self.cursors.values().all(|cursor| cursor.next >= cursor.goal) {
-            self.reach_goals(now);
+        if ends.is_some() || self.options.exit_at_end {
+            self.time.caught_up_to = Some(now);
         }
-        if self.is_idle() && self.open_window_judged_at.is_none_or(|then| now.saturating_duration_since(then) >= grace)
-        {
-            self.engine.judge_open_window();
-            self.open_window_judged_at = Some(now);
-        }
-    }
-
-    fn reach_goals(&mut self, now: Instant) {
-        let is_at_end = self.cursors.values().all(|cursor| cursor.is_at_end);
-        let had_caught_up = self.caught_up_to.replace(if is_at_end { now } else { self.goals_set_at }).is_some();
-        self.visit.caught_up_at.get_or_insert(now);
-        if !had_caught_up && self.has_changed && !self.visit.is_rotating {
-            // Reading the backlog again would be the dearest part of a crash.
-            self.saved_at = None;
-        }
-        self.cursors.values_mut().for_each(|cursor| cursor.goal = cursor.end);
-        self.goals_set_at = now;
     }
 
     /// `uncommitted_ends` show records that an open transaction holds back. A topic that has some is not silent.
@@ -312,7 +262,7 @@ impl<'a> Watch<'a> {
             || uncommitted_ends.is_some_and(|ends| ends.iter().any(holds_more));
         let is_wanted = self.has_max_silence() || !(self.options.exit_at_end || self.skim.is_on);
         let is_due = match self.presence {
-            Presence::Listed => is_wanted && !self.is_lagging(now) && !has_unread,
+            Presence::Listed => is_wanted && !self.is_behind(now) && !has_unread,
             Presence::MissingSince(_) => self.has_max_silence(),
             Presence::GivenUp => false,
         };
@@ -323,7 +273,7 @@ impl<'a> Watch<'a> {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.cursors.values().all(|cursor| cursor.is_idle)
+        self.skim.is_on || self.cursors.values().all(Cursor::is_idle)
     }
 
     /// A log that ends before our position has been recreated or truncated. `ends` must be newer than our reading.
@@ -333,10 +283,6 @@ impl<'a> Watch<'a> {
 
     pub fn stalled_partitions(&self, now: Instant) -> Vec<i32> {
         self.cursors.iter().filter(|(_, cursor)| cursor.is_stalled(now)).map(|(partition, _)| *partition).collect()
-    }
-
-    fn is_lagging(&self, now: Instant) -> bool {
-        self.caught_up_to.is_none_or(|then| now.saturating_duration_since(then) > LAG_LIMIT)
     }
 }
 

@@ -20,11 +20,24 @@ pub struct Log<'a> {
     pub is_compacted: &'a dyn Fn() -> bool,
     /// The topic was parked, so opening it is no news.
     pub is_revisited: bool,
+    /// The brokers did not list it when this replica started.
+    pub has_appeared: bool,
 }
+
+/// A topic that appears with more offsets than this was not created a moment ago: an ACL had hidden it.
+const MAX_NEW_TOPIC_OFFSETS: i64 = 10 * MAX_BACKLOG;
 
 impl Log<'_> {
     fn ends(&self) -> Offsets {
         self.retained.iter().map(|(partition, range)| (*partition, range.end)).collect()
+    }
+
+    /// Whether all that it retains is to be judged. A topic that was created while we ran has no history to pass over.
+    fn is_judged_whole(&self, options: &Options) -> bool {
+        let is_new = self.has_appeared
+            && self.retained.values().all(|range| range.start == 0)
+            && self.retained.values().map(|range| range.end).sum::<i64>() <= MAX_NEW_TOPIC_OFFSETS;
+        is_new || options.start == Start::Beginning
     }
 }
 
@@ -32,15 +45,13 @@ impl<'a> Watch<'a> {
     /// Starts on a topic that has no checkpoint.
     pub fn first_sight(name: TopicName, options: &'a Options, log: &Log<'_>) -> Result<Self> {
         let mut watch = Self::new(name, options, None, Offsets::new())?;
-        let starts = match options.start {
-            Start::Beginning => log.retained.clone(),
-            Start::Retained => newest(log.retained, MAX_BACKLOG),
-        };
+        let is_judged_whole = log.is_judged_whole(options);
+        let starts = newest(log.retained, if is_judged_whole { i64::MAX } else { MAX_BACKLOG });
         let backlog: i64 = starts.values().map(|range| range.end - range.start).sum();
         let topic = &watch.name.topic;
-        if options.start == Start::Retained && backlog > 0 {
+        if !is_judged_whole && backlog > 0 {
             watch.engine.learn_silently_until(log.ends());
-            info!(%topic, "new topic: learning from its newest {backlog} offsets, and alerting on none of them");
+            info!(%topic, "new topic: learning from its newest {backlog} offsets, and checking only the rules on them");
         } else {
             info!(%topic, "new topic: reading from the beginning");
         }
@@ -80,7 +91,7 @@ impl<'a> Watch<'a> {
         } else if watch.judged_through.is_empty() {
             // A baseline that was imported has no offsets, and judges what comes from now on.
             info!(%topic, "resuming from its imported baseline");
-            watch.begin(log, &newest(log.retained, if options.start == Start::Retained { 0 } else { i64::MAX }));
+            watch.begin(log, &newest(log.retained, if log.is_judged_whole(options) { i64::MAX } else { 0 }));
         } else {
             if !log.is_revisited {
                 info!(%topic, "resuming from its checkpoint");
@@ -144,6 +155,7 @@ impl<'a> Watch<'a> {
             (cursor.next, cursor.stuck_since, cursor.held, cursor.must_restart) = (*start, None, None, true);
         }
         self.engine.report_expired(missed, clock::wall_clock());
+        self.engine.end_holds(starts);
     }
 }
 

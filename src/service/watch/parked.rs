@@ -7,9 +7,11 @@ use std::{
 };
 
 use super::{
-    LAG_LIMIT, Occasion,
+    Occasion,
     agenda::Growth,
+    cursor::End,
     report::{ROTATING_SAVE_INTERVAL, is_news},
+    timeliness::LAG_LIMIT,
     visit::Past,
 };
 use crate::{
@@ -22,13 +24,7 @@ use crate::{
 const MAX_WAIT: Duration = Duration::from_secs(300);
 /// Between attempts to open a topic that cannot be.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-
-/// Where a partition ends, and since when.
-#[derive(Debug, Clone, Copy)]
-pub struct End {
-    pub offset: i64,
-    pub since: Instant,
-}
+const WAITING: &str = "it waits for its turn, as this replica reads its topics in rotation";
 
 pub struct Parked {
     /// As the last visit left it.
@@ -50,7 +46,7 @@ impl Parked {
     pub fn unvisited(mut status: TopicStatus, judged_through: Offsets) -> Self {
         status.judged_through.extend(judged_through);
         if matches!(status.state, Phase::Stalled | Phase::Denied) {
-            (status.state, status.reason) = (Phase::Lagging, None);
+            (status.state, status.reason) = (Phase::Lagging, Some(WAITING.to_owned()));
         }
         let mut parked = Self::new(status);
         parked.call();
@@ -76,10 +72,6 @@ impl Parked {
         self.past.as_ref()?.fields
     }
 
-    pub fn was_missing(&self) -> bool {
-        self.past.as_ref().is_some_and(|past| past.is_missing)
-    }
-
     /// Makes a visit due.
     pub(super) fn call(&mut self) {
         self.due_since.get_or_insert_with(clock::now);
@@ -89,7 +81,7 @@ impl Parked {
     pub fn note_listing(&mut self, partitions: Option<usize>, id: Option<&String>) {
         let Some(past) = &self.past else { return };
         let is_another = past.log_id.as_ref().zip(id).is_some_and(|(ours, theirs)| ours != theirs);
-        if partitions.map_or(!past.is_missing, |count| past.is_missing || count > past.read.len() || is_another) {
+        if partitions.is_none_or(|count| count > past.read.len() || is_another) {
             self.call();
         }
     }
@@ -142,7 +134,9 @@ impl Parked {
         let is_behind = self.due_since.is_some_and(|since| clock::since(since) > MAX_WAIT)
             || (self.past.is_none() && self.beyond(&self.status.judged_through) > 0);
         match self.status.state {
-            Phase::Learning | Phase::Watching | Phase::Opaque if is_unseen || is_behind => (Phase::Lagging, None),
+            Phase::Learning | Phase::Watching | Phase::Opaque if is_unseen || is_behind => {
+                (Phase::Lagging, Some(WAITING.to_owned()))
+            }
             state => (state, self.status.reason.clone()),
         }
     }
@@ -150,11 +144,10 @@ impl Parked {
     /// Its status, if that is to be published.
     pub fn contribute(&mut self, occasion: Occasion) -> Option<TopicStatus> {
         let (state, reason) = self.phase();
-        let status = TopicStatus { state, reason, updated_at: wall_clock(), ..self.status.clone() };
-        if !self.was_missing() {
-            let read = self.past.as_ref().map_or(&status.judged_through, |past| &past.read);
-            self.meter.observe(&status, self.beyond(read), Default::default());
-        }
+        let stopped = occasion == Occasion::Parting;
+        let status = TopicStatus { state, reason, stopped, updated_at: wall_clock(), ..self.status.clone() };
+        let read = self.past.as_ref().map_or(&status.judged_through, |past| &past.read);
+        self.meter.observe(&status, self.beyond(read), Default::default());
         let is_due = occasion != Occasion::Routine || is_news(self.published.as_ref(), &status);
         is_due.then(|| self.published.insert(status).clone())
     }

@@ -47,6 +47,9 @@ impl Watch<'_> {
             *highest = (*highest).max(*offset);
         }
         status.judged_through.clone_from(&self.judged_through);
+        if self.phase == Phase::Opaque {
+            status.judged_from.clone_from(&self.judged_through);
+        }
         let (state, reason) = match (self.stalled_partitions(now).first(), self.registry_outage(now)) {
             _ if self.presence == Presence::GivenUp => (Phase::Stalled, Some(GIVEN_UP.to_owned())),
             _ if self.is_missing() => (Phase::Stalled, Some(MISSING.to_owned())),
@@ -55,8 +58,10 @@ impl Watch<'_> {
                 (Phase::Stalled, Some(format!("partition {partition} has records, and gives none")))
             }
             (None, Some((why, _))) => (Phase::Stalled, Some(why.cause)),
-            (None, None) if self.is_lagging(now) => self.earlier_trouble().unwrap_or((Phase::Lagging, None)),
-            (None, None) => return status,
+            (None, None) => match self.lag_reason(now) {
+                Some(why) => self.earlier_trouble().unwrap_or((Phase::Lagging, Some(why.to_owned()))),
+                None => return status,
+            },
         };
         TopicStatus { state, reason, ..status }
     }
@@ -74,7 +79,7 @@ impl Watch<'_> {
         }
 
         let phase_before = self.phase;
-        let status = self.status(now, was_denied);
+        let status = TopicStatus { stopped: occasion == Occasion::Parting, ..self.status(now, was_denied) };
         let lag = self.cursors.values().map(|cursor| (cursor.end - cursor.next).max(0)).sum();
         // Deleting a topic is routine, and must not look like a stall to whoever watches the service.
         if !self.is_missing() {
@@ -85,14 +90,18 @@ impl Watch<'_> {
         let is_overdue = self.saved_at.is_none_or(|then| now.saturating_duration_since(then) > interval);
         // Commands read the saved state, which should have a baseline once the status says that there is one.
         let has_learned = (phase_before, self.phase) == (Phase::Learning, Phase::Watching);
+        // The offsets that are published never go back after a crash, so neither may what `gate` reads beside them.
+        let previous = self.published.as_ref();
+        let moves_gate = (phase_before == Phase::Opaque) != (self.phase == Phase::Opaque)
+            || previous.map_or(!status.holds.is_empty(), |previous| previous.holds != status.holds);
         // Without the state that gave them, a replay would write the events and the history again. A profile only
         // replaces itself.
         self.has_changed |= !entry.trail.is_empty();
         let must_save = !entry.events.is_empty()
+            || moves_gate
             || !entry.trail.records.is_empty()
             || !(is_rotating || entry.trail.is_empty())
             || (self.has_changed && (is_overdue || has_learned || occasion == Occasion::Parting));
-        let previous = self.published.as_ref();
         if previous.map(|previous| previous.state) != Some(status.state) {
             let reason = status.reason.as_ref().filter(|_| status.state == Phase::Opaque);
             let reason = reason.map(|why| format!(": {}", why.replace(char::is_control, " "))).unwrap_or_default();

@@ -11,6 +11,7 @@ use crate::{
     kafka::Scanner,
     model::{Message, Phase},
     registry::Supply,
+    window::Watermark,
 };
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(10);
@@ -93,11 +94,12 @@ impl Watch<'_> {
     }
 
     fn pass_over(&mut self) {
-        for (partition, cursor) in &mut self.cursors {
+        let marks = Vec::from_iter(self.cursors.iter_mut().map(|(partition, cursor)| {
             cursor.next = cursor.next.max(cursor.end);
-            (cursor.held, cursor.stuck_since, cursor.is_idle) = (None, None, true);
-            self.engine.mark_idle(*partition, cursor.next);
-        }
+            (cursor.held, cursor.stuck_since) = (None, None);
+            Watermark { partition: *partition, read: cursor.next, end: Some(cursor.next), settled: Some(cursor.next) }
+        }));
+        self.engine.take_watermarks(&marks);
         self.engine.judge_open_window();
         self.has_changed = true;
     }

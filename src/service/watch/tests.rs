@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::{opening::newest, *};
 use crate::{
     config::Config,
@@ -28,7 +30,7 @@ fn name() -> TopicName {
 }
 
 fn log(retained: &Retained) -> Log<'_> {
-    Log { retained, id: None, is_compacted: &|| false, is_revisited: false }
+    Log { retained, id: None, is_compacted: &|| false, is_revisited: false, has_appeared: false }
 }
 
 /// Reads up to `position` of a partition that ends at `end`, at a time in seconds, and gives the state published.
@@ -36,7 +38,7 @@ fn step(watch: &mut Watch<'_>, epoch: Instant, (seconds, position, end): (u64, i
     let now = epoch + Duration::from_secs(seconds);
     watch.cursors.values_mut().for_each(|cursor| cursor.is_fetching = true);
     watch.advance(0, position);
-    watch.tick(Some(&[(0, end)].into()), true, now);
+    watch.tick(Some(&[(0, end)].into()), Reading { ran_dry: true, brake: None }, now);
     watch.status(now, was_denied).state
 }
 
@@ -76,7 +78,7 @@ fn a_partition_that_waits_behind_others_lags_and_is_not_stalled() {
         (Watch::first_sight(name(), &options, &log(&[(0, 0..100)].into())).unwrap(), Instant::now());
     step(&mut watch, epoch, (1, 0, 100), false);
     let later = epoch + Duration::from_secs(40);
-    watch.tick(Some(&[(0, 100)].into()), false, later);
+    watch.tick(Some(&[(0, 100)].into()), Reading::default(), later);
     assert_eq!(watch.status(later, false).state, Phase::Lagging);
 }
 
@@ -85,11 +87,71 @@ fn a_partition_is_idle_only_at_its_end_and_after_the_grace_period() {
     let options = options();
     let (mut watch, epoch) =
         (Watch::first_sight(name(), &options, &log(&[(0, 0..100)].into())).unwrap(), Instant::now());
-    let idle = [(1, 50, 100), (20, 50, 100), (21, 100, 100), (24, 100, 100), (27, 100, 100)].map(|reading| {
+    let idle = [(1, 50, 100), (20, 50, 100), (21, 110, 110), (24, 110, 110), (27, 110, 110)].map(|reading| {
         step(&mut watch, epoch, reading, false);
         watch.is_idle()
     });
     assert_eq!(idle, [false, false, false, false, true]);
+}
+
+#[test]
+fn a_lag_has_its_reason() {
+    let (options, ends) = (options(), Offsets::from([(0, 100), (1, 0)]));
+    let cases = [
+        (None, Some(&ends), "backlog"),
+        (Some(Brake::ReadRate), Some(&ends), "--max-read-rate"),
+        (Some(Brake::Memory), Some(&ends), "--max-memory"),
+        (None, None, "the brokers do not say"),
+    ];
+    for (brake, ends, expected) in cases {
+        let mut watch = Watch::first_sight(name(), &options, &log(&[(0, 0..100), (1, 0..0)].into())).unwrap();
+        watch.tick(ends, Reading { ran_dry: false, brake }, Instant::now());
+        let status = watch.status(Instant::now(), false);
+        assert!(status.state == Phase::Lagging && status.reason.as_ref().unwrap().contains(expected), "{status:?}");
+    }
+}
+
+#[test]
+fn records_whose_clock_never_ends_a_window_page_by_the_wall_clock() {
+    let config = Config::parse("topics: [{match: '*', window: 10s, fields: {id: {required: true}}}]", "test").unwrap();
+    let options = Options { config, ..options() };
+    type Clock = fn(i64) -> i64;
+    let clocks: [(&str, Clock); 3] = [
+        ("stands still", |_| 0),
+        ("runs hours ahead", |second| (3 * 3_600 + second) * 1_000),
+        ("is set back by hours", |second| (second - if second < 20 { 0 } else { 3 * 3_600 }) * 1_000),
+    ];
+    for (fault, clock) in clocks {
+        let mut watch = Watch::first_sight(name(), &options, &log(&[(0, 0..0)].into())).unwrap();
+        let (epoch, start) = (Instant::now(), wall_clock().floor(10_000).0);
+        let paged_at = (0..120).find(|second| {
+            let value = Some(if *second == 40 { &b"{}"[..] } else { br#"{"id":1}"# });
+            let millis = Some(start + clock(*second));
+            let record =
+                Delivery { topic: "orders", partition: 0, offset: *second, millis, key: None, value, headers: &[] };
+            watch.push(&record, Timestamp(start + second * 1_000), false);
+            assert_eq!(step(&mut watch, epoch, (*second as u64, 0, second + 1), false), Phase::Learning, "{fault}");
+            watch.has_events()
+        });
+        assert!(paged_at.is_some_and(|second| (40..=60).contains(&second)), "a clock that {fault}: {paged_at:?}");
+    }
+}
+
+#[test]
+fn a_topic_that_is_created_while_we_run_is_judged_from_its_first_record() {
+    let options = Options { start: Start::Retained, ..options() };
+    let cases = [
+        ("there at the start", false, 0..600_000, 100_000),
+        ("created since", true, 0..600_000, 0),
+        ("revealed, having lost records to retention", true, 5..600_000, 100_000),
+        ("revealed, and huge", true, 0..90_000_000, 89_500_000),
+    ];
+    for (how, has_appeared, held, first) in cases {
+        let retained = Retained::from([(0, held)]);
+        let watch = Watch::first_sight(name(), &options, &Log { has_appeared, ..log(&retained) }).unwrap();
+        assert_eq!(watch.cursors[&0].next, first, "{how}");
+        assert_eq!(watch.engine.status(wall_clock()).judged_from.get(&0).unwrap_or(&0), &first, "{how}");
+    }
 }
 
 #[test]

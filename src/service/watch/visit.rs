@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    MISSING_LIMIT_MILLIS, Presence, Watch,
+    Watch,
     agenda::{Agenda, CHEAP_REREAD, window_over_at},
-    parked::{End, Parked},
+    cursor::End,
+    parked::Parked,
 };
 use crate::{
     engine::{Memo, TopicState},
@@ -51,7 +52,6 @@ pub struct Past {
     pub read: Offsets,
     pub judged: Offsets,
     pub log_id: Option<String>,
-    pub is_missing: bool,
     memo: Memo,
     fruitless: u32,
 }
@@ -78,13 +78,13 @@ impl Visit {
 impl Watch<'_> {
     /// Takes over from the time that it was parked. To be called before the first record.
     pub fn begin_visit(&mut self, parked: Parked, is_granted: bool, has_unsaved_state: bool) {
-        let (phase, was_missing) = (parked.phase(), parked.was_missing());
+        let phase = parked.phase();
         self.visit =
             Visit { is_rotating: true, is_granted, grew_at: parked.grew_at, ..Visit::new(self.engine.state()) };
         match phase.0 {
-            Phase::Stalled | Phase::Denied => self.visit.trouble = Some(phase).filter(|_| !was_missing),
+            Phase::Stalled | Phase::Denied => self.visit.trouble = Some(phase),
             Phase::Lagging => {}
-            _ => self.caught_up_to = Some(clock::now()),
+            _ => self.time.caught_up_to = Some(clock::now()),
         }
         for (partition, cursor) in &mut self.cursors {
             parked.ends.get(partition).into_iter().for_each(|end| cursor.expect_end(*end));
@@ -115,10 +115,10 @@ impl Watch<'_> {
         Some(self.engine.field_count()).filter(|count| *count > 0 || !is_unread())
     }
 
-    /// An opaque topic that is only looked at holds next to nothing, one that is given up is about to go, and one that
+    /// An opaque topic that is only looked at holds next to nothing, one that is missing is about to go, and one that
     /// must stay open would never make way.
     pub fn takes_room(&self) -> bool {
-        !(self.skim.is_on || self.is_given_up() || self.visit.must_stay_open)
+        !(self.skim.is_on || self.is_missing() || self.visit.must_stay_open)
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -132,14 +132,14 @@ impl Watch<'_> {
         if !self.takes_room() {
             return false;
         }
-        if !visit.is_granted || self.is_missing() || self.is_held_up(now) || self.is_judged_to_its_end() {
+        if !visit.is_granted || self.is_held_up(now) || self.is_judged_to_its_end() {
             return true;
         }
         let Some(caught_up_at) = visit.caught_up_at else {
             return others_wait && now.saturating_duration_since(visit.began_at) > SLICE && self.has_learned_a_block();
         };
         // A long visit first reads what came meanwhile, or the topic would be parked as lagging.
-        (self.is_window_current() && !self.is_lagging(now))
+        (self.is_window_current() && !self.is_behind(now))
             || now.saturating_duration_since(caught_up_at) > LINGER * self.options.pace.idle_grace
     }
 
@@ -208,13 +208,10 @@ impl Watch<'_> {
         let fruitless = if self.has_learned_a_block() { 0 } else { self.visit.fruitless + u32::from(is_fruitless) };
 
         let (mut outlook, is_held_up) = (self.engine.outlook(wall), self.is_held_up(now));
-        let comes_back_at = match self.presence {
-            Presence::MissingSince(then) => Some(Timestamp(then.0 + MISSING_LIMIT_MILLIS + 1)),
-            _ => is_held_up.then(|| wall.plus(pace.rest)),
-        };
+        let comes_back_at = is_held_up.then(|| wall.plus(pace.rest));
         outlook.event_at = outlook.event_at.into_iter().chain(comes_back_at).min();
         outlook.is_silent &= !is_held_up;
-        outlook.silence = outlook.silence.filter(|_| !is_held_up && (!self.is_missing() || self.has_max_silence()));
+        outlook.silence = outlook.silence.filter(|_| !is_held_up);
         if let Some((heard_at, limit)) = outlook.silence.as_mut().filter(|(at, limit)| at.plus(*limit) < wall) {
             *heard_at = wall.plus(SILENCE_RETRY).minus(*limit);
         }
@@ -226,15 +223,14 @@ impl Watch<'_> {
             fields: self.field_count(),
             judged: state.reach().clone(),
             log_id: state.log_id().map(str::to_owned),
-            is_missing: self.is_missing(),
             memo: self.engine.memo(),
             fruitless,
             read,
         };
-        let is_unfinished = self.visit.caught_up_at.is_none() && !is_held_up && !self.is_missing();
+        let is_unfinished = self.visit.caught_up_at.is_none() && !is_held_up;
         let mut parked = Parked::new(self.status(now, was_denied));
         for (partition, cursor) in &self.cursors {
-            let since = if cursor.is_at_end { cursor.moved_at } else { now };
+            let since = cursor.latest_end().filter(|end| end.offset >= cursor.next).map_or(now, |end| end.since);
             parked.ends.insert(*partition, End { offset: cursor.end.max(cursor.next), since });
         }
         (parked.past, parked.published, parked.meter) = (Some(past), self.published, self.meter);

@@ -21,7 +21,7 @@ structs! {
     Baseline => Baseline { layout, whole, segments, topic, assertions, declared, wire }
     scope::Scope => Scope { fields, messages }
     topic::TopicBaseline => TopicBaseline { undecodable, volume, over_limit_for }
-    Watch => Watch { is_broken, clean_blocks, breaks, carried }
+    Watch => Watch { is_broken, clean_blocks, breaks, carried; violations }
 
     field::FieldBaseline => FieldBaseline {
         parent, types, present, last_new_key, is_late, is_identifier, values, landmarks, notes, histories, trend,

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     config::file::{Interval, TopicGlob},
-    model::{DriftEvent, Kind, Mute, Part, Path, Position, Purge, Severity, Span, Timestamp},
+    model::{DriftEvent, Hold, Kind, Mute, Part, Path, Position, Purge, Severity, Span, Timestamp},
     profile::ProfileReport,
     trail::{Day, Entry},
 };
@@ -110,7 +110,7 @@ macro_rules! verbatim {
 verbatim!(bool, u8, u16, u32, u64, i32, i64, i128, f32, f64, String, Box<str>, Box<[u8]>, Duration, PathBuf);
 // Their spelling is part of a published format.
 verbatim!(Path, Part, Timestamp, Span, Position, Day, Kind, Severity, TopicGlob, Interval);
-verbatim!(DriftEvent, Mute, Purge, Entry, ProfileReport);
+verbatim!(DriftEvent, Hold, Mute, Purge, Entry, ProfileReport);
 
 reshaped! {
     impl[T: Convert] for Option<T> => Option<T::Stored> { |item| item.as_ref().map(T::store), |item| item.map(T::load) }

@@ -4,14 +4,15 @@ use super::{Convert, enums, reshaped, structs};
 use crate::{
     detect::{self, Salt},
     engine::{TopicState, silence::Silence, topic::continuity::Continuity},
-    incident::{accepted, book, kinship, open},
+    incident::{Holds, accepted, book, kinship, open},
+    model::Hold,
     state::v2,
 };
 
 structs! {
     TopicState => TopicState {
-        salt, pace, baseline, book, silence, trail, resume_from, resume_window, judged_through, backlog_ends,
-        table_ends, continuity,
+        salt, pace, baseline, book, silence, trail, resume_from, resume_window, judged_through, judged_from, holds,
+        backlog_ends, table_ends, continuity,
     }
     detect::Pace => Pace { blocks, seen, elapsed, last_end, ends, learned_in }
     detect::Odometer => Odometer { windows, messages }
@@ -37,4 +38,5 @@ enums! {
 
 reshaped! {
     impl for Salt => u64 { |Salt(salt)| *salt, |salt| Salt(salt) }
+    impl for Holds => Vec<Hold> { |Holds(holds)| holds.clone(), |holds| Holds(holds) }
 }
