@@ -124,7 +124,6 @@ fn everything(topic: &mut Topic) -> String {
     let status = topic.engine.status(Timestamp(START));
     let reports = Vec::from_iter(trail.profiles.iter().map(|profile| &profile.report));
     format!("{} {}", json!([events, status, trail.records, reports]), String::from_utf8_lossy(&topic.stored()))
-    format!("{} {}", json!([events, status, trail.records, reports]), String::from_utf8_lossy(&topic.stored()))
 }
 
 #[test]
