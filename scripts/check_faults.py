@@ -26,7 +26,7 @@ from pathlib import Path
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from drifting_stream import Json, Stream, ask, differences, intervals, miscounts, spell_events
-from harness import ROOT, check, fetch, free_address
+from harness import IMPATIENT, ROOT, check, fetch, free_address
 
 TOPICS = 8
 SHARDS = 16
@@ -96,7 +96,7 @@ class Audience(threading.Thread):
 
     def consumer(self, isolation: str, topic: str, partitions: int) -> Consumer:
         settings = {"isolation.level": isolation, "enable.partition.eof": True, "fetch.wait.max.ms": 100}
-        consumer = Consumer(self.settings | settings | {"topic.metadata.refresh.interval.ms": 2000})
+        consumer = Consumer(self.settings | settings | IMPATIENT)
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in range(partitions)])
         return consumer
 
@@ -125,7 +125,7 @@ class Audience(threading.Thread):
 
 class Trial:
     def __init__(self, replicas: list[Replica], stream: Stream, audience: Audience, seed: int) -> None:
-        *self.replicas, self.spare = replicas
+        self.replicas = replicas
         self.stream, self.audience, self.random = stream, audience, random.Random(seed)
         self.struck: Counter[str] = Counter()
         self.deaths: list[str] = []
@@ -185,10 +185,10 @@ class Trial:
         self.pause(1, 5)
         replica.start()
 
-    def add(self) -> None:
-        self.spare.start()
+    def add(self, spare: Replica) -> None:
+        spare.start()
         self.pause(2, 14)
-        self.spare.stop(signal.SIGTERM)
+        spare.stop(signal.SIGTERM)
 
     def registry_outage(self) -> None:
         self.stream.registry.is_down = True
@@ -219,7 +219,7 @@ class Trial:
         victim.start()
         return seconds
 
-    def rounds(self, only: str | None) -> Iterator[list[tuple[str, list[Replica]]]]:
+    def rounds(self, spare: Replica, only: str | None) -> Iterator[list[tuple[str, list[Replica]]]]:
         """The first two have every kind of fault."""
         own = ["kill", "freeze", "corrupt", "wipe", "full_disk", "remove"]
         for number in range(sys.maxsize):
@@ -233,15 +233,15 @@ class Trial:
                 shared = [kind for kind, chance in odds.items() if self.random.random() < chance]
             victims = self.random.sample(self.replicas, len(kinds))
             yield [(kind, [victim]) for kind, victim in zip(kinds, victims, strict=True)] + [
-                (kind, []) for kind in shared
+                (kind, [spare] if kind == "add" else []) for kind in shared
             ]
 
     def strike(self, fault: tuple[str, list[Replica]]) -> None:
         self.pause(0, 3)
         getattr(self, fault[0])(*fault[1])
 
-    def run(self, faults: int, only: str | None) -> None:
-        for blows in self.rounds(only):
+    def run(self, faults: int, spare: Replica, only: str | None) -> None:
+        for blows in self.rounds(spare, only):
             if self.struck.total() >= faults:
                 return
             with ThreadPoolExecutor(len(blows)) as pool:
@@ -310,14 +310,14 @@ def main() -> None:
         replicas = [Replica([*run, "--prefix", prefix], folder, environment) for folder in folders]
         for replica in replicas:
             stack.callback(replica.stop, signal.SIGKILL)
-        trial = Trial(replicas, stream, audience, args.seed)
+        trial = Trial(replicas[:-1], stream, audience, args.seed)
         for replica in trial.replicas:
             replica.start()
         stream.start()
         audience.start()
         takeovers = sorted(trial.take_over() for _ in range(args.takeovers))
         trial.recover()
-        trial.run(args.faults, {"fencing": "freeze", "transaction": "kill", None: None}[args.sabotage])
+        trial.run(args.faults, replicas[-1], {"fencing": "freeze", "transaction": "kill", None: None}[args.sabotage])
         stream.finish()
         trial.recover()
         with ThreadPoolExecutor() as pool:

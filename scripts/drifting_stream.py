@@ -15,6 +15,8 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+from harness import IMPATIENT
+
 Json = dict[str, Any]
 
 PARTITIONS = 3
@@ -90,7 +92,7 @@ class Stream(threading.Thread):
         admin = AdminClient({"bootstrap.servers": broker})
         for created in admin.create_topics([NewTopic(topic, PARTITIONS) for topic in self.topics]).values():
             created.result()
-        self.producer = Producer({"bootstrap.servers": broker, "enable.idempotence": True, "log_level": 0})
+        self.producer = Producer({"bootstrap.servers": broker, "enable.idempotence": True, "log_level": 0, **IMPATIENT})
         while self.windows < STEADY_WINDOWS:
             self.write_window()
 

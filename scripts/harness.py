@@ -1,6 +1,7 @@
 """Starting servers on loopback and waiting for them, for the scripts that check a running service."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -19,6 +20,14 @@ Found = TypeVar("Found")
 ROOT = Path(__file__).resolve().parent.parent
 # Only a hang should reach it, even on a busy machine.
 PATIENCE_SECONDS = 120
+# For a check's own Kafka clients, which must get over a broker's failure sooner than the service that they time.
+IMPATIENT: dict[str, Any] = {
+    "socket.timeout.ms": 3000,
+    "socket.connection.setup.timeout.ms": 2000,
+    "topic.metadata.refresh.interval.ms": 1000,
+    "metadata.max.age.ms": 60_000,
+    "reconnect.backoff.max.ms": 500,
+}
 
 
 def free_address() -> str:
@@ -29,6 +38,11 @@ def free_address() -> str:
 def peak_mib(process: "subprocess.Popen[bytes]") -> float:
     status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def cpu_seconds(process: "subprocess.Popen[bytes]") -> float:
+    fields = Path(f"/proc/{process.pid}/stat").read_text(encoding="utf-8").rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def fetch(url: str) -> bytes:

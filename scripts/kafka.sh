@@ -67,7 +67,7 @@ make_certificates() (
 
 prepare() {
     download
-    make_certificates >broker.log 2>&1 || fail "cannot make certificates; see $dir/broker.log"
+    make_certificates >tls.log 2>&1 || fail "cannot make certificates; see $dir/tls.log"
 }
 
 configure() {

@@ -25,7 +25,7 @@ pub use capture::Operation;
 pub use catalog::Catalog;
 pub use framing::{Encoding, Framing, SchemaRef, WireFormat};
 pub use number::Number;
-pub use refusal::{OVERSIZED, Refusal};
+pub use refusal::{MAX_BYTES, OVERSIZED, Refusal};
 pub use schema::{Schema, SchemaKind, SchemaSource};
 pub use tape::{Tape, Token, Value};
 pub use text::{HEAD_BYTES, Key, Text};

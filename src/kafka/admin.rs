@@ -9,13 +9,11 @@ use std::{
 use rdkafka::{
     bindings::{self as rd, rd_kafka_admin_op_t as Request},
     consumer::Consumer,
-    types::RDKafkaRespErr,
+    error::{KafkaError, RDKafkaErrorCode as Code},
 };
 
-use super::Cluster;
+use super::{Cluster, complaints::describe, retry::with_retries};
 use crate::error::{Error, Result};
-
-const TIMEOUT_MILLIS: i32 = 10_000;
 
 impl Cluster {
     /// Lends `read` the description of each topic, whether or not it exists or may be described.
@@ -28,7 +26,6 @@ impl Cluster {
             return Ok(BTreeMap::new());
         }
         let names: Vec<CString> = topics.iter().filter_map(|topic| CString::new(*topic).ok()).collect();
-        let mut pointers: Vec<*const c_char> = names.iter().map(|name| name.as_ptr()).collect();
         // SAFETY: the collection copies the names, the request copies the collection, and the descriptions belong
         // to the event. Setting the option fails, and so allocates, only for another kind of request.
         self.request(
@@ -36,6 +33,7 @@ impl Cluster {
             "describe topics",
             |client, options, queue| unsafe {
                 rd::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+                let mut pointers: Vec<*const c_char> = names.iter().map(|name| name.as_ptr()).collect();
                 let collection = rd::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
                 rd::rd_kafka_DescribeTopics(client, collection, options, queue);
                 rd::rd_kafka_TopicCollection_destroy(collection);
@@ -49,34 +47,41 @@ impl Cluster {
         )
     }
 
-    /// Makes one request, and lends its answer to `read` if it succeeded.
+    /// Makes a request, again if a broker fails, and lends its answer to `read` if it succeeded.
     pub(super) fn request<T>(
         &self,
         kind: Request,
         action: &str,
-        ask: impl FnOnce(*mut rd::rd_kafka_t, *mut rd::rd_kafka_AdminOptions_t, *mut rd::rd_kafka_queue_t),
-        read: impl FnOnce(*mut rd::rd_kafka_event_t) -> T,
+        send: impl Fn(*mut rd::rd_kafka_t, *mut rd::rd_kafka_AdminOptions_t, *mut rd::rd_kafka_queue_t),
+        read: impl Fn(*mut rd::rd_kafka_event_t) -> T,
     ) -> Result<T> {
         let client = self.committed.client().native_ptr();
+        let suits_any_broker =
+            matches!(kind, Request::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS | Request::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
         // SAFETY: the client outlives this block, and each thing made here is destroyed once, after its last use.
-        let outcome = unsafe {
+        let outcome = with_retries(|attempt| unsafe {
+            if attempt.is_retry || self.responsive_broker().is_none() {
+                self.refresh(attempt.timeout)?;
+            }
+            let millis = attempt.timeout.as_millis() as i32;
             let (queue, options) = (rd::rd_kafka_queue_new(client), rd::rd_kafka_AdminOptions_new(client, kind));
-            rd::rd_kafka_AdminOptions_set_request_timeout(options, TIMEOUT_MILLIS, ptr::null_mut(), 0);
-            ask(client, options, queue);
-            let event = rd::rd_kafka_queue_poll(queue, 2 * TIMEOUT_MILLIS);
-            let outcome = if event.is_null() {
-                Err("no answer".to_owned())
-            } else if rd::rd_kafka_event_error(event) == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
-                Ok(read(event))
-            } else {
-                Err(CStr::from_ptr(rd::rd_kafka_event_error_string(event)).to_string_lossy().into_owned())
-            };
+            rd::rd_kafka_AdminOptions_set_request_timeout(options, millis, ptr::null_mut(), 0);
+            // librdkafka would pick the "controller", which under KRaft is a random broker that may have just died. It
+            // then reconnects without a pause, and so takes a whole core, for as long as the request waits.
+            if let Some(broker) = self.responsive_broker().filter(|_| suits_any_broker) {
+                rd::rd_kafka_AdminOptions_set_broker(options, broker, ptr::null_mut(), 0);
+            }
+            send(client, options, queue);
+            let event = rd::rd_kafka_queue_poll(queue, 2 * millis);
+            let code = if event.is_null() { Code::OperationTimedOut } else { rd::rd_kafka_event_error(event).into() };
+            let outcome = if code == Code::NoError { Ok(read(event)) } else { Err(KafkaError::Global(code)) };
             rd::rd_kafka_event_destroy(event);
             rd::rd_kafka_AdminOptions_destroy(options);
             rd::rd_kafka_queue_destroy(queue);
             outcome
-        };
-        outcome.map_err(|why| Error::new(format!("cannot {action}: {why}"), "check that the brokers are up"))
+        });
+        outcome
+            .map_err(|why| Error::new(format!("cannot {action}: {}", describe(&why)), "check that the brokers are up"))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     ops::Range,
+    sync::Mutex,
     thread,
     time::{Duration, Instant},
 };
@@ -10,16 +11,19 @@ use std::{
 use rdkafka::{
     Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
-    error::{KafkaError, RDKafkaErrorCode},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+    metadata::Metadata,
 };
 
 use super::{
     Connection,
     client::Client,
     complaints::{Complaints, describe},
+    retry::with_retries,
 };
 use crate::{
     error::{Error, Result},
+    lock::lock,
     model::{Offsets, Timestamp},
 };
 
@@ -63,6 +67,8 @@ pub struct Cluster {
     uncommitted: Client<BaseConsumer<Complaints>>,
     id: String,
     broker_count: usize,
+    /// The broker that gave the last listing, unless a later one has failed.
+    responsive: Mutex<Option<i32>>,
 }
 
 impl Cluster {
@@ -92,6 +98,7 @@ impl Cluster {
             uncommitted: client("read_uncommitted")?,
             id,
             broker_count,
+            responsive: Mutex::default(),
         })
     }
 
@@ -112,12 +119,28 @@ impl Cluster {
         self.broker_count
     }
 
-    /// Every topic that this user may describe.
-    pub fn topics(&self) -> Result<Listing> {
-        let answer = self.committed.fetch_metadata(None, REQUEST_TIMEOUT);
+    /// Finds out which brokers are up, and what they lead.
+    pub(super) fn refresh(&self, timeout: Duration) -> KafkaResult<Metadata> {
+        let answer = self.committed.fetch_metadata(None, timeout);
+        // A bootstrap address has no id.
+        *lock(&self.responsive) = answer.as_ref().ok().map(Metadata::orig_broker_id).filter(|id| *id >= 0);
+        answer
+    }
+
+    pub(super) fn responsive_broker(&self) -> Option<i32> {
+        *lock(&self.responsive)
+    }
+
+    pub(super) fn metadata(&self) -> Result<Metadata> {
+        let answer = with_retries(|attempt| self.refresh(attempt.timeout));
         drain(&self.committed);
         drain(&self.uncommitted);
-        let metadata = answer.map_err(|why| self.failure(&self.committed, "list topics", &why))?;
+        answer.map_err(|why| self.failure(&self.committed, "list topics", &why))
+    }
+
+    /// Every topic that this user may describe.
+    pub fn topics(&self) -> Result<Listing> {
+        let metadata = self.metadata()?;
         let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty()).map(|topic| {
             let mut partitions: Vec<Partition> = topic
                 .partitions()
@@ -151,7 +174,14 @@ impl Cluster {
         }
         let mut found: BTreeMap<String, Offsets> = BTreeMap::new();
         if wanted.count() > 0 {
-            for answer in client.offsets_for_times(wanted, REQUEST_TIMEOUT).map_err(failed)?.elements() {
+            let answers = with_retries(|attempt| {
+                if attempt.is_retry {
+                    // Another broker may lead them by now.
+                    client.fetch_metadata(None, attempt.timeout)?;
+                }
+                client.offsets_for_times(wanted.clone(), attempt.timeout)
+            });
+            for answer in answers.map_err(failed)?.elements() {
                 if let (Ok(()), Offset::Offset(offset)) = (answer.error(), answer.offset()) {
                     found.entry(answer.topic().to_owned()).or_default().insert(answer.partition(), offset);
                 }

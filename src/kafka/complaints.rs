@@ -21,6 +21,11 @@ pub fn describe(error: &KafkaError) -> String {
     }
 }
 
+/// rdkafka's own accessor gives none for an admin request.
+pub fn code_of(error: &KafkaError) -> Option<RDKafkaErrorCode> {
+    if let KafkaError::AdminOp(code) = error { Some(*code) } else { error.rdkafka_error_code() }
+}
+
 /// Remembers a client's last complaint. A call that fails says only "timed out", and the cause arrives here.
 #[derive(Default)]
 pub struct Complaints(Mutex<Option<(RDKafkaErrorCode, String)>>);

@@ -43,6 +43,19 @@ const RESERVED: [&str; 21] = [
     "transactional.id",
 ];
 
+/// How long a request may go unanswered, in milliseconds. A frozen broker keeps its connections open, so only this
+/// sends a client to another. The cluster itself gives up on a broker after 9 seconds.
+const SOCKET_TIMEOUT: u32 = 10_000;
+
+/// librdkafka's own values leave a client with a failed broker for minutes after its partitions have moved.
+const FAILOVER: Settings<'static> = &[
+    ("socket.connection.setup.timeout.ms", "5000"),
+    ("reconnect.backoff.max.ms", "2000"),
+    ("topic.metadata.refresh.interval.ms", "10000"),
+    // Or it would follow the interval above, and leaders would be forgotten in a short outage.
+    ("metadata.max.age.ms", "900000"),
+];
+
 pub(super) type Settings<'a> = &'a [(&'a str, &'a str)];
 
 /// How to reach a cluster. It has no `Debug`, since properties hold passwords.
@@ -79,6 +92,11 @@ impl Connection {
         &self.properties
     }
 
+    /// As the user gave it.
+    pub(super) fn property(&self, key: &str) -> Option<&str> {
+        self.properties.get(key).map(String::as_str)
+    }
+
     pub fn brokers(&self) -> &str {
         &self.brokers
     }
@@ -96,7 +114,10 @@ impl Connection {
             // The bundled OpenSSL does not know where this system keeps its certificates.
             config.set("ssl.ca.location", "probe");
         }
-        config.extend(tuning.iter().map(owned));
+        // librdkafka refuses one that is longer than a transaction may be.
+        let transaction_timeout = self.property("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+        config.set("socket.timeout.ms", SOCKET_TIMEOUT.min(transaction_timeout.unwrap_or(u32::MAX)).to_string());
+        config.extend(FAILOVER.iter().chain(tuning).map(owned));
         config.extend(self.properties.clone());
         config.extend(required.iter().map(owned));
         // Merely asking about a missing topic would otherwise create it.

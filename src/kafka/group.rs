@@ -81,7 +81,12 @@ pub(super) fn member<C: ConsumerContext>(
     context: C,
 ) -> Result<Client<BaseConsumer<C>>> {
     let session = SESSION_TIMEOUT.as_millis().to_string();
-    let tuning = [("session.timeout.ms", session.as_str()), ("heartbeat.interval.ms", "1000")];
+    let tuning = [
+        ("session.timeout.ms", session.as_str()),
+        ("heartbeat.interval.ms", "1000"),
+        // A request to join waits minutes for its answer, even from a frozen coordinator, unless we learn of a new one.
+        ("coordinator.query.interval.ms", "1000"),
+    ];
     let required = [
         ("group.id", group),
         ("group.protocol", "classic"),

@@ -14,12 +14,16 @@ mod java;
 mod oauth;
 mod own_topics;
 mod reader;
+mod record;
+mod replication;
+mod retry;
 mod rights;
 mod scan;
 mod scanners;
 mod sender;
 mod subscription;
 mod topic_facts;
+mod unreadable;
 mod writer;
 
 use std::time::SystemTime;
@@ -38,6 +42,7 @@ pub use scan::{Scanner, read_topic};
 pub use scanners::Scanners;
 pub use sender::send;
 pub use subscription::{Commits, Subscription, Turn};
+pub use unreadable::Unreadable;
 pub use writer::{Destination, Fault, Outgoing, Writer};
 
 use crate::model::Timestamp;

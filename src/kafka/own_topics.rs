@@ -6,14 +6,18 @@ use std::{
 };
 
 use rdkafka::{
-    admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication},
-    error::RDKafkaErrorCode,
+    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    error::{KafkaError, RDKafkaErrorCode as Code},
 };
+use tracing::warn;
 
 use super::{
     Cluster, Listing,
     client::Client,
-    complaints::{Complaints, describe},
+    complaints::{Complaints, code_of},
+    connection::Settings,
+    replication::{FULL_REPLICATION, Placement, safeguards},
+    retry::with_retries,
 };
 use crate::error::{Error, Result};
 
@@ -21,8 +25,8 @@ pub const DEFAULT_PREFIX: &str = "topicdrift";
 
 const SUFFIXES: [&str; 5] = ["events", "status", "state", "history", "commands"];
 const DEFAULT_SHARDS: i32 = 16;
-const MAX_REPLICAS: usize = 3;
-const ADMIN_TIMEOUT: Duration = Duration::from_secs(15);
+/// Long enough for a leader that has just died to be replaced.
+const SERVING_TIMEOUT: Duration = Duration::from_secs(25);
 const NINETY_DAYS: (&str, &str) = ("retention.ms", "7776000000");
 /// Each segment is closed after a day, so that a decision is gone a day after its month is up.
 const COMMANDS: &[(&str, &str)] =
@@ -100,9 +104,17 @@ impl OwnTopics {
         }
     }
 
-    /// Creates those that are missing, and returns the number of shards.
+    pub fn names(&self) -> [&str; 5] {
+        self.plans(DEFAULT_SHARDS).map(|plan| plan.name)
+    }
+
+    /// Creates those that are missing, warns of any that are unsafe, and returns the number of shards.
     pub fn ensure(&self, cluster: &Cluster) -> Result<i32> {
-        self.prepare(cluster, false)
+        let shards = self.prepare(cluster, false)?;
+        for risk in cluster.replication_risks(&self.names()).unwrap_or_else(|why| vec![why]) {
+            warn!("{risk}; {}", risk.help);
+        }
+        Ok(shards)
     }
 
     /// Fails as `ensure` would, and creates nothing.
@@ -111,26 +123,15 @@ impl OwnTopics {
     }
 
     fn prepare(&self, cluster: &Cluster, is_rehearsal: bool) -> Result<i32> {
-        let admin = Admin::new(cluster, is_rehearsal)?;
         let listing = cluster.topics()?;
-        let lasting = [
-            (&self.state, "cleanup.policy", "compact", "what was learned"),
-            (&self.history, "cleanup.policy", "delete", "the paper trail"),
-            (&self.history, "retention.ms", "-1", "the paper trail"),
-            (&self.history, "retention.bytes", "-1", "the paper trail"),
-        ];
-        for (topic, setting, wanted, content) in lasting {
-            if listing.contains_key(topic) && !cluster.is_embedded() {
-                admin.check_setting(topic, (setting, wanted), content)?;
-            }
-        }
+        self.check_retention(cluster)?;
         let shards = self.shards(&listing)?;
         let missing: Vec<Plan<'_>> =
             self.plans(shards).into_iter().filter(|plan| !listing.contains_key(plan.name)).collect();
         let Some(first_missing) = missing.first() else { return Ok(shards) };
-        let replicas = cluster.broker_count().clamp(1, MAX_REPLICAS) as i32;
+        let least = Placement::from(&cluster.metadata()?).least_replicas(cluster);
         let failed = |why: String| {
-            let commands: String = missing.iter().map(|plan| plan.command(cluster, replicas)).collect();
+            let commands: String = missing.iter().map(|plan| plan.command(cluster, least)).collect();
             Error::new(
                 format!("cannot create our topics: {why}"),
                 format!(
@@ -138,13 +139,22 @@ impl OwnTopics {
                 ),
             )
         };
-        admin.create(&missing, replicas).map_err(failed)?;
+        let admin = Admin::new(cluster, is_rehearsal)?;
+        match create_safely(least, |replicas, safeguards| admin.create(&missing, replicas, safeguards)) {
+            Ok(()) => {}
+            Err(Code::InvalidReplicationFactor) => {
+                let why = format!("this cluster is meant to keep {least} replicas, and too few of its brokers are up");
+                let Error { cause, help } = failed(why);
+                return Err(Error::new(cause, format!("start the other brokers, or {help}")));
+            }
+            Err(code) => return Err(failed(code.to_string())),
+        }
         if is_rehearsal {
             return Ok(shards);
         }
         // Brokers learn of a new topic a moment after the controller does, and serve it a moment after that.
         let started = Instant::now();
-        while started.elapsed() < ADMIN_TIMEOUT {
+        while started.elapsed() < SERVING_TIMEOUT {
             let listing = cluster.topics()?;
             let is_served = |plan: &Plan<'_>| listing.contains_key(plan.name) && cluster.holdings(plan.name).is_ok();
             if missing.iter().all(is_served) {
@@ -154,11 +164,51 @@ impl OwnTopics {
         }
         Err(failed(format!("{} was accepted, but this user cannot see it", first_missing.name)))
     }
+
+    /// Passes when the broker will not say, as it may not without DescribeConfigs.
+    fn check_retention(&self, cluster: &Cluster) -> Result<()> {
+        let configs = cluster.topic_configs(&[&self.state, &self.history]).unwrap_or_default();
+        let lasting = [
+            (&self.state, "cleanup.policy", "compact", "what was learned"),
+            (&self.history, "cleanup.policy", "delete", "the paper trail"),
+            (&self.history, "retention.ms", "-1", "the paper trail"),
+            (&self.history, "retention.bytes", "-1", "the paper trail"),
+        ];
+        for (topic, setting, wanted, content) in lasting {
+            if let Some(value) = configs.get(topic).and_then(|config| config.get(setting)).filter(|it| *it != wanted) {
+                return Err(Error::new(
+                    format!("{topic} has {setting}={value}, under which {content} would expire"),
+                    format!(
+                        "run: kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic {topic} --add-config {setting}={wanted}"
+                    ),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Asks for full replication whatever brokers are listed, since Kafka also places replicas on one that is down.
+/// Then asks for less and less until the cluster agrees, but never for under `least` replicas.
+fn create_safely(least: usize, mut create: impl FnMut(usize, Settings<'_>) -> Created) -> Created {
+    let (mut replicas, mut kept) = (FULL_REPLICATION, safeguards(FULL_REPLICATION));
+    loop {
+        match create(replicas, kept) {
+            // Hosted clusters forbid some settings.
+            Err(Code::PolicyViolation | Code::InvalidConfig) if !kept.is_empty() => kept = &kept[..kept.len() - 1],
+            Err(Code::PolicyViolation | Code::InvalidReplicationFactor) if replicas > least => {
+                replicas -= 1;
+                kept = safeguards(replicas);
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 impl Plan<'_> {
-    fn command(&self, cluster: &Cluster, replicas: i32) -> String {
-        let settings: String = self.settings.iter().map(|(key, value)| format!(" --config {key}={value}")).collect();
+    fn command(&self, cluster: &Cluster, replicas: usize) -> String {
+        let settings = self.settings.iter().chain(safeguards(replicas));
+        let settings: String = settings.map(|(key, value)| format!(" --config {key}={value}")).collect();
         format!(
             "\n  kafka-topics.sh --bootstrap-server {} --create --topic {} --partitions {} --replication-factor {replicas}{settings}",
             cluster.connection().brokers(),
@@ -168,9 +218,11 @@ impl Plan<'_> {
     }
 }
 
+type Created = std::result::Result<(), Code>;
+
 struct Admin {
     client: Client<AdminClient<Complaints>>,
-    options: AdminOptions,
+    is_rehearsal: bool,
     runtime: tokio::runtime::Runtime,
 }
 
@@ -179,41 +231,31 @@ impl Admin {
         let runtime = tokio::runtime::Builder::new_current_thread().build();
         Ok(Self {
             client: cluster.connection().client(&[], &[], Complaints::default())?,
-            options: AdminOptions::new().request_timeout(Some(ADMIN_TIMEOUT)).validate_only(is_rehearsal),
+            is_rehearsal,
             runtime: runtime.map_err(|why| Error::new(format!("cannot start: {why}"), "check the process's limits"))?,
         })
     }
 
-    fn create(&self, plans: &[Plan<'_>], replicas: i32) -> std::result::Result<(), String> {
+    fn create(&self, plans: &[Plan<'_>], replicas: usize, safeguards: Settings<'_>) -> Created {
         let topics = plans.iter().map(|plan| {
-            let topic = NewTopic::new(plan.name, plan.partitions, TopicReplication::Fixed(replicas));
-            plan.settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value))
+            let topic = NewTopic::new(plan.name, plan.partitions, TopicReplication::Fixed(replicas as i32));
+            plan.settings.iter().chain(safeguards).fold(topic, |topic, (key, value)| topic.set(key, value))
         });
         let topics: Vec<NewTopic<'_>> = topics.collect();
-        let request = self.client.create_topics(&topics, &self.options);
-        let outcomes = self.runtime.block_on(request).map_err(|why| describe(&why))?;
-        outcomes.into_iter().try_for_each(|outcome| match outcome {
-            // Replicas that start together all try.
-            Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => Ok(()),
-            Err((topic, code)) => Err(format!("{topic}: {code}")),
-        })
-    }
-
-    /// Passes when the broker will not say, as it may not without DescribeConfigs.
-    fn check_setting(&self, topic: &str, (setting, wanted): (&str, &str), content: &str) -> Result<()> {
-        let resources = [ResourceSpecifier::Topic(topic)];
-        let request =
-            self.client.describe_configs(&resources, &AdminOptions::new().request_timeout(Some(ADMIN_TIMEOUT)));
-        let described = self.runtime.block_on(request).unwrap_or_default();
-        match described.iter().flatten().find_map(|config| config.get(setting)?.value.as_ref()) {
-            Some(value) if value != wanted => Err(Error::new(
-                format!("{topic} has {setting}={value}, under which {content} would expire"),
-                format!(
-                    "run: kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic {topic} --add-config {setting}={wanted}"
-                ),
-            )),
-            _ => Ok(()),
-        }
+        let created = with_retries(|attempt| {
+            if attempt.is_retry {
+                // The answer names the broker that is to take the request.
+                self.client.inner().fetch_metadata(None, attempt.timeout)?;
+            }
+            let options = AdminOptions::new().request_timeout(Some(attempt.timeout)).validate_only(self.is_rehearsal);
+            let outcomes = self.runtime.block_on(self.client.create_topics(&topics, &options))?;
+            outcomes.into_iter().try_for_each(|outcome| match outcome {
+                // Replicas that start together all try.
+                Ok(_) | Err((_, Code::TopicAlreadyExists)) => Ok(()),
+                Err((_, code)) => Err(KafkaError::AdminOp(code)),
+            })
+        });
+        created.map_err(|why| code_of(&why).unwrap_or(Code::Unknown))
     }
 }
 
@@ -225,6 +267,33 @@ pub fn shard_of(topic: &str, shards: i32) -> i32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn topics_are_created_as_safely_as_the_cluster_allows() {
+        let (in_sync, unclean) = ("min.insync.replicas", "unclean.leader.election.enable");
+        let cases = [
+            // name, brokers known of, brokers that can take a replica, settings refused, what is created
+            ("three brokers", 3, 3, vec![], Ok((3, vec![in_sync, unclean]))),
+            ("one is down, and only the controller knows of it", 2, 3, vec![], Ok((3, vec![in_sync, unclean]))),
+            ("one has yet to start", 3, 2, vec![], Err(Code::InvalidReplicationFactor)),
+            ("two brokers", 2, 2, vec![], Ok((2, vec![unclean]))),
+            ("one broker", 1, 1, vec![], Ok((1, vec![]))),
+            ("elections are fixed", 3, 3, vec![unclean], Ok((3, vec![in_sync]))),
+            ("both are fixed", 3, 3, vec![in_sync, unclean], Ok((3, vec![]))),
+        ];
+        for (name, known, able, refused, expected) in cases {
+            let mut created = None;
+            let outcome = create_safely(known, |replicas, settings| {
+                if settings.iter().any(|(key, _)| refused.contains(key)) {
+                    return Err(Code::PolicyViolation);
+                }
+                created = Some((replicas, Vec::from_iter(settings.iter().map(|(key, _)| key.to_string()))));
+                if replicas > able { Err(Code::InvalidReplicationFactor) } else { Ok(()) }
+            });
+            let expected = expected.map(|(count, keys)| Some((count, keys.into_iter().map(String::from).collect())));
+            assert_eq!(outcome.map(|()| created), expected, "{name}");
+        }
+    }
 
     #[test]
     fn topics_keep_their_shards_from_version_to_version() {

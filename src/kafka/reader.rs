@@ -1,19 +1,18 @@
 //! A consumer of explicitly assigned partitions, which commits nothing and joins no group.
 
-use std::{cell::RefCell, ffi::CStr, ptr, time::Duration};
+use std::time::Duration;
 
 use rdkafka::{
-    Message as _, Offset, TopicPartitionList, bindings,
-    consumer::{BaseConsumer, Consumer},
-    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
-    message::BorrowedMessage,
-    types::RDKafkaRespErr,
+    Offset, TopicPartitionList,
+    consumer::Consumer,
+    error::{KafkaResult, RDKafkaErrorCode as Code},
 };
 
 use super::{
-    client::Client,
+    Unreadable,
     complaints::{Complaints, describe},
     connection::{Connection, Settings},
+    record::{Failure, Queue, Record},
 };
 use crate::{
     error::{Error, Result},
@@ -32,12 +31,12 @@ const RECORD_OVERHEAD: u64 = 1_024;
 /// The broker sends a larger batch all the same.
 const MIN_FETCH_BYTES: u64 = 100_000;
 
-/// What a thread keeps of one record's headers, so that the next record's need no allocation.
-const MAX_SPARE_HEADERS: usize = 64;
-const MAX_SPARE_HEADER_BYTES: usize = 4096;
-
 pub struct Reader {
-    consumer: Client<BaseConsumer<Complaints>>,
+    pub(super) queue: Queue,
+    pub(super) connection: Connection,
+    group: String,
+    /// Only watched topics may have gaps. Our own must be read whole.
+    may_skip: bool,
 }
 
 pub enum Polled<'a> {
@@ -50,13 +49,15 @@ pub enum Polled<'a> {
 }
 
 /// What came of a `deliver`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Heard {
     Record,
     /// The broker refused a fetch, without saying for which topic.
     Denied,
     /// Some partition no longer holds the offset that we are at, and gives nothing until it is started again.
     OutOfRange,
+    /// Its partition goes on after it. Only a `Reader::watching` skips, and others fail.
+    Skipped(Box<Unreadable>),
     Nothing,
 }
 
@@ -103,12 +104,26 @@ impl Reader {
             ("fetch.max.bytes", &fetch),
         ];
         // A producer's `message.max.bytes`, from a shared file, would forbid a smaller fetch.
-        Self::new(connection, group, &tuning, &[("auto.offset.reset", "error"), ("message.max.bytes", &batch)])
+        let required = [("auto.offset.reset", "error"), ("message.max.bytes", &batch)];
+        Ok(Self { may_skip: true, ..Self::new(connection, group, &tuning, &required)? })
     }
 
     /// For reading one range after another, where a fetch left waiting would delay the next.
     pub fn scanning(connection: &Connection, group: &str) -> Result<Self> {
         Self::new(connection, group, &[("fetch.wait.max.ms", "10")], &[("enable.partition.eof", "true")])
+    }
+
+    /// For fetching one batch at a time, committed or not, with no pause after one that fails.
+    pub(super) fn probing(connection: &Connection, group: &str) -> Result<Self> {
+        let required = [
+            ("isolation.level", "read_uncommitted"),
+            ("enable.partition.eof", "true"),
+            ("max.partition.fetch.bytes", "1"),
+            ("queued.min.messages", "1"),
+            ("fetch.wait.max.ms", "10"),
+            ("fetch.error.backoff.ms", "10"),
+        ];
+        Self::new(connection, group, &[], &required)
     }
 
     /// librdkafka insists on a group's name, even unused.
@@ -122,64 +137,83 @@ impl Reader {
             ("isolation.level", "read_committed"),
         ];
         let (tuning, required) = ([TUNING, tuning].concat(), [&common, required].concat());
-        Ok(Self { consumer: connection.client(&tuning, &required, Complaints::default())? })
+        let queue = Queue::new(connection.client(&tuning, &required, Complaints::default())?);
+        Ok(Self { queue, connection: connection.clone(), group: group.to_owned(), may_skip: false })
     }
 
     pub fn start(&self, topic: &str, partition: i32, offset: i64) -> Result<()> {
         let mut list = TopicPartitionList::new();
         let added = list.add_partition_offset(topic, partition, Offset::Offset(offset));
-        checked(added.and_then(|()| self.consumer.incremental_assign(&list)), topic)
+        checked(added.and_then(|()| self.queue.consumer.incremental_assign(&list)), topic)
     }
 
     /// Learns of a topic's new partitions now. Unprompted, librdkafka takes up to ten seconds.
     pub fn refresh(&self, topic: &str) {
-        let _ = self.consumer.fetch_metadata(Some(topic), Duration::from_secs(2));
+        let _ = self.queue.consumer.fetch_metadata(Some(topic), Duration::from_secs(2));
     }
 
     /// Also serves to pause: librdkafka's own `resume` can take a second to deliver again.
     pub fn stop(&self, topic: &str, partition: i32) -> Result<()> {
         let mut list = TopicPartitionList::new();
         list.add_partition(topic, partition);
-        checked(self.consumer.incremental_unassign(&list), topic)
+        checked(self.queue.consumer.incremental_unassign(&list), topic)
     }
 
     pub fn poll(&self, timeout: Duration) -> Result<Polled<'_>> {
-        self.interpret(self.consumer.poll(timeout))
+        match self.queue.poll(timeout) {
+            Some(Ok(record)) => Ok(Polled::Record(record)),
+            Some(Err(failure)) => self.interpret(&failure),
+            None => Ok(Polled::Nothing),
+        }
     }
 
     /// Lends the next record, if there is one, to `each`.
     pub fn deliver(&self, timeout: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Heard> {
-        let polled = self.consumer.poll(timeout);
-        if let Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) = polled {
-            return Ok(Heard::OutOfRange);
-        }
-        Ok(match self.interpret(polled)? {
-            Polled::Record(record) => {
-                record.lend(each);
-                Heard::Record
+        let failure = match self.queue.poll(timeout) {
+            Some(Ok(record)) => {
+                return Ok(record.lend(|record| match Unreadable::oversized(record).filter(|_| self.may_skip) {
+                    Some(record) => Heard::Skipped(Box::new(record)),
+                    None => {
+                        each(record);
+                        Heard::Record
+                    }
+                }));
             }
-            Polled::Denied => Heard::Denied,
-            Polled::End | Polled::Nothing => Heard::Nothing,
-        })
+            Some(Err(Failure { code: Code::AutoOffsetReset, .. })) => return Ok(Heard::OutOfRange),
+            Some(Err(failure)) => failure,
+            None => return Ok(Heard::Nothing),
+        };
+        match Unreadable::of(&failure, &self.connection).filter(|_| self.may_skip) {
+            Some(batch) => self.skip(batch),
+            None if matches!(self.interpret(&failure)?, Polled::Denied) => Ok(Heard::Denied),
+            None => Ok(Heard::Nothing),
+        }
     }
 
-    fn interpret<'a>(&self, polled: Option<KafkaResult<BorrowedMessage<'a>>>) -> Result<Polled<'a>> {
-        match polled {
-            Some(Ok(message)) => Ok(Polled::Record(Record(message))),
-            Some(Err(KafkaError::PartitionEOF(_))) => Ok(Polled::End),
-            Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::TopicAuthorizationFailed))) => Ok(Polled::Denied),
-            Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(Error::new(
-                format!("the Kafka consumer failed: {}", self.consumer.context().explain(&error)),
+    /// If its end cannot be found now, the batch soon fails again.
+    fn skip(&self, batch: Unreadable) -> Result<Heard> {
+        let Some(batch) = batch.with_end(&self.connection, &self.group) else { return Ok(Heard::Nothing) };
+        self.stop(&batch.topic, batch.partition)?;
+        self.start(&batch.topic, batch.partition, batch.offsets.end)?;
+        Ok(Heard::Skipped(Box::new(batch)))
+    }
+
+    fn interpret(&self, failure: &Failure) -> Result<Polled<'_>> {
+        match failure.code {
+            _ if failure.is_fatal => Err(Error::new(
+                format!("the Kafka consumer failed: {}", self.last_complaint()),
                 "run again with -X debug=consumer,fetch to see why",
             )),
+            Code::PartitionEOF => Ok(Polled::End),
+            Code::TopicAuthorizationFailed => Ok(Polled::Denied),
             // librdkafka retries everything else, and `last_complaint` has it if reading then stalls.
-            Some(Err(_)) | None => Ok(Polled::Nothing),
+            _ => Unreadable::of(failure, &self.connection).map_or(Ok(Polled::Nothing), |batch| Err(batch.refusal())),
         }
     }
 
     /// The next offset of each partition from which anything was read. It moves over transaction markers too.
     pub fn positions(&self) -> Vec<(String, i32, i64)> {
-        let Ok(list) = self.consumer.position() else { return Vec::new() };
+        let Ok(list) = self.queue.consumer.position() else { return Vec::new() };
         let known = list.elements().into_iter().filter_map(|each| match each.offset() {
             Offset::Offset(offset) => Some((each.topic().to_owned(), each.partition(), offset)),
             _ => None,
@@ -188,7 +222,7 @@ impl Reader {
     }
 
     pub fn last_complaint(&self) -> String {
-        self.consumer.context().last().map_or_else(|| "the broker sends nothing".into(), |(_, reason)| reason)
+        self.queue.consumer.context().last().map_or_else(|| "the broker sends nothing".into(), |(_, reason)| reason)
     }
 }
 
@@ -203,82 +237,6 @@ fn checked(outcome: KafkaResult<()>, topic: &str) -> Result<()> {
 
 pub fn denied(topic: &str) -> Error {
     Error::new(format!("cannot read topic {topic:?}: the broker denied access"), "grant this user Read on the topic")
-}
-
-/// A record that still lies in the consumer's buffer.
-pub struct Record<'a>(BorrowedMessage<'a>);
-
-impl Record<'_> {
-    pub fn partition(&self) -> i32 {
-        self.0.partition()
-    }
-
-    pub fn offset(&self) -> i64 {
-        self.0.offset()
-    }
-
-    pub fn key(&self) -> Option<&[u8]> {
-        self.0.key()
-    }
-
-    pub fn value(&self) -> Option<&[u8]> {
-        self.0.payload()
-    }
-
-    /// Lends the record to `visit` as the engine takes it.
-    pub fn visit<T>(&self, clock: &mut PartitionClock, now: Timestamp, visit: impl FnOnce(&Message<'_>) -> T) -> T {
-        self.lend(|delivery| visit(&delivery.message(clock, now)))
-    }
-
-    fn lend<T>(&self, visit: impl FnOnce(&Delivery<'_>) -> T) -> T {
-        thread_local!(static SPARE: RefCell<Vec<Header>> = const { RefCell::new(Vec::new()) });
-        let mut buffers = SPARE.take();
-        let count = self.copy_headers(&mut buffers);
-        let outcome = visit(&self.delivery(&buffers[..count]));
-        buffers.truncate(MAX_SPARE_HEADERS);
-        SPARE.set(buffers);
-        outcome
-    }
-
-    fn delivery<'a>(&'a self, headers: &'a [Header]) -> Delivery<'a> {
-        let (partition, offset, millis) = (self.partition(), self.offset(), self.0.timestamp().to_millis());
-        Delivery { topic: self.0.topic(), partition, offset, millis, key: self.key(), value: self.value(), headers }
-    }
-
-    /// Overwrites the first of `headers`, and returns how many. rdkafka's safe accessor panics on a name that is not
-    /// UTF-8, which any producer can send.
-    fn copy_headers(&self, headers: &mut Vec<Header>) -> usize {
-        const FOUND: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
-        let (mut list, mut count) = (ptr::null_mut(), 0);
-        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-        // SAFETY: the message owns the list, its NUL-terminated names and its values of `size` bytes, and outlives
-        // this block. Each pointer is read only after the call that sets it has succeeded.
-        unsafe {
-            if bindings::rd_kafka_message_headers(self.0.ptr(), &mut list) != FOUND {
-                return 0;
-            }
-            while bindings::rd_kafka_header_get_all(list, count, &mut name, &mut value, &mut size) == FOUND {
-                let bytes = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size));
-                headers.resize_with(headers.len().max(count + 1), Header::default);
-                overwrite(&mut headers[count], &CStr::from_ptr(name).to_string_lossy(), bytes);
-                count += 1;
-            }
-        }
-        count
-    }
-}
-
-fn overwrite(header: &mut Header, name: &str, value: Option<&[u8]>) {
-    name.clone_into(&mut header.0);
-    header.0.shrink_to(MAX_SPARE_HEADER_BYTES);
-    match value {
-        Some(bytes) => {
-            let buffer = header.1.get_or_insert_default();
-            bytes.clone_into(buffer);
-            buffer.shrink_to(MAX_SPARE_HEADER_BYTES);
-        }
-        None => header.1 = None,
-    }
 }
 
 /// Gives a record with no timestamp that of the one before it, or failing that the time of reading.

@@ -8,6 +8,7 @@
 #[path = "../cli/agreement.rs"]
 mod agreement;
 mod backtest;
+mod batches;
 mod broker;
 #[path = "../../examples/consumer.rs"]
 #[expect(dead_code, reason = "the example's own `main`")]

@@ -112,6 +112,7 @@ pub fn run(args: DoctorArgs, format: Format) -> Result<ExitCode> {
     let readable = rights::check_watched(&patient, &mut report)?;
     if !args.local {
         rights::check_own(&patient, &mut report)?;
+        check_replication(&patient, &mut report)?;
     }
     check_receivers(&patient, &mut report)?;
     let is_registry_up = check_registry(&patient, &mut report)?;
@@ -140,6 +141,12 @@ fn check_selection(patient: &Patient, selection: &Selection, report: &mut Report
         }
     }
     Ok(())
+}
+
+/// Only a warning, since the service works on such topics until a broker fails.
+fn check_replication(patient: &Patient, report: &mut Report) -> Result<()> {
+    let risks = patient.home().0.replication_risks(&patient.own.names()).unwrap_or_else(|why| vec![why]);
+    risks.into_iter().try_for_each(|risk| report.warn("replication", risk))
 }
 
 /// Nothing is sent to them.

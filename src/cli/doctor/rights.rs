@@ -55,7 +55,7 @@ fn check_topics(patient: &Patient, report: &mut Report) -> Result<()> {
     if patient.config.routing.in_use().next().is_some() {
         needs.extend([(&own.events, Operation::Read), (&own.status, Operation::Read)]);
     }
-    let topics = [&own.events, &own.status, &own.state, &own.history, &own.commands].map(String::as_str);
+    let topics = own.names();
     let rights = look_up(home, &topics, report)?;
     for (topic, operation) in needs {
         if rights.get(topic).is_some_and(|allowed| !allowed.contains(&operation)) {

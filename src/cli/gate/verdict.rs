@@ -170,7 +170,7 @@ impl<'a> Load<'a> {
         Err(Error::new(
             format!(
                 "not all of offsets {first} to {last} in partition {partition} of {topic:?} were judged: they are \
-                 older than what was read at first sight, or came while the topic was opaque"
+                 older than what was read at first sight, came while the topic was opaque, or could not be read"
             ),
             "say where the load starts, with --group, --since or --offsets",
         ))

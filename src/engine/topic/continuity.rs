@@ -62,8 +62,7 @@ impl TopicEngine {
             return;
         }
         state.continuity.lost_through.extend(missed.iter().map(|(partition, range)| (*partition, range.end)));
-        let last_gap_at = state.continuity.last_gap_at.replace(now);
-        if state.book.has_open_gap() && last_gap_at.is_some_and(|then| now.0 - then.0 < ONE_GAP_MILLIS) {
+        if self.extends_gap(now) {
             return;
         }
         let count: i64 = missed.values().map(|range| range.end - range.start).sum();
@@ -73,6 +72,28 @@ impl TopicEngine {
         places.extend((missed.len() > places.len()).then(|| format!("and more in {}", missed.len() - places.len())));
         let summary = format!("{count} offsets expired before they could be read: {}", places.join(", "));
         self.open_gap(self.gap(summary).with_figure("missed_offsets", 0, count), now);
+    }
+
+    /// Takes offsets that are there but cannot be read. They are reported even in the backlog, since other readers of
+    /// the topic will stop at them.
+    pub fn report_unreadable(&mut self, partition: i32, offsets: Range<i64>, cause: &str, now: Timestamp) {
+        let state = &mut self.state;
+        if state.continuity.lost_through.get(&partition).is_some_and(|reported| *reported >= offsets.end) {
+            return;
+        }
+        state.continuity.lost_through.insert(partition, offsets.end);
+        state.judged_from.insert(partition, offsets.end);
+        if !self.extends_gap(now) {
+            let (first, last) = (offsets.start, offsets.end - 1);
+            let summary = format!("offsets {first} to {last} of partition {partition} were skipped: {cause}");
+            self.open_gap(self.gap(summary).with_figure("missed_offsets", 0, offsets.end - first), now);
+        }
+    }
+
+    /// Notes a loss, and returns whether it belongs to a gap that is open.
+    fn extends_gap(&mut self, now: Timestamp) -> bool {
+        let last_gap_at = self.state.continuity.last_gap_at.replace(now);
+        self.state.book.has_open_gap() && last_gap_at.is_some_and(|then| now.0 - then.0 < ONE_GAP_MILLIS)
     }
 
     /// The topic has a new log, which is judged from its start against what the old one taught.

@@ -204,6 +204,11 @@ impl<'a> Shard<'a> {
                     wants_more = watch.guard(|watch| watch.push(record, now, is_tight)).unwrap_or(true);
                 }
             })?;
+            if let Heard::Skipped(batch) = &heard {
+                self.watches.get_mut(&batch.topic).and_then(|watch| watch.guard(|watch| watch.skip_unreadable(batch)));
+                // Finding its end took a while, so a tick may be due.
+                break;
+            }
             self.was_denied |= heard == Heard::Denied;
             self.has_lost_place |= heard == Heard::OutOfRange;
             self.reading.ran_dry |= heard == Heard::Nothing;

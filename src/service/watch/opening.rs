@@ -8,7 +8,7 @@ use super::{MAX_BACKLOG, Presence, Watch, cursor::Cursor};
 use crate::{
     engine::TopicState,
     error::Result,
-    kafka::Retained,
+    kafka::{Retained, Unreadable},
     model::{Offsets, TopicName},
     service::{Options, Start, clock},
 };
@@ -156,6 +156,21 @@ impl<'a> Watch<'a> {
         }
         self.engine.report_expired(missed, clock::wall_clock());
         self.engine.end_holds(starts);
+    }
+
+    /// Follows the reader past a batch that it could not read.
+    pub fn skip_unreadable(&mut self, batch: &Unreadable) {
+        let Unreadable { topic, partition, offsets, cause } = batch;
+        // A partition that waits for a schema is started again from there, and meets the batch once more.
+        let Some(cursor) = self.cursors.get_mut(partition).filter(|cursor| cursor.held.is_none()) else { return };
+        let end = if self.options.exit_at_end { offsets.end.min(cursor.end) } else { offsets.end };
+        let skipped = offsets.start.max(cursor.next)..end;
+        cursor.next = cursor.next.max(end);
+        if !skipped.is_empty() {
+            warn!(%topic, "skipping offsets {} to {} of partition {partition}: {cause}", skipped.start, end - 1);
+            self.engine.report_unreadable(*partition, skipped, cause, clock::wall_clock());
+            self.has_changed = true;
+        }
     }
 }
 
