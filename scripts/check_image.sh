@@ -50,15 +50,14 @@ if [[ $1 == short ]]; then
         cargo metadata --locked --format-version 1 | grep -o "\"manifest_path\":\"[^\"]*/$1-[0-9][^\"]*" | cut -d '"' -f 4 |
             xargs dirname
     }
-    mkdir "$scratch/context"
-    cp -r "$(source_of rdkafka-sys)/librdkafka" "$(source_of openssl-src)/openssl" "$scratch/context"
+    mkdir "$scratch/sources"
+    cp -r "$(source_of rdkafka-sys)/librdkafka" "$(source_of openssl-src)/openssl" "$scratch/sources"
     {
         sed '/^COPY /,$d' Dockerfile
-        echo 'COPY . .'
-        echo 'RUN cd librdkafka && ./configure --disable-ssl --disable-gssapi --disable-curl && make -C src rdkafka_error.o'
-        echo 'RUN cd openssl && perl Configure no-shared no-tests no-apps no-docs'
+        echo 'RUN cd /c/librdkafka && ./configure --disable-ssl --disable-gssapi --disable-curl && make -C src rdkafka_error.o'
+        echo 'RUN cd /c/openssl && perl Configure no-shared no-module no-tests'
     } >"$scratch/Dockerfile"
-    buildah build --pull-never --file "$scratch/Dockerfile" "$scratch/context"
+    buildah build --pull-never --volume "$scratch/sources:/c" --file "$scratch/Dockerfile" "$scratch/sources"
     echo "ok: librdkafka and OpenSSL configure with the build stage's packages"
     exit
 fi
