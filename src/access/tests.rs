@@ -75,7 +75,7 @@ fn a_purge_with_no_service_rewrites_all_that_the_store_holds() {
     };
     assert_eq!(shows_secret(), [true; 4]);
     let access = Access::through_folder(directory.path(), None).unwrap();
-    let purge = decision("orders", "1", Action::Purge { path: "status".parse().unwrap() });
+    let purge = decision("orders", "1", Action::Purge { path: "status".parse().unwrap(), keys: Vec::new() });
     let outcomes = access.decide(vec![purge, reset("odrers", "2")], Duration::ZERO).unwrap();
     let refusals: Vec<_> = outcomes.into_iter().map(|outcome| outcome.unwrap().refusal).collect();
     assert_eq!(refusals, [None, Some("the topic \"odrers\" is not watched".into())]);

@@ -13,7 +13,7 @@ use super::{
     watch_args::WatchArgs,
 };
 use crate::{
-    config::{Config, parse_duration},
+    config::{Config, HashKey, parse_duration},
     error::Result,
     http::Server,
     notify::Notifier,
@@ -64,6 +64,9 @@ pub struct RunArgs {
     listen: Option<SocketAddr>,
     #[command(flatten)]
     page: PageArgs,
+    /// A file with the secret that keys the stored hashes of values [default: $TOPICDRIFT_HASH_KEY, else none]
+    #[arg(long, value_name = "FILE")]
+    hash_key_file: Option<PathBuf>,
     /// How the log on standard error is written
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "TOPICDRIFT_LOG_FORMAT")]
     pub log_format: LogFormat,
@@ -74,7 +77,8 @@ pub struct RunArgs {
 }
 
 pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
-    let config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+    let mut config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+    config.hash_key = HashKey::read(args.hash_key_file.as_deref())?;
     let notifier: Arc<dyn Companion> = Arc::new(Notifier::new(&config, args.exit_at_end)?);
     let bind = |address| Server::bind(address, args.page.audience()?, config.external_url.as_deref());
     let server = args.listen.map(bind).transpose()?;

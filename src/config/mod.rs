@@ -2,6 +2,7 @@
 
 mod address;
 pub mod file;
+mod hash_key;
 mod lenient;
 mod properties;
 mod remedy;
@@ -16,6 +17,7 @@ use std::{path::Path, time::Duration};
 
 pub use address::is_web_address;
 pub use file::{ConfigFile, LocalSchema, Scalar, parse_duration};
+pub use hash_key::{HashKey, PurgedKeys, Salt};
 pub use properties::read_properties;
 pub use routing::{Receiver, Route, Routing};
 pub use rules::{Assertion, FieldRules, TopicRules};
@@ -39,6 +41,8 @@ pub struct Config {
     /// Without a final slash.
     pub external_url: Option<String>,
     pub routing: Routing,
+    /// It comes from a flag or the environment, and never from a file of rules.
+    pub hash_key: Option<HashKey>,
     entries: Vec<Entry>,
 }
 
@@ -150,6 +154,7 @@ impl Config {
 
     /// The rules for `topic`. A `window` from the command line outranks the files.
     pub fn rules_for(&self, topic: &str, window: Option<Duration>) -> TopicRules {
-        TopicRules::new(self.entries.iter().filter(|entry| entry.topics.matches(topic)).cloned().collect(), window)
+        let entries = self.entries.iter().filter(|entry| entry.topics.matches(topic)).cloned().collect();
+        TopicRules { hash_key: self.hash_key, ..TopicRules::new(entries, window) }
     }
 }

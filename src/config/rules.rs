@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::file::{Entry, FieldEntry, LocalSchema, Required, Scalar, Thresholds, ValuePolicy};
+use super::{
+    HashKey, PurgedKeys,
+    file::{Entry, FieldEntry, LocalSchema, Required, Scalar, Thresholds, ValuePolicy},
+};
 use crate::model::{FieldId, Part, Path};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
@@ -18,6 +21,8 @@ pub struct TopicRules {
     pub assertions: Vec<Assertion>,
     /// Fields that `purge` erased, in any part. They outrank the config.
     pub withheld: Vec<Path>,
+    pub purged_keys: Vec<PurgedKeys>,
+    pub hash_key: Option<HashKey>,
     pub entries: Vec<Entry>,
 }
 
@@ -82,6 +87,8 @@ impl TopicRules {
             sample: entries.iter().rev().find_map(|entry| entry.sample).filter(|share| *share < 1.0),
             assertions: assertions(&entries),
             withheld: Vec::new(),
+            purged_keys: Vec::new(),
+            hash_key: None,
             entries,
         }
     }

@@ -40,7 +40,7 @@ pub fn judge(
         let likeness = |(old, baseline): (&'_ FieldId, &FieldBaseline)| {
             let before = stats_of(fields, old, baseline.parent.as_ref())?;
             takes_the_place_of(stats, &before, baseline).then_some(())?;
-            Some((difference(id, stats, old, scope, fields, context)?, old.clone()))
+            Some((difference(id, stats, old, scope, fields, &context.of(old))?, old.clone()))
         };
         let former = siblings.filter_map(likeness).min_by(|left, right| left.0.total_cmp(&right.0));
         let mut finding = match former.filter(|_| !stats.is_withheld_key) {

@@ -250,7 +250,7 @@ fn listed(rule: &Assertion, allowed: &[Scalar], stats: &FieldStats, context: &Co
         percent(share),
         example.unwrap_or_default()
     );
-    let statistic = bad.first().map(|value| Statistic::Value(context.salt.fingerprint(value.hash)));
+    let statistic = bad.first().map(|value| Statistic::Value(context.salt.of(&rule.field).fingerprint(value.hash)));
     let finding =
         broken_rule(rule, offenders, statistic, summary, context).with_figure("unlisted_rate", 0.0, rounded(share));
     Check { observations, violations: offenders.count, allowance: 0.0, finding: Some(finding) }

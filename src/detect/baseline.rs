@@ -23,7 +23,7 @@ use super::{
 use crate::{
     config::TopicRules,
     model::FieldId,
-    profile::{Layout, MAX_PATHS, Profile, Specimen},
+    profile::{Layout, MAX_PATHS, Profile, Specimen, position},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -76,11 +76,11 @@ impl Baseline {
         self.scopes().map(|scope| scope.fields.len()).sum()
     }
 
-    fn scopes(&self) -> impl Iterator<Item = &Scope> {
+    pub(super) fn scopes(&self) -> impl Iterator<Item = &Scope> {
         std::iter::once(&self.whole).chain(self.segments.values())
     }
 
-    fn scopes_mut(&mut self) -> impl Iterator<Item = &mut Scope> {
+    pub(super) fn scopes_mut(&mut self) -> impl Iterator<Item = &mut Scope> {
         std::iter::once(&mut self.whole).chain(self.segments.values_mut())
     }
 
@@ -157,12 +157,15 @@ impl Baseline {
         }
     }
 
-    /// Erases the stored values of fields that `rules` mark as sensitive.
+    /// Erases the stored values of fields that `rules` mark as sensitive, and exact positions.
     pub fn forget_sensitive(&mut self, rules: &TopicRules) {
-        let fields = self.scopes_mut().flat_map(|scope| &mut scope.fields);
-        fields
-            .filter(|(id, _)| rules.sensitivity(id) == Some(true))
-            .for_each(|(_, field)| field.values.forget_labels());
+        for (id, field) in self.scopes_mut().flat_map(|scope| &mut scope.fields) {
+            let mut labels = field.values.members.iter().filter_map(|member| member.label.as_deref());
+            let is_position = || labels.any(|label| position::is_spelled_in(&id.path, label));
+            if rules.sensitivity(id).unwrap_or_else(is_position) {
+                field.values.forget_labels();
+            }
+        }
     }
 
     fn scope(&self, segment: Option<&String>) -> Option<&Scope> {
@@ -195,7 +198,11 @@ impl Baseline {
             Statistic::Undecodable => Some(f64::from(specimen.fields.is_empty())),
             statistic => Some(
                 statistic
-                    .read(&*stats_of(&specimen.fields, &probe.field, parent.as_ref())?, landmarks, salt)?
+                    .read(
+                        &*stats_of(&specimen.fields, &probe.field, parent.as_ref())?,
+                        landmarks,
+                        salt.of(&probe.field),
+                    )?
                     .figure
                     .get(),
             ),

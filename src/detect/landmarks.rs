@@ -102,7 +102,7 @@ impl Notes {
                 let numbers = NumberStats { histogram: self.numbers.clone(), ..NumberStats::default() };
                 let stats =
                     FieldStats { records: self.records, text: self.text.clone(), numbers, ..FieldStats::default() };
-                return Some(statistic.read(&stats, landmarks, Salt(0))?.figure);
+                return Some(statistic.read(&stats, landmarks, Salt::default())?.figure);
             }
         };
         Some(Figure::rate(hits as f32 / self.values.max(1) as f32, self.records as f32))

@@ -11,6 +11,7 @@ mod finding;
 pub mod landmarks;
 mod pace;
 mod rank;
+mod rewrite;
 pub mod scope;
 mod segments;
 pub mod series;
@@ -26,9 +27,11 @@ pub use baseline::{Baseline, Change, PortableBaseline};
 pub use field::{Facet, Promises, Share, Trace};
 pub use finding::{Finding, Probe, Source};
 pub use pace::{LEARNING_MESSAGES, LEARNING_WINDOWS, Odometer, Pace, Tick};
+pub use rewrite::Rewrite;
 pub use spelling::{amount, duration, percent, rounded};
 
-use crate::{config::TopicRules, profile::Sample};
+pub use crate::config::Salt;
+use crate::{config::TopicRules, model::FieldId, profile::Sample};
 
 /// What every judgement of one profile shares.
 #[derive(Clone, Copy)]
@@ -39,12 +42,9 @@ pub struct Context<'a> {
     pub salt: Salt,
 }
 
-/// The key of every value hash that a baseline stores.
-#[derive(Debug, Clone, Copy)]
-pub struct Salt(pub u64);
-
-impl Salt {
-    fn fingerprint(self, hash: u64) -> u64 {
-        xxhash_rust::xxh3::xxh3_64_with_seed(&hash.to_le_bytes(), self.0)
+impl Context<'_> {
+    /// For whatever fingerprints the values of `field`.
+    fn of(&self, field: &FieldId) -> Self {
+        Self { salt: self.salt.of(field), ..*self }
     }
 }

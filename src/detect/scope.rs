@@ -66,7 +66,7 @@ impl Scope {
             let Some(stats) = stats_of(fields, id, baseline.parent.as_ref()) else { continue };
             let was_refused = profile.refused.count > 0 && matches!(stats, Cow::Owned(_));
             if !was_refused && skipped.binary_search(&id).is_err() {
-                let rules = context.rules.field(segment, id);
+                let (rules, context) = (context.rules.field(segment, id), &context.of(id));
                 let is_discriminator = discriminator.as_ref() == Some(id);
                 let seen = baseline.observe(&stats, &rules, is_discriminator, context, evidence);
                 let subject = wording::Subject { id, segment, stats: &stats, baseline, context };

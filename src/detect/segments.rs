@@ -77,7 +77,7 @@ fn departures<'a>(
     let departure = |(segment, fields): (&'a String, _)| {
         let baseline = segments.get(segment)?.fields.get(field)?;
         let stats = stats_of(fields, field, baseline.parent.as_ref())?;
-        let now = statistic.read(&stats, &baseline.landmarks, context.salt)?.figure;
+        let now = statistic.read(&stats, &baseline.landmarks, context.salt.of(field))?.figure;
         let gap = (now.get() - baseline.usual(statistic)?.get()) * direction;
         Some(Departure { segment, gap, weight: now.weight.into() })
     };

@@ -5,6 +5,7 @@ mod batch;
 pub mod bench;
 mod block;
 mod helpers;
+pub mod pseudonyms;
 pub mod silence;
 mod survey;
 pub mod topic;

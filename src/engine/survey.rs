@@ -122,10 +122,11 @@ impl Survey {
 
 /// Learns `old` as a baseline, and judges `new` as a state that has lasted.
 pub fn diff(name: &TopicName, rules: &TopicRules, old: &Profile, new: &Surveyed) -> Comparison {
-    let (salt, window) = (Salt(0), Span::default());
+    let (salt, window) = (Salt::default(), Span::default());
     let context = |is_old| Context { rules, tick: Tick::comparison(window, is_old), sample: &new.sample, salt };
-    let (mut old, profile) = (old.comparable_with(&new.profile), new.profile.comparable_with(old));
+    let (mut old, mut profile) = (old.comparable_with(&new.profile), new.profile.comparable_with(old));
     old.keep_parts_shared_with(&profile);
+    old.number_segments_with(&mut profile);
     let mut baseline = Baseline::default();
     baseline.learn(&old, &context(true));
     let findings = baseline.judge(&profile, &context(false), false);

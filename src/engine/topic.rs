@@ -4,12 +4,13 @@ pub mod continuity;
 mod decisions;
 mod judging;
 mod parking;
+mod privacy;
 mod trail;
 
 use continuity::Continuity;
 pub use parking::{Memo, Outlook};
 
-use super::{Cores, block::Block, silence::Silence};
+use super::{Cores, block::Block, pseudonyms::Pseudonyms, silence::Silence};
 use crate::{
     config::TopicRules,
     decode::Catalog,
@@ -50,6 +51,7 @@ pub struct TopicState {
     /// Records before these offsets are what compaction has left, and teach no distribution.
     pub table_ends: Option<Offsets>,
     pub continuity: Continuity,
+    pub pseudonyms: Pseudonyms,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -86,7 +88,7 @@ impl TopicEngine {
     /// `salt` keys the hashes of values that are stored.
     pub fn new(name: TopicName, rules: TopicRules, salt: u64) -> Self {
         let state = TopicState {
-            salt: Salt(salt),
+            salt: Salt::new(salt),
             pace: Pace::default(),
             baseline: Baseline::default(),
             book: Book::default(),
@@ -100,6 +102,7 @@ impl TopicEngine {
             backlog_ends: None,
             table_ends: None,
             continuity: Continuity::default(),
+            pseudonyms: Pseudonyms::default(),
         };
         Self::restore(name, rules, state)
     }
@@ -115,6 +118,8 @@ impl TopicEngine {
         let block = Block::new(state.baseline.layout.clone(), &catalog);
         let (cores, progress, events) = Default::default();
         let mut engine = Self { name, rules, state, catalog, windows, block, cores, progress, events };
+        engine.follow_privacy();
+        engine.block = Block::new(engine.state.baseline.layout.clone(), &engine.catalog);
         engine.resume_decisions();
         engine
     }
@@ -130,6 +135,7 @@ impl TopicEngine {
 
     /// Makes windows wait for a partition. Returns the offset to read from: the saved one, else `first_offset`.
     pub fn add_partition(&mut self, partition: i32, first_offset: i64) -> i64 {
+        self.follow_hash_key();
         if first_offset > 0 && !self.state.resume_from.contains_key(&partition) {
             self.state.judged_from.insert(partition, first_offset);
         }

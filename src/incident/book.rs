@@ -1,6 +1,7 @@
 //! A topic's open incidents: groups findings into new ones, and resolves those that are over.
 
 pub mod decisions;
+mod rewrite;
 
 use std::collections::BTreeMap;
 

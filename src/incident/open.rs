@@ -150,18 +150,17 @@ impl Incident {
     }
 
     /// Returns whether its event held any of the values.
-    pub fn redact(&mut self, purge: &Purge, renames: &[(String, String)]) -> bool {
+    pub fn redact(&mut self, purge: &Purge) -> bool {
         let before = self.latest.clone();
         purge.redact(&mut self.latest);
-        for member in &mut self.members {
-            member.source.rename_segment(renames);
-            member.probe.iter_mut().for_each(|probe| probe.rename_segment(renames));
-            member.centred_on.take_if(|_| purge.names_segments);
-        }
         if purge.names_segments {
-            // It spells the event type.
-            self.identity = format!("{:x}", xxh3_128(self.identity.as_bytes()));
+            self.forget_name();
         }
         self.latest != before
+    }
+
+    /// Its identity spells its path and event type. Its id serves as well to keep later events' ids apart.
+    pub(super) fn forget_name(&mut self) {
+        self.identity = format!("{} {}", self.latest.topic, self.latest.incident);
     }
 }

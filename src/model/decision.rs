@@ -5,7 +5,7 @@ mod purge;
 pub use purge::Purge;
 use serde::{Deserialize, Serialize};
 
-use super::{DriftEvent, Kind, Path, Timestamp};
+use super::{DriftEvent, Kind, Path, Timestamp, personal};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -47,6 +47,9 @@ pub enum Action {
     /// Erases the values of a field and of all inside it, in every part of the record.
     Purge {
         path: Path,
+        /// Keys to erase, for which the last `*` of `path` stands. The history leaves them out.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        keys: Vec<String>,
     },
 }
 
@@ -66,12 +69,28 @@ impl Action {
 impl Decision {
     /// The decision as it may be kept and shown.
     pub fn without_values(&self) -> Self {
+        let shown = |path: &Option<Path>| path.as_ref().map(personal::without_personal_keys);
+        let selected = |selector: &Selector| Selector { path: shown(&selector.path), ..selector.clone() };
+        let mut reason = self.reason.clone();
         let action = match &self.action {
             Action::Import { .. } => Action::Import { baseline: String::new() },
-            other => other.clone(),
+            Action::Mute { selector, until } => Action::Mute { selector: selected(selector), until: *until },
+            Action::Unmute { selector } => Action::Unmute { selector: selected(selector) },
+            Action::Reset { path } => Action::Reset { path: shown(path) },
+            Action::Purge { path, keys } => {
+                let purge = Purge::of(path, keys);
+                // Whoever purges a key may well name it in the reason.
+                let is_key = |word: &str| personal::is_personal_key(word) || keys.iter().any(|key| word.contains(key));
+                for reason in reason.iter_mut().filter(|_| purge.object().is_some()) {
+                    keys.iter().filter(|key| key.contains(' ')).for_each(|key| *reason = reason.replace(key, "*"));
+                    *reason = Vec::from_iter(reason.split(' ').map(|it| if is_key(it) { "*" } else { it })).join(" ");
+                }
+                Action::Purge { path: purge.path, keys: Vec::new() }
+            }
+            Action::Accept { .. } => self.action.clone(),
         };
-        let Self { id, topic, at, by, reason, .. } = self;
-        Self { id: id.clone(), topic: topic.clone(), at: *at, by: by.clone(), reason: reason.clone(), action }
+        let Self { id, topic, at, by, .. } = self;
+        Self { id: id.clone(), topic: topic.clone(), at: *at, by: by.clone(), reason, action }
     }
 
     pub fn note(&self) -> DecisionNote {
@@ -156,6 +175,11 @@ pub struct DecisionOutcome {
 impl DecisionOutcome {
     pub fn done(decision: &Decision, incidents: Vec<String>) -> Self {
         Self { decision: decision.without_values(), incidents, refusal: None }
+    }
+
+    /// For one that an earlier version recorded, which may spell a personal key.
+    pub fn without_values(self) -> Self {
+        Self { decision: self.decision.without_values(), ..self }
     }
 
     pub fn refused(decision: &Decision, why: impl Into<String>) -> Self {

@@ -4,6 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use percent_encoding::percent_decode_str;
 
+use super::{Path, Step};
+
 const SECRET_PREFIXES: &[&str] =
     &["AKIA", "Basic ", "Bearer ", "eyJ", "ghp_", "sk-", "sk_", "xoxb-", "xoxp-", "-----BEGIN"];
 /// A run of letters and digits this long, with digits among them, was generated.
@@ -26,6 +28,19 @@ pub fn is_personal_key(key: &str) -> bool {
     }
     let key = unescaped(key);
     holds_identifier(&key) || generated_words(&key).any(|word| digits(word) * 5 >= word.len())
+}
+
+/// `path` with `*` for each key that `is_withheld` in its object, if there is any.
+pub fn without_keys(path: &Path, is_withheld: impl Fn(&Path, &str) -> bool) -> Option<Path> {
+    let shown = path.steps().iter().fold(Path::root(), |object, step| {
+        object.child(if matches!(step, Step::Key(key) if is_withheld(&object, key)) { &Step::Entry } else { step })
+    });
+    Some(shown).filter(|shown| shown != path)
+}
+
+/// `path` as it may be recorded.
+pub fn without_personal_keys(path: &Path) -> Path {
+    without_keys(path, |_, key| is_personal_key(key)).unwrap_or_else(|| path.clone())
 }
 
 /// Whether the whole of a text is an e-mail or IP address, or an international phone number. It is quick to say no.

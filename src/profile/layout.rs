@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::text;
 use crate::{
+    config::PurgedKeys,
     decode::CLOUD_EVENT_TYPE,
     model::{FieldId, Part, Path, Step, Timestamp},
 };
@@ -28,6 +29,8 @@ pub struct Layout {
     pub maps: BTreeSet<FieldId>,
     /// Paths that the config names. Their keys are never folded, and a `*` in one declares a map.
     pub named: Vec<FieldId>,
+    /// As the rules had them when the profile was finished.
+    pub purged_keys: Vec<PurgedKeys>,
 }
 
 /// In rising order of precedence.
@@ -44,6 +47,10 @@ impl Layout {
     pub fn discriminator(&self) -> Option<FieldId> {
         let header = || FieldId { part: Part::Headers, path: Path::root().child(&Step::Key(CLOUD_EVENT_TYPE.into())) };
         self.segment_by.clone().map(FieldId::value).or_else(|| (self.split == Some(Split::CloudEvent)).then(header))
+    }
+
+    pub fn is_purged(&self, object: &Path, key: &str) -> bool {
+        self.purged_keys.iter().any(|keys| keys.object == *object && keys.withholds(key))
     }
 
     /// Whether records state their own event types, so that no field need be sought.

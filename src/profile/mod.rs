@@ -15,6 +15,7 @@ mod segmenting;
 pub mod text;
 mod trie;
 mod wire;
+mod withheld_segments;
 
 use std::{borrow::Cow, collections::BTreeMap};
 

@@ -182,6 +182,11 @@ const SENSITIVE_PAIRS: &[(&str, &str)] = &[
 /// A name that ends in one of these describes the sensitive thing and does not hold it: `token_type`.
 const DESCRIPTIONS: &[&str] =
     &["count", "country", "enabled", "kind", "method", "provider", "status", "type", "verified"];
+const WITHHELD_SEGMENT: &str = "withheld-";
+const HASHED_SEGMENT: &str = "withheld-hash-";
+const NUMBERED_SEGMENT: &str = "withheld-type-";
+/// Leaves of a hash what `partial_hash` gives.
+pub const PARTIAL_HASH_SHIFT: u32 = 48;
 /// A field is sensitive once one text in this many is an address or a phone number.
 const ONE_CONTACT_IN: u64 = 20;
 /// Numbers from here on are long enough to identify a person.
@@ -194,22 +199,42 @@ pub fn verdict(rules: &TopicRules, field: &FieldId) -> Option<bool> {
     rules.sensitivity(field).or_else(|| is_named_sensitive(field).then_some(true))
 }
 
-/// An event type's name as it may be shown: itself, or a hash of it when the discriminator is sensitive.
-/// A name that the config selects is the user's own word, and stays.
-pub fn segment_name(rules: &TopicRules, discriminator: &FieldId, mut name: String) -> String {
-    let withheld =
-        verdict(rules, discriminator).unwrap_or_else(|| names_an_account(discriminator) || looks_sensitive(&name));
-    if withheld && rules.selected_segments().all(|selected| selected != name) {
-        withhold_segment(&mut name);
+/// Whether an event type's name is a sensitive value. One that the config selects is the user's own word.
+pub fn withholds_segment(rules: &TopicRules, discriminator: &FieldId, name: &str) -> bool {
+    let looks_so = || names_an_account(discriminator) || looks_sensitive(name);
+    (is_withheld_segment(name) || verdict(rules, discriminator).unwrap_or_else(looks_so))
+        && rules.selected_segments().all(|selected| selected != name)
+}
+
+/// An event type's name within a block: itself, or its hash if it is withheld.
+///
+/// The hash has no key, so it must be replaced by a `numbered_segment` before anything is shown or stored.
+pub fn segment_name(rules: &TopicRules, discriminator: &FieldId, name: String) -> String {
+    if withholds_segment(rules, discriminator, &name) {
+        return format!("{HASHED_SEGMENT}{:016x}", super::hash_of_text(&name));
     }
     name
 }
 
-/// Puts a hash in place of an event type's name, unless it is one already.
-pub fn withhold_segment(name: &mut String) {
-    if !name.starts_with("withheld-") {
-        *name = format!("withheld-{:04x}", super::hash_of_text(name) >> 48);
-    }
+pub fn segment_hash(name: &str) -> Option<u64> {
+    u64::from_str_radix(name.strip_prefix(HASHED_SEGMENT)?, 16).ok()
+}
+
+pub fn numbered_segment(number: u64) -> String {
+    format!("{NUMBERED_SEGMENT}{number}")
+}
+
+pub fn is_numbered_segment(name: &str) -> bool {
+    name.starts_with(NUMBERED_SEGMENT)
+}
+
+pub fn is_withheld_segment(name: &str) -> bool {
+    name.starts_with(WITHHELD_SEGMENT)
+}
+
+/// The leading bits of the hash, in a name that version 1 stored, such as `withheld-342c`.
+pub fn partial_hash(name: &str) -> Option<u64> {
+    u64::from_str_radix(name.strip_prefix(WITHHELD_SEGMENT).filter(|digits| digits.len() == 4)?, 16).ok()
 }
 
 fn is_named_sensitive(field: &FieldId) -> bool {

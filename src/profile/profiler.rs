@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::TopicRules,
     decode::{CLOUD_EVENT_TYPE, Catalog, Decoded, Encoding, Operation, Refusal, Value},
-    model::{FieldId, Message, Part, Path, Position, Step},
+    model::{FieldId, Message, Part, Path, Position, Step, personal},
     sketch::{Tally, scramble},
 };
 
@@ -238,11 +238,15 @@ impl Profiler {
             }
             streamed
         });
+        layout.purged_keys.clone_from(&rules.purged_keys);
         for (trie, part) in all.iter_mut().zip(Part::ALL) {
             trie.find_maps(&FieldId { part, path: Path::root() }, rules, &mut |map| {
                 layout.maps.insert(map.clone());
             });
         }
+        let mut maps = std::mem::take(&mut layout.maps);
+        maps.retain(|map| personal::without_keys(&map.path, |object, key| layout.is_purged(object, key)).is_none());
+        layout.maps = maps;
         if layout.segment_by.is_none() && layout.split == Some(Split::Schema) {
             let room = MAX_SEGMENTS.saturating_sub(layout.schema_names.len());
             let unknown: Vec<String> =
@@ -254,6 +258,9 @@ impl Profiler {
         }
         let finish = |mut tries: Tries| {
             declare_maps(&mut tries, &layout);
+            for keys in &layout.purged_keys {
+                tries.iter_mut().for_each(|trie| trie.withhold(&keys.object.steps(), keys));
+            }
             flatten(tries)
         };
         let mut profile = Profile {
@@ -268,7 +275,7 @@ impl Profiler {
             },
             refused: self.visit.refused,
             wire,
-            fields: flatten(all),
+            fields: finish(all),
             streamed: streamed.map(finish),
             segments: segments.into_iter().map(|(name, tries)| (name, finish(tries))).collect(),
             layout,

@@ -123,7 +123,9 @@ impl Profile {
                 .filter(|(id, stats)| id.part == part && stats.slots() > 0 && !is_trivial_root(id, stats));
             shown.map(|(id, stats)| (id.path.clone(), FieldReport::of(&id.path, stats))).collect()
         };
-        let segments = self.segments.iter().map(|(name, fields)| (Some(name), fields));
+        let numbers = self.segment_numbers();
+        let segments: BTreeMap<_, _> =
+            self.segments.iter().map(|(name, fields)| (Some(numbers.get(name).unwrap_or(name)), fields)).collect();
         let lines = [(None, &self.fields)].into_iter().chain(segments).flat_map(|(segment, fields)| {
             let line = move |(id, stats): (&FieldId, &FieldStats)| {
                 serde_json::json!((segment, id.part, &id.path, for_sharing(stats)))

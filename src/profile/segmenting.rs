@@ -32,6 +32,9 @@ pub fn find_discriminator(sample: &Sample, rules: &TopicRules) -> Option<Path> {
     }
     let mut holders: BTreeMap<&Path, usize> = BTreeMap::new();
     outlines.iter().flat_map(Outline::keys).for_each(|path| *holders.entry(path).or_default() += 1);
+    let is_purged =
+        |object: &Path, key: &str| rules.purged_keys.iter().any(|it| it.object == *object && it.withholds(key));
+    holders.retain(|path, _| personal::without_keys(path, is_purged).is_none());
     let everywhere = |path: &Path| {
         outlines.iter().filter(|outline| matches!(outline.get(path), Some(Some(_)))).count() * 100
             >= outlines.len() * 98

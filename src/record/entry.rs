@@ -44,7 +44,9 @@ impl Entry<'_> {
         let outcome = engine.decide(decision, now);
         self.events.extend(engine.take_events());
         if matches!(decision.action, Action::Purge { .. }) && outcome.refusal.is_none() {
-            self.purges = engine.purges().to_vec();
+            // Only the decision itself can tell an erased key, which the stored profiles need.
+            self.purges.retain(|purge| !purge.keys.is_empty());
+            self.purges.extend(Purge::pending(decision).into_iter().chain(engine.purges().iter().cloned()));
             self.events.iter_mut().for_each(|event| self.purges.iter().for_each(|purge| purge.redact(event)));
         }
         self.trail.records.push(HistoryRecord::of_decision(name, &outcome, now));

@@ -9,7 +9,7 @@ mod values;
 
 pub use histogram::{Bin, Histogram};
 pub use lengths::Lengths;
-pub use registers::Registers;
+pub use registers::{REGISTER_BITS, Registers};
 pub use table::{Table, Tally};
 pub use values::{Census, Counted, SMALL_SET, ValueSketch};
 

@@ -1,7 +1,7 @@
 //! HyperLogLog: an estimate of how many distinct hashes have been noted.
 
 /// 2,048 registers give a standard error of 2.3%.
-const REGISTER_BITS: u32 = 11;
+pub const REGISTER_BITS: u32 = 11;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Registers(pub Box<[u8]>);

@@ -1,10 +1,13 @@
 //! Version 2: the types that differ from version 1, each with its migration. All others are version 1's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use super::v1::*;
 use super::{stored, v1};
-use crate::model::{Hold, Offsets, Timestamp};
+use crate::{
+    model::{Hold, Offsets, Path, Timestamp},
+    trail::Day,
+};
 
 /// Declares structs that replace version 1's of the same name, and `From` for each.
 ///
@@ -28,6 +31,13 @@ macro_rules! revised {
     (@value $old:ident.$field:ident = $value:expr) => { $value };
 }
 
+stored! {
+    #[derive(Default)]
+    struct Pseudonyms { key_id: Option<u64>, aliases: Vec<Alias>, issued: u64, purged_keys: Vec<(Path, Fingerprint)> }
+    struct Alias { number: u64, fingerprint: Fingerprint, is_partial: bool }
+    struct Fingerprint { key_id: Option<u64>, value: u64 }
+}
+
 revised! {
     struct TopicState from old {
         salt: u64,
@@ -44,6 +54,21 @@ revised! {
         backlog_ends: Option<Offsets>,
         table_ends: Option<Offsets>,
         continuity: Continuity,
+        pseudonyms: Pseudonyms = Pseudonyms::default(),
+    }
+
+    struct Trail from old { ledger: Ledger, calendar: Calendar, schedule: Schedule }
+
+    struct Ledger from old {
+        fields: BTreeMap<FieldId, Vec<Known>>,
+        next_number: u32,
+        written_numbers: u32,
+        withdrawn: Vec<u32>,
+        renamed: BTreeSet<u32> = BTreeSet::new(),
+        days: BTreeMap<Day, Page>,
+        blocks: u64,
+        provisional: Vec<FieldId>,
+        news: News,
     }
 
     struct Baseline from old {

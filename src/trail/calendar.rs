@@ -7,7 +7,8 @@ use std::{
 
 use super::{DailyProfile, Day, Period, summary::Summary};
 use crate::{
-    model::{FieldId, Purge},
+    config::Salt,
+    model::{FieldId, Path, Purge},
     profile::Profile,
 };
 
@@ -27,6 +28,7 @@ pub struct Calendar {
     pub blocks: u64,
     /// By the rules in force, and so not saved.
     pub sample_rate: Option<f64>,
+    pub salt: Salt,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -57,7 +59,7 @@ impl Calendar {
         self.blocks += 1;
         for (day, profile) in parts {
             let open = self.days.entry(*day).or_default();
-            open.summary.add(profile, &admits);
+            open.summary.add(profile, &admits, self.salt);
             open.summary.note_sampling(self.sample_rate);
             (open.touched_in, open.has_changed) = (self.blocks, true);
         }
@@ -109,7 +111,7 @@ impl Calendar {
         let changed: BTreeSet<Day> = changed.chain(open_block.iter().map(|(day, _)| *day)).collect();
         for (day, profile) in open_block {
             let summary = days.entry(*day).or_default();
-            summary.add(profile, &admits);
+            summary.add(profile, &admits, self.salt);
             summary.note_sampling(self.sample_rate);
         }
         // A day that closed since the last time has changed its week too.
@@ -143,9 +145,22 @@ impl Calendar {
         self.stored.extract_if(.., is_old).map(|(key, _)| key).collect()
     }
 
+    fn summaries(&mut self) -> impl Iterator<Item = &mut Summary> {
+        self.days.values_mut().map(|open| &mut open.summary).chain(self.weeks.values_mut())
+    }
+
     pub fn withhold(&mut self, is_sensitive: &dyn Fn(&FieldId) -> bool) {
-        let days = self.days.values_mut().map(|open| &mut open.summary);
-        days.chain(self.weeks.values_mut()).for_each(|summary| summary.withhold(is_sensitive));
+        self.summaries().for_each(|summary| summary.withhold(is_sensitive));
+    }
+
+    pub fn withhold_keys(&mut self, is_withheld: &dyn Fn(&Path) -> bool) {
+        self.summaries().for_each(|summary| summary.withhold_keys(is_withheld));
+        self.finished.iter_mut().for_each(|profile| profile.withhold_keys(is_withheld));
+    }
+
+    pub fn add_hash_key(&mut self) {
+        let salt = self.salt;
+        self.summaries().for_each(|summary| summary.add_hash_key(salt));
     }
 
     pub fn purge(&mut self, purge: &Purge) {

@@ -3,7 +3,10 @@
 use std::fmt;
 
 use super::Day;
-use crate::{model::Purge, profile::ProfileReport};
+use crate::{
+    model::{Path, Purge},
+    profile::ProfileReport,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Period {
@@ -72,10 +75,23 @@ impl DailyProfile {
 
     /// Erases the values, minimum, median and maximum of the field and of all inside it.
     pub fn purge(&mut self, purge: &Purge) {
+        // It may have fields that came after the purge, which the keys kept at that time do not list.
+        let exact = Purge { kept_keys: None, ..purge.clone() };
+        if exact.object().is_some() {
+            self.withhold_keys(&|path| exact.without_keys(path).is_some());
+        }
         let report = &mut self.report;
         let fields = report.fields.iter_mut().chain(&mut report.key).chain(&mut report.headers);
         for (_, field) in fields.filter(|(path, _)| path.is_within(&purge.path)) {
             field.withhold();
         }
+    }
+
+    pub(super) fn withhold_keys(&mut self, is_withheld: &dyn Fn(&Path) -> bool) {
+        let report = &mut self.report;
+        for fields in [&mut report.fields, &mut report.key, &mut report.headers] {
+            fields.retain(|path, _| !is_withheld(path));
+        }
+        report.segment_by.take_if(|path| is_withheld(path));
     }
 }

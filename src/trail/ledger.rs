@@ -1,6 +1,6 @@
 //! Numbers a topic's signatures, and keeps what the history has yet to be told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Day, HistoryRecord,
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{FieldId, Path, Step, Timestamp, TopicName},
-    profile::{Layout, privacy::withhold_segment},
+    profile::Layout,
 };
 
 /// Past this many, numbering starts again, and the signatures still in use are written anew.
@@ -32,6 +32,8 @@ pub struct Ledger {
     /// Signatures from this number on have not been written.
     pub written_numbers: u32,
     pub withdrawn: Vec<u32>,
+    /// Written signatures whose event type has since got another name.
+    pub renamed: BTreeSet<u32>,
     pub days: BTreeMap<Day, Page>,
     pub blocks: u64,
     /// Fields with a signature that only the open block has shown.
@@ -126,11 +128,25 @@ impl Ledger {
         }
     }
 
-    /// An event type's name is a value of its discriminator.
-    pub fn purge(&mut self, path: &Path) {
+    /// Takes back every signature of those paths, but for what a schema declares.
+    pub fn withhold_keys(&mut self, is_withheld: &dyn Fn(&Path) -> bool) {
+        for (field, all) in self.fields.iter_mut().filter(|(field, _)| is_withheld(&field.path)) {
+            all.iter_mut().for_each(|known| known.is_provisional = known.entry.declared.is_none());
+            self.provisional.push(field.clone());
+        }
+        self.withdraw(|field| is_withheld(&field.path));
+    }
+
+    /// Takes each event type's old name, with its new one.
+    pub fn rename_segments(&mut self, names: &BTreeMap<String, String>) {
         let entries = self.fields.values_mut().flatten().map(|known| &mut known.entry);
-        let named = entries.filter(|entry| entry.segment_by.as_ref().is_some_and(|by| by.is_within(path)));
-        named.filter_map(|entry| entry.segment.as_mut()).for_each(withhold_segment);
+        for entry in entries.filter(|entry| entry.segment_by.is_some()) {
+            if let Some(new) = entry.segment.as_ref().and_then(|name| names.get(name)) {
+                entry.segment = Some(new.clone());
+                self.renamed.extend(Some(entry.number).filter(|number| *number < self.written_numbers));
+                self.news = News::Urgent;
+            }
+        }
     }
 
     /// To be called once all that a closed block showed has been noted. `layout` has its last word on maps.
@@ -169,6 +185,14 @@ impl Ledger {
         }
         for numbers in std::mem::take(&mut self.withdrawn).chunks(SIGHTINGS_PER_PACK) {
             batch.with_room(numbers.len() * "100000,".len(), None).withdrawn.extend(numbers);
+        }
+        let renamed = std::mem::take(&mut self.renamed);
+        let entries = self.fields.values().flatten().map(|known| &known.entry);
+        for entry in entries.filter(|entry| renamed.contains(&entry.number)) {
+            if let Some(name) = &entry.segment {
+                let record = batch.with_room(name.len() + r#""":[100000],"#.len(), None);
+                record.renamed.entry(name.clone()).or_default().push(entry.number);
+            }
         }
         (self.written_numbers, self.news) = (self.next_number, News::None);
         let newest = self.days.keys().next_back().copied();

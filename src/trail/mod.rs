@@ -6,6 +6,7 @@
 pub mod calendar;
 mod daily;
 mod day;
+mod disguise;
 pub mod ledger;
 mod observer;
 mod open_block;
@@ -24,7 +25,7 @@ pub use sighting::{First, Sighting, unpack};
 
 use crate::{
     config::TopicRules,
-    model::{FieldId, Purge, Timestamp, TopicName},
+    model::{FieldId, Path, Purge, Timestamp, TopicName},
     profile::{Profile, Profiler},
 };
 use calendar::Calendar;
@@ -133,15 +134,25 @@ impl Trail {
     }
 
     /// Erases a field's values from all that is not yet written.
-    pub fn purge(&mut self, block: &mut OpenBlock, purge: &Purge) {
+    pub fn purge(&mut self, block: &mut OpenBlock, purge: &Purge, rules: &TopicRules) {
         self.calendar.purge(purge);
-        self.ledger.purge(&purge.path);
-        block.observer.purge(&purge.path);
+        block.observer.purge(&purge.path, rules);
+    }
+
+    /// Takes back all that it has of the paths that spell a withheld key.
+    pub fn withhold_keys(&mut self, is_withheld: &dyn Fn(&Path) -> bool) {
+        self.ledger.withhold_keys(is_withheld);
+        self.calendar.withhold_keys(is_withheld);
+    }
+
+    /// For a trail that was stored without the hash key that it has been told to `follow`.
+    pub fn add_hash_key(&mut self) {
+        self.calendar.add_hash_key();
     }
 
     /// Takes the rules in force, and erases what they mark as sensitive from the days still gathering.
     pub fn follow(&mut self, rules: &TopicRules) {
-        self.calendar.sample_rate = rules.sample;
+        (self.calendar.sample_rate, self.calendar.salt.key) = (rules.sample, rules.hash_key);
         self.calendar.withhold(&|field| rules.sensitivity(field) == Some(true));
     }
 }

@@ -110,10 +110,22 @@ impl Observer {
         &self.layout
     }
 
-    pub fn purge(&mut self, path: &Path) {
-        let named =
-            self.shapes.iter_mut().filter(|shape| shape.segment_by.as_ref().is_some_and(|by| by.is_within(path)));
-        named.filter_map(|shape| shape.segment.as_mut()).for_each(privacy::withhold_segment);
+    /// `rules` withhold `path` already.
+    pub fn purge(&mut self, path: &Path, rules: &TopicRules) {
+        for shape in &mut self.shapes {
+            let Some(by) = shape.segment_by.clone().filter(|by| by.is_within(path)) else { continue };
+            if let Some(name) = shape.segment.take_if(|name| !privacy::is_withheld_segment(name)) {
+                shape.segment = Some(privacy::segment_name(rules, &FieldId::value(by), name));
+            }
+        }
+    }
+
+    /// Passes each event type that a field names through `rename`, in order of their first records.
+    pub fn rename_segments(&mut self, rename: &mut dyn FnMut(String) -> Option<String>) {
+        let mut shapes = Vec::from_iter(self.shapes.iter_mut().filter(|shape| shape.segment_by.is_some()));
+        let latest_cell = |shape: &Shape| self.nodes[shape.whole as usize].cells[ValueType::Object as usize];
+        shapes.sort_by_key(|shape| self.cells.get(latest_cell(shape) as usize).map(|cell| cell.first));
+        shapes.into_iter().for_each(|shape| shape.segment = shape.segment.take().and_then(&mut *rename));
     }
 
     /// Takes the record that `profiler` has just counted.

@@ -122,6 +122,10 @@ impl OpenBlock {
         Day::of(at.timestamp)
     }
 
+    pub fn rename_segments(&mut self, rename: &mut dyn FnMut(String) -> Option<String>) {
+        self.observer.rename_segments(rename);
+    }
+
     pub fn mark_judged(&mut self) {
         self.has_judged = self.has_unnoted;
     }

@@ -28,6 +28,9 @@ pub struct HistoryRecord {
     /// Numbers whose path was misjudged while its window was open, such as a key of what proved to be a map.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withdrawn: Vec<u32>,
+    /// Event types that have a new name, each with numbers of its earlier signatures. The old name is not repeated.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub renamed: BTreeMap<String, Vec<u32>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<DecisionOutcome>,
 }
@@ -77,6 +80,7 @@ impl HistoryRecord {
             signatures: Vec::new(),
             days: BTreeMap::new(),
             withdrawn: Vec::new(),
+            renamed: BTreeMap::new(),
             decision: None,
         }
     }

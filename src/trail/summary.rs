@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+use super::disguise::Disguise;
 use crate::{
+    config::Salt,
     decode::Number,
     model::{FieldId, Part, Path, Signature, Step},
     profile::{FieldStats, Layout, MAX_PATHS, Profile, ProfileReport, ValueType},
@@ -57,7 +59,7 @@ pub struct Values {
 
 impl Summary {
     /// Leaves out the fields that `admits` refuses.
-    pub fn add(&mut self, profile: &Profile, admits: impl Fn(&FieldId) -> bool) {
+    pub fn add(&mut self, profile: &Profile, admits: impl Fn(&FieldId) -> bool, salt: Salt) {
         self.add_topic([profile.messages, profile.tombstones, profile.undecodable, profile.rowless], &profile.layout);
         for (format, seen) in &profile.wire.formats[Part::Value as usize] {
             *self.formats.entry(format.to_string()).or_default() += seen.tally.count;
@@ -76,7 +78,7 @@ impl Summary {
             };
             let parent = field.parent.as_ref().and_then(|parent| profile.fields.get(parent));
             field.parent_objects += parent.map_or(0, |parent| parent.of_type(ValueType::Object).count);
-            field.values.add(&stats.values);
+            field.values.add(&stats.values, Disguise::of(id, salt).as_ref());
             field.add(stats, stats.numbers.range);
         }
     }
@@ -123,6 +125,20 @@ impl Summary {
 
     pub fn withhold(&mut self, is_sensitive: &dyn Fn(&FieldId) -> bool) {
         self.fields.iter_mut().filter(|(id, _)| is_sensitive(id)).for_each(|(_, field)| field.withhold());
+    }
+
+    pub fn withhold_keys(&mut self, is_withheld: &dyn Fn(&Path) -> bool) {
+        self.fields.retain(|id, _| !is_withheld(&id.path));
+        self.maps.retain(|id| !is_withheld(&id.path));
+        self.segment_by.take_if(|path| is_withheld(path));
+    }
+
+    pub fn add_hash_key(&mut self, salt: Salt) {
+        for (id, Field { values, .. }) in &mut self.fields {
+            let Some(disguise) = Disguise::of(id, salt) else { return };
+            values.exact = values.exact.drain().map(|(hash, value)| (disguise.hash(hash), value)).collect();
+            values.many = values.many.as_ref().map(|many| disguise.registers(many));
+        }
     }
 
     pub fn report(&self) -> ProfileReport {
@@ -191,11 +207,16 @@ impl Field {
 }
 
 impl Values {
-    fn add(&mut self, census: &Census) {
+    fn add(&mut self, census: &Census, disguise: Option<&Disguise>) {
         self.total += census.total;
-        match &census.registers {
-            Some(theirs) => self.estimate_from_now_on().merge(theirs),
-            None => census.common.iter().for_each(|value| self.count(value.hash, value.tally.count, &value.label)),
+        match (&census.registers, disguise) {
+            (Some(theirs), None) => self.estimate_from_now_on().merge(theirs),
+            (Some(theirs), Some(disguise)) => self.estimate_from_now_on().merge(&disguise.registers(theirs)),
+            (None, _) => {
+                for Counted { hash, tally, label } in &census.common {
+                    self.count(disguise.map_or(*hash, |disguise| disguise.hash(*hash)), tally.count, label);
+                }
+            }
         }
     }
 

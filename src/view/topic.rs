@@ -10,7 +10,7 @@ use crate::{
     detect::{Facet, Share, Trace},
     engine::TopicState,
     model::{FieldId, Part, Purge, Severity, Timestamp, TopicStatus},
-    profile::{FieldReport, ProfileReport, privacy::withhold_segment},
+    profile::{FieldReport, ProfileReport, privacy::is_withheld_segment},
     trail::{DailyProfile, Period},
 };
 
@@ -174,7 +174,10 @@ impl TopicRecords {
         let names_values = self.are_segments_sensitive(status, rules);
         let history = intervals.map(|interval| {
             let (row, mut segment) = (interval.summed_up(), interval.series.segment.clone());
-            segment.iter_mut().filter(|_| names_values).for_each(withhold_segment);
+            segment
+                .iter_mut()
+                .filter(|name| names_values && !is_withheld_segment(name))
+                .for_each(|name| "withheld".clone_into(name));
             Signed {
                 segment,
                 signature: interval.series.signature.to_string(),

@@ -169,6 +169,28 @@ fn after_a_purge_the_value_is_in_no_output() {
 }
 
 #[test]
+fn after_a_purge_a_key_is_in_no_output() {
+    // A config that names an address has it stored and published, as earlier versions did by themselves.
+    let named = r#"topics: [{match: orders, fields: {'["zq@corp.example"]': {}}}]"#;
+    for (key, purge) in [("zq@corp.example", r#"["zq@corp.example"]"#), ("zq-miller", "zq-miller --key")] {
+        let mut shop = Shop::new();
+        shop.scratch.write("named.yaml", named);
+        shop.replay("-t orders --config named.yaml", 2, |_, order| order[key] = 1.into()).exits(1);
+        let commands = ["events", "show orders", "show orders --as-of 2026-03-04", "history orders", "baseline export"];
+        let telling = |shop: &Shop| {
+            let outputs = commands.iter().map(|command| shop.run(&format!("{command} -o json")).exits(0));
+            outputs.filter(|run| run.stdout.contains(key)).count()
+        };
+        assert_eq!(telling(&shop), commands.len(), "{key}");
+        assert!(!shop.run(&format!("purge orders {purge} --reason {key}")).exits(0).stdout.contains(key));
+        assert_eq!(telling(&shop), 0, "{key}");
+        assert_eq!(shop.replay("-t orders", 2, |_, order| order[key] = 1.into()).alerts(), [""; 0], "{key}");
+        assert_eq!(telling(&shop), 0, "{key}");
+        assert!(!shop.run("history --decisions -o json").exits(0).prints("purge").stdout.contains(key));
+    }
+}
+
+#[test]
 fn what_selects_nothing_is_a_failure_that_says_what_was_meant() {
     let shop = Shop::new();
     let cases = [

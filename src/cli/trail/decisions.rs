@@ -29,7 +29,8 @@ pub fn list(access: &Access, topic: Option<&str>, day: Option<Day>, format: Form
     let mut lines = Vec::new();
     access.history(topic, &mut |record| {
         let (cluster, recorded_at) = (record.cluster, record.recorded_at);
-        if let Some(DecisionOutcome { decision, incidents, refusal, .. }) = record.decision
+        if let Some(DecisionOutcome { decision, incidents, refusal, .. }) =
+            record.decision.map(DecisionOutcome::without_values)
             && day.is_none_or(|day| day == Day::of(decision.at))
         {
             lines.push(Line { cluster, decision, incidents, refusal, recorded_at });
@@ -65,7 +66,7 @@ fn describe(action: &Action) -> String {
         Action::Unmute { selector } => flags(selector),
         Action::Reset { path } => path.iter().map(ToString::to_string).collect(),
         Action::Import { .. } => Vec::new(),
-        Action::Purge { path } => vec![path.to_string()],
+        Action::Purge { path, .. } => vec![path.to_string()],
     };
     [vec![action.name().to_owned()], details].concat().join(" ")
 }

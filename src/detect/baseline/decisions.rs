@@ -3,9 +3,8 @@
 use super::Baseline;
 use crate::{
     config::TopicRules,
-    detect::{Probe, Source, field::FieldBaseline, scope::Scope, statistic::Statistic},
+    detect::{Source, field::FieldBaseline, scope::Scope, statistic::Statistic},
     model::{FieldId, Kind, Path},
-    profile::privacy,
 };
 
 /// What a baseline needs to know of a finding, to make it normal.
@@ -122,42 +121,9 @@ impl Baseline {
         paths
     }
 
-    /// Erases the values of the fields within `path`, which `rules` withhold already.
-    /// Returns each event type that this renames, with its new name.
-    pub fn purge(&mut self, path: &Path, rules: &TopicRules) -> Vec<(String, String)> {
+    /// Erases the values of the fields within `path`.
+    pub fn purge(&mut self, path: &Path) {
         let fields = self.scopes_mut().flat_map(|scope| &mut scope.fields);
         fields.filter(|(id, _)| id.path.is_within(path)).for_each(|(_, field)| field.forget_values());
-        let Some(discriminator) = self.layout.discriminator().filter(|_| self.is_segmented_within(path)) else {
-            return Vec::new();
-        };
-        let mut renames = Vec::new();
-        for (name, scope) in std::mem::take(&mut self.segments) {
-            let is_withheld = name.starts_with("withheld-");
-            let new =
-                if is_withheld { name.clone() } else { privacy::segment_name(rules, &discriminator, name.clone()) };
-            self.segments.insert(new.clone(), scope);
-            renames.push((name, new));
-        }
-        renames
-    }
-}
-
-fn rename(segment: &mut Option<String>, renames: &[(String, String)]) {
-    if let Some((_, new)) = renames.iter().find(|(old, _)| Some(old) == segment.as_ref()) {
-        *segment = Some(new.clone());
-    }
-}
-
-impl Source {
-    pub fn rename_segment(&mut self, renames: &[(String, String)]) {
-        if let Self::Series { segment, .. } = self {
-            rename(segment, renames);
-        }
-    }
-}
-
-impl Probe {
-    pub fn rename_segment(&mut self, renames: &[(String, String)]) {
-        rename(&mut self.segment, renames);
     }
 }

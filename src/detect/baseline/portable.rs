@@ -15,7 +15,7 @@ use crate::{
         series::{Norm, Series},
     },
     model::{Column, Declaration, FieldId, Part, Path},
-    profile::{MAX_PATHS, Split, ValueType},
+    profile::{MAX_PATHS, Split, ValueType, privacy},
 };
 
 type Fields = BTreeMap<Path, PortableField>;
@@ -80,7 +80,7 @@ impl PortableBaseline {
                 && in_part
                     .clone()
                     .all(|(id, field)| id.path.is_root() && field.types.iter().sum::<u64>() == field.objects());
-            in_part.filter(|_| !is_unused).map(|(id, field)| (id.path.clone(), field.export(salt))).collect()
+            in_part.filter(|_| !is_unused).map(|(id, field)| (id.path.clone(), field.export(salt.of(id)))).collect()
         });
         Self { fields, key, headers, ..Self::default() }
     }
@@ -93,7 +93,7 @@ impl PortableBaseline {
                 if path.parent().is_some_and(|parent| !fields.contains_key(&parent)) {
                     return Err(format!("{id} is there without the field around it"));
                 }
-                let field = FieldBaseline::import(&id, field, salt).map_err(|why| format!("{id} {why}"))?;
+                let field = FieldBaseline::import(&id, field, salt.of(&id)).map_err(|why| format!("{id} {why}"))?;
                 scope.fields.insert(id, field);
             }
         }
@@ -106,7 +106,7 @@ impl PortableBaseline {
 
     /// Says what is wrong with it, if anything.
     pub fn check(&self) -> Result<(), String> {
-        Baseline::default().import(self, Salt(0), 0)
+        Baseline::default().import(self, Salt::default(), 0)
     }
 }
 
@@ -126,6 +126,8 @@ impl Baseline {
             segments: self
                 .segments
                 .iter()
+                // Their numbers mean nothing to another topic.
+                .filter(|(name, _)| !privacy::is_withheld_segment(name))
                 .map(|(name, scope)| (name.clone(), PortableBaseline::of(scope, salt)))
                 .collect(),
             ..PortableBaseline::of(&self.whole, salt)
@@ -138,7 +140,12 @@ impl Baseline {
         let segment = |(name, segment): (&String, &PortableBaseline)| {
             Ok((name.clone(), segment.scope(salt).map_err(|why| format!("in {name:?} events, {why}"))?))
         };
-        let segments: BTreeMap<String, Scope> = portable.segments.iter().map(segment).collect::<Result<_, String>>()?;
+        let segments: BTreeMap<String, Scope> = portable
+            .segments
+            .iter()
+            .filter(|(name, _)| !privacy::is_numbered_segment(name))
+            .map(segment)
+            .collect::<Result<_, String>>()?;
         if segments.values().chain([&whole]).map(|scope| scope.fields.len()).sum::<usize>() > MAX_PATHS {
             return Err(format!("it has over {MAX_PATHS} paths"));
         }
@@ -176,8 +183,9 @@ impl Baseline {
             && !undecodable.has_ever_alarmed()
             && !undecodable.is_departing();
         let fields = self.whole.fields.iter().filter(|(id, _)| id.part == Part::Value);
-        let promised = fields
-            .map(|(id, field)| (id.path.clone(), field.promises(always_decodes && self.is_always_there(id), salt)));
+        let promised = fields.map(|(id, field)| {
+            (id.path.clone(), field.promises(always_decodes && self.is_always_there(id), salt.of(id)))
+        });
         promised.filter(|(_, promises)| *promises != Promises::default()).collect()
     }
 

@@ -159,9 +159,9 @@ impl FieldBaseline {
             && self.values.is_closed()
             && !self.is_sensitive
             && !self.has_drifted;
-        let text = |(spelling, _)| if let Spelling::Text(text) = spelling { Some(text) } else { None };
+        let text = |(spelling, _, _)| if let Spelling::Text(text) = spelling { Some(text) } else { None };
         let mut values: Vec<String> =
-            self.values.spelled(salt).filter(|_| is_code).into_iter().flatten().filter_map(text).collect();
+            self.values.spelled(self.types, salt).filter(|_| is_code).into_iter().flatten().filter_map(text).collect();
         values.sort();
         Promises {
             required: is_reached && filled == self.present && self.never(Statistic::Null),

@@ -90,7 +90,7 @@ fn sorted_words(mut words: Vec<String>) -> String {
 impl FieldBaseline {
     pub fn export(&self, salt: Salt) -> PortableField {
         let marks = &self.landmarks;
-        let members = self.values.spelled(salt).filter(|_| !self.is_sensitive);
+        let members = self.values.spelled(self.types, salt).filter(|_| !self.is_sensitive);
         // Without a spelling a value cannot travel, and whoever imports the field learns its common values again.
         let is_withheld = members.is_none() && (!self.values.has_overflowed() || !marks.habitual.is_empty());
         let is_successive = self.values.succession.is_habitual();
@@ -148,8 +148,8 @@ impl FieldBaseline {
             }
         }
         (field.always, field.never) = (sorted_words(always), sorted_words(never));
-        for (spelling, share) in members.into_iter().flatten().filter(|_| !is_successive) {
-            let series = self.history(Statistic::Value(spelling.fingerprint(salt))).and_then(History::series);
+        for (spelling, fingerprint, share) in members.into_iter().flatten().filter(|_| !is_successive) {
+            let series = self.history(Statistic::Value(fingerprint)).and_then(History::series);
             let share =
                 series.and_then(|series| series.norm(true)).map_or(Share::Plain(rough_share(share)), Share::Followed);
             match spelling {

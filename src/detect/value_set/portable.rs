@@ -4,7 +4,7 @@ use super::{Member, ValueSet};
 use crate::{
     decode::Number,
     detect::Salt,
-    profile::{hash_of_boolean, hash_of_number, hash_of_text},
+    profile::{ValueType, hash_of_boolean, hash_of_number, hash_of_text},
 };
 
 #[derive(Debug, Clone)]
@@ -27,14 +27,28 @@ impl Spelling {
     }
 }
 
+impl Member {
+    /// `types` are the field's. Only where it has both texts and literals does it take the hash key to tell which this is.
+    pub fn spelling(&self, types: [u64; 6], salt: Salt) -> Option<Spelling> {
+        let label = self.label.as_deref()?.to_owned();
+        let has = |kind: ValueType| types[kind as usize] > 0;
+        let may_be_literal = (has(ValueType::Number) && label.parse::<f64>().is_ok())
+            || (has(ValueType::Boolean) && label.parse::<bool>().is_ok());
+        match (has(ValueType::String), may_be_literal) {
+            (_, false) => Some(Spelling::Text(label)),
+            (false, true) => Some(Spelling::Literal(label)),
+            (true, true) => [Spelling::Text(label.clone()), Spelling::Literal(label)]
+                .into_iter()
+                .find(|spelling| spelling.fingerprint(salt) == self.fingerprint),
+        }
+    }
+}
+
 impl ValueSet {
-    /// Each value with its share, or `None` unless all can be spelled.
-    pub fn spelled(&self, salt: Salt) -> Option<Vec<(Spelling, f64)>> {
+    /// Each value with its fingerprint and its share, or `None` unless all can be spelled.
+    pub fn spelled(&self, types: [u64; 6], salt: Salt) -> Option<Vec<(Spelling, u64, f64)>> {
         let spell = |member: &Member| {
-            let label = member.label.as_deref()?.to_owned();
-            let mut spellings = [Spelling::Text(label.clone()), Spelling::Literal(label)].into_iter();
-            let spelling = spellings.find(|spelling| spelling.fingerprint(salt) == member.fingerprint)?;
-            Some((spelling, member.count as f64 / self.total.max(1) as f64))
+            Some((member.spelling(types, salt)?, member.fingerprint, member.count as f64 / self.total.max(1) as f64))
         };
         self.members.iter().map(spell).collect::<Option<_>>().filter(|_| !self.overflowed)
     }

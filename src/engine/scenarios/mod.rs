@@ -9,6 +9,7 @@ mod encodings;
 mod holds;
 mod kinds;
 mod privacy;
+mod pseudonyms;
 mod rules;
 mod schemas;
 mod threads;

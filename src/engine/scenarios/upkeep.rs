@@ -160,7 +160,11 @@ fn purged_values_leave_the_state_and_stay_out() {
     assert_eq!(held(&topic), [true, false, true, true, true]);
 
     for (field, touched) in [("status", 1), ("client", 1), ("type", 0)] {
-        assert_eq!(topic.decide(Action::Purge { path: path(field) }).incidents.len(), touched, "{field}");
+        assert_eq!(
+            topic.decide(Action::Purge { path: path(field), keys: Vec::new() }).incidents.len(),
+            touched,
+            "{field}"
+        );
     }
     let mut published = std::mem::take(&mut topic.events);
     published.iter_mut().for_each(|event| topic.engine.purges().iter().for_each(|purge| purge.redact(event)));

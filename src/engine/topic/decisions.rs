@@ -7,7 +7,7 @@ use crate::{
     detect::{PortableBaseline, Promises, Share, Trace},
     model::{
         Action, Decision, DecisionNote, DecisionOutcome, DriftEvent, EventState, FieldId, Mute, Path, Purge, Selector,
-        Timestamp,
+        Timestamp, personal,
     },
 };
 
@@ -28,7 +28,7 @@ impl TopicEngine {
             Action::Unmute { selector } => self.state.book.unmute(selector, &note).map(|events| self.announce(events)),
             Action::Reset { path } => self.reset(path.as_ref(), &note),
             Action::Import { baseline } => self.import(baseline, &note),
-            Action::Purge { path } => self.purge(path, now),
+            Action::Purge { path, keys } => self.purge(Purge::of(path, keys), now),
         };
         let outcome = match verdict {
             Ok(incidents) => DecisionOutcome::done(decision, incidents),
@@ -93,7 +93,7 @@ impl TopicEngine {
         let state = &mut self.state;
         let path = path.filter(|path| !path.is_root());
         if let Some(path) = path.filter(|path| !state.baseline.reset_fields(path)) {
-            return Err(format!("it has no field {path}"));
+            return Err(format!("it has no field {}", personal::without_personal_keys(path)));
         }
         if path.is_none() {
             state.baseline.reset();
@@ -112,46 +112,21 @@ impl TopicEngine {
             // The block was profiled under the old layout.
             self.close_open_window();
         }
+        self.follow_hash_key();
         let state = &mut self.state;
         state.baseline.import(&portable, state.salt, state.pace.blocks())?;
         state.baseline.segment_by(self.rules.segment_by.clone());
         state.baseline.forget_sensitive(&self.rules);
-        for path in &self.rules.withheld {
-            state.baseline.purge(path, &self.rules);
-        }
+        self.rules.withheld.iter().for_each(|path| state.baseline.purge(path));
         state.pace.end_learning();
         let events = state.book.close_for(&Selector::default(), note, &state.baseline);
+        self.follow_privacy();
         self.block = super::Block::new(self.state.baseline.layout.clone(), &self.catalog);
         Ok(self.announce(events))
     }
 
-    fn purge(&mut self, path: &Path, now: Timestamp) -> Verdict {
-        self.gather();
-        let state = &mut self.state;
-        let windows = state.book.open_events().into_iter().map(|event| event.window).chain(self.windows.open());
-        let through = windows.map(|window| window.start).fold(now, Timestamp::max);
-        let purge = Purge { path: path.clone(), through, names_segments: state.baseline.is_segmented_within(path) };
-        state.book.add_purge(purge.clone())?;
-        self.rules.withheld.push(path.clone());
-        Ok(self.erase(&purge))
-    }
-
-    /// Returns the open incidents that held any of the values.
-    fn erase(&mut self, purge: &Purge) -> Vec<String> {
-        let renames = self.state.baseline.purge(&purge.path, &self.rules);
-        self.state.trail.purge(&mut self.block.trail, purge);
-        self.events.iter_mut().for_each(|event| purge.redact(event));
-        self.state.book.redact(purge, &renames)
-    }
-
-    /// Puts into force what earlier decisions asked of the rules and the windows, and what the rules now withhold.
+    /// Puts into force what earlier decisions asked of the windows.
     pub(super) fn resume_decisions(&mut self) {
-        self.rules.withheld = self.purges().iter().map(|purge| purge.path.clone()).collect();
-        // Otherwise an open incident would publish them again when it ends.
-        for path in self.state.baseline.newly_sensitive(&self.rules) {
-            let names_segments = self.state.baseline.is_segmented_within(&path);
-            self.erase(&Purge { path, through: Timestamp::LATEST, names_segments });
-        }
         if let Some(cut) = &self.state.book.decided.cut {
             self.windows.hold_back_from(cut.clone());
         }

@@ -46,12 +46,13 @@ impl TopicEngine {
     fn judge_and_learn(&mut self, window: Span) {
         let (reached, violations) = (self.reached_by_block(), std::mem::take(&mut self.block.violations));
         let state = &mut self.state;
-        let block = std::mem::replace(&mut self.block, Block::new(Default::default(), &self.catalog));
+        let mut block = std::mem::replace(&mut self.block, Block::new(Default::default(), &self.catalog));
         let (span, content) = block.extent(window);
         let (is_backlog, is_table) = (state.backlog_ends.is_some(), state.table_ends.is_some());
         let step = if is_table { Pace::pass } else { Pace::advance };
         let tick = step(&mut state.pace, span, width(&self.rules), content, is_backlog);
-        let profile = block.profiler.finish(&self.rules);
+        let mut profile = block.profiler.finish(&self.rules);
+        state.name_event_types(&mut block.trail, Some(&mut profile));
         state.trail.close_block(&block.trail, &profile, Day::of(window.start), &self.rules);
         let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
         let mut findings = match is_table {
@@ -97,7 +98,8 @@ impl TopicEngine {
         block.has_news = least == Severity::Page;
         let (span, content) = block.extent(window);
         let tick = state.pace.clone().advance(span, width(&self.rules), content, false);
-        let profile = block.profiler.snapshot(&self.rules);
+        let mut profile = block.profiler.snapshot(&self.rules);
+        state.name_event_types(&mut block.trail, Some(&mut profile));
         let mut baseline = state.baseline.clone();
         let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
         let mut findings = baseline.judge(&profile, &context, false);

@@ -24,6 +24,7 @@ impl TopicEngine {
     /// `is_final` is for a shutdown or the end of a replay, which leaves nothing for later.
     pub fn take_trail(&mut self, now: Timestamp, is_final: bool) -> TrailOutput {
         self.gather();
+        self.state.name_event_types(&mut self.block.trail, None);
         let purges = self.purges().to_vec();
         let at = Checkpoint { name: &self.name, rules: &self.rules, purges: &purges, now, is_final };
         self.state.trail.take(&mut self.block.trail, &self.block.profiler, &at)

@@ -182,15 +182,12 @@ impl Book {
     }
 
     /// Erases a field's values from every incident, and returns the open ones that held any.
-    /// `renames` are the event types that they named, each with its new name.
-    pub fn redact(&mut self, purge: &Purge, renames: &[(String, String)]) -> Vec<String> {
+    pub fn redact(&mut self, purge: &Purge) -> Vec<String> {
         let purge = &Purge { through: Timestamp::LATEST, ..purge.clone() };
         for accepted in &mut self.decided.accepted {
-            accepted.incident.redact(purge, renames);
-            accepted.effects.iter_mut().for_each(|change| change.source.rename_segment(renames));
+            accepted.incident.redact(purge);
         }
-        self.decided.unapplied.iter_mut().for_each(|change| change.source.rename_segment(renames));
-        let changed = self.open.iter_mut().filter_map(|incident| incident.redact(purge, renames).then_some(incident));
+        let changed = self.open.iter_mut().filter_map(|incident| incident.redact(purge).then_some(incident));
         changed.map(|incident| incident.latest.incident.clone()).collect()
     }
 }

@@ -1,8 +1,8 @@
-//! Keys that may not be shown: those that look personal, and those that vary where values are withheld.
+//! Keys that may not be shown: those that look personal or were purged, and those that vary where values are withheld.
 
 use super::Node;
 use crate::{
-    config::TopicRules,
+    config::{PurgedKeys, TopicRules},
     model::{FieldId, Part, Step, personal},
     profile::{ValueType, hash_of_text},
 };
@@ -32,6 +32,19 @@ impl WithheldKeys {
 }
 
 impl Node {
+    /// Moves the purged keys of the object at `steps` under `*`.
+    pub fn withhold(&mut self, steps: &[Step], purged: &PurgedKeys) {
+        let Some((step, rest)) = steps.split_first() else {
+            return self.move_to_entries(|key, _| purged.withholds(key));
+        };
+        let inner = match step {
+            Step::Element => self.elements.as_deref_mut(),
+            Step::Entry => self.entries.as_deref_mut(),
+            Step::Key(key) => self.index.get(key.as_str()).map(|position| &mut self.keys[*position].1),
+        };
+        inner.into_iter().for_each(|inner| inner.withhold(rest, purged));
+    }
+
     /// Whether the object is a map on less evidence than usual, since its keys would give something away.
     ///
     /// An object with a fixed key is none, and nor is the list of headers, so a new field in either is still reported.

@@ -97,6 +97,13 @@ impl<'a> Watch<'a> {
     fn new(name: TopicName, options: &'a Options, state: Option<TopicState>, judged_through: Offsets) -> Result<Self> {
         let rules = options.rules_for(&name.topic);
         let catalog = options.registry.catalog_for(&rules)?;
+        if state.as_ref().is_some_and(|state| state.has_lost_hash_key(&rules)) {
+            tracing::warn!(
+                topic = name.topic,
+                "the state was stored under a hash key that this replica lacks, so withheld values are learned again; \
+                 give every replica the same --hash-key-file"
+            );
+        }
         let engine = match state {
             Some(state) => TopicEngine::restore(name.clone(), rules.clone(), state),
             None => TopicEngine::new(name.clone(), rules.clone(), fastrand::u64(1..)),

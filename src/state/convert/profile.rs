@@ -11,7 +11,7 @@ use crate::{
 
 structs! {
     FieldId => FieldId { part, path }
-    Layout => Layout { segment_by, split, schema_names, maps; is_text, named }
+    Layout => Layout { segment_by, split, schema_names, maps; is_text, named, purged_keys }
 
     FieldStats => FieldStats {
         missing, nulls, types, empty, records, parent_records, text, numbers, arrays, values, sensitive;

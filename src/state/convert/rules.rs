@@ -7,7 +7,7 @@ use crate::{
 };
 
 structs! {
-    TopicRules => TopicRules { window, segment_by, max_silence, sample, assertions, withheld, entries }
+    TopicRules => TopicRules { window, segment_by, max_silence, sample, assertions, withheld, entries; purged_keys, hash_key }
     Assertion => Assertion { segment, field, required, max_length, values, owner }
     file::Entry => ConfigEntry {
         topics, segment, part, window, segment_by, schema, key_schema, max_silence, sample, values, owner, labels,

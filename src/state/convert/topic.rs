@@ -3,7 +3,7 @@
 use super::{Convert, enums, reshaped, structs};
 use crate::{
     detect::{self, Salt},
-    engine::{TopicState, silence::Silence, topic::continuity::Continuity},
+    engine::{TopicState, pseudonyms, silence::Silence, topic::continuity::Continuity},
     incident::{Holds, accepted, book, kinship, open},
     model::Hold,
     state::v2,
@@ -12,8 +12,11 @@ use crate::{
 structs! {
     TopicState => TopicState {
         salt, pace, baseline, book, silence, trail, resume_from, resume_window, judged_through, judged_from, holds,
-        backlog_ends, table_ends, continuity,
+        backlog_ends, table_ends, continuity, pseudonyms,
     }
+    pseudonyms::Pseudonyms => Pseudonyms { key_id, aliases, issued, purged_keys }
+    pseudonyms::Alias => Alias { number, fingerprint, is_partial }
+    pseudonyms::Fingerprint => Fingerprint { key_id, value }
     detect::Pace => Pace { blocks, seen, elapsed, last_end, ends, learned_in }
     detect::Odometer => Odometer { windows, messages }
     Silence => Silence { last_heard, longest_gap, reported }
@@ -37,6 +40,6 @@ enums! {
 }
 
 reshaped! {
-    impl for Salt => u64 { |Salt(salt)| *salt, |salt| Salt(salt) }
+    impl for Salt => u64 { |salt| salt.seed, |seed| Salt::new(seed) }
     impl for Holds => Vec<Hold> { |Holds(holds)| holds.clone(), |holds| Holds(holds) }
 }

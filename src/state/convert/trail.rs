@@ -10,13 +10,13 @@ structs! {
     Trail => Trail { ledger, calendar, schedule }
     schedule::Schedule => Schedule { began_at, records_at, profiles_at, spent }
 
-    ledger::Ledger => Ledger { fields, next_number, written_numbers, withdrawn, days, blocks, provisional, news }
+    ledger::Ledger => Ledger { fields, next_number, written_numbers, withdrawn, renamed, days, blocks, provisional, news }
     ledger::Known => Known { entry, longest, is_provisional }
     ledger::Page => Page { written, unwritten, touched_in }
     Sighting => Sighting { first, last, longest, shortest }
     First => First { at, schema_id }
 
-    calendar::Calendar => Calendar { days, weeks, finished, stored, present, blocks; sample_rate }
+    calendar::Calendar => Calendar { days, weeks, finished, stored, present, blocks; sample_rate, salt }
     calendar::OpenDay => OpenDay { summary, touched_in, has_changed }
     calendar::Stored => StoredProfile { period, messages, written_on }
     DailyProfile => DailyProfile { period, report }

@@ -75,7 +75,7 @@ impl Observer {
 
     /// Gives all that was seen, with the maps of `layout` folded, but for the nodes that `held_back` marks.
     pub fn report(&self, layout: &Layout, held_back: &[bool], each: &mut dyn FnMut(Seen<'_>)) {
-        let ids = (layout.maps != self.layout.maps).then(|| self.ids_under(layout));
+        let ids = (layout.maps != self.layout.maps || !layout.purged_keys.is_empty()).then(|| self.ids_under(layout));
         let id_of = |node: usize| ids.as_ref().map_or(&self.nodes[node].id, |ids| &ids[node]);
         // Plain text among other payloads is a broken message, and no signature of `$`.
         let is_sound = |node: usize| layout.is_text || !self.shapes[self.nodes[node].shape].is_text;
@@ -121,7 +121,10 @@ impl Observer {
                 ids.push(node.id.clone());
                 continue;
             };
-            let stays = || !layout.maps.contains(parent) || is_named(layout, parent, &node.name);
+            let stays = || {
+                (!layout.maps.contains(parent) || is_named(layout, parent, &node.name))
+                    && !layout.is_purged(&parent.path, &node.name)
+            };
             let step = match () {
                 () if self.nodes[node.parent as usize].elements == index as u32 => Step::Element,
                 () if self.is_key(index) && stays() => Step::Key(node.name.to_string()),

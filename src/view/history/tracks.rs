@@ -11,7 +11,7 @@ use super::Row;
 use crate::{
     error::{Error, Result},
     model::{Action, DecisionOutcome, FieldId, Signature, Timestamp},
-    profile::privacy::withhold_segment,
+    profile::privacy::is_withheld_segment,
     trail::{Day, Entry, HISTORY_SCHEMA_VERSION, HistoryRecord, Sighting, unpack},
 };
 
@@ -62,6 +62,13 @@ impl Tracks {
                 });
             }
             record.withdrawn.iter().filter_map(|number| by_number.get(number)).for_each(|at| tracks[*at].notes.clear());
+            for (new, numbers) in &record.renamed {
+                let named = |track: &Track| (track.entry.segment_by.clone(), track.entry.segment.clone());
+                let old =
+                    BTreeSet::from_iter(numbers.iter().filter_map(|it| Some(named(&tracks[*by_number.get(it)?]))));
+                let renamed = tracks.iter_mut().filter(|track| old.contains(&named(track)));
+                renamed.for_each(|track| track.entry.segment = Some(new.clone()));
+            }
             for (day, packed) in record.days {
                 let damaged = || {
                     let cause = format!("the history of {topic} is damaged: its record of {recorded_at} garbles {day}");
@@ -75,7 +82,7 @@ impl Tracks {
                     }
                 }
             }
-            read.decisions.extend(record.decision.map(|outcome| (recorded_at, outcome)));
+            read.decisions.extend(record.decision.map(|outcome| (recorded_at, outcome.without_values())));
         }
         if unknown > 0 {
             tracing::warn!(
@@ -83,24 +90,27 @@ impl Tracks {
                  the history topic must have retention.ms=-1 and must not be compacted"
             );
         }
+        let mut former = BTreeMap::new();
         for mut track in tracks.into_iter().filter(|track| !track.notes.is_empty()) {
-            read.withhold_purged_segment(&mut track.entry);
+            if read.spells_purged_segment(&track.entry) {
+                let next = former.len() + 1;
+                let number = former.entry(track.entry.segment.take()).or_insert(next);
+                track.entry.segment = Some(format!("withheld-former-{number}"));
+            }
             let field = FieldId { part: track.entry.part, path: track.entry.path.clone() };
             read.fields.entry(field).or_default().push(track);
         }
         Ok(read)
     }
 
-    /// An event type's name is a value of its discriminator. It becomes what a sensitive one is from the start.
-    fn withhold_purged_segment(&self, entry: &mut Entry) {
-        let Some((name, discriminator)) = entry.segment.as_mut().zip(entry.segment_by.as_ref()) else { return };
+    /// An event type's name is a value of its discriminator. A purge renames only those that the state still knows.
+    fn spells_purged_segment(&self, entry: &Entry) -> bool {
+        let Some((name, discriminator)) = entry.segment.as_ref().zip(entry.segment_by.as_ref()) else { return false };
         let purges_it = |(_, outcome): &(Timestamp, DecisionOutcome)| {
             outcome.refusal.is_none()
-                && matches!(&outcome.decision.action, Action::Purge { path } if discriminator.is_within(path))
+                && matches!(&outcome.decision.action, Action::Purge { path, .. } if discriminator.is_within(path))
         };
-        if self.decisions.iter().any(purges_it) {
-            withhold_segment(name);
-        }
+        !is_withheld_segment(name) && self.decisions.iter().any(purges_it)
     }
 }
 

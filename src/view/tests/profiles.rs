@@ -86,7 +86,7 @@ fn a_purge_erases_values_and_keeps_the_other_figures() {
     topic.finish();
     assert!(topic.written().contains("refunded"));
     for path in ["status", "cents"] {
-        let purge = Purge { path: path.parse().unwrap(), through: topic.now, names_segments: false };
+        let purge = Purge::of(&path.parse().unwrap(), &[]);
         topic.profiles.values_mut().for_each(|profile| profile.purge(&purge));
     }
     let cents = &topic.profiles[&Period::Day(day(0)).key()].report.fields[&"cents".parse().unwrap()];

@@ -76,11 +76,13 @@ fn a_sensitive_or_purged_event_type_is_not_named() {
 
     let mut purged = typed("segment_by: type", amount);
     assert_eq!(segments(&purged), ["gift", "refund", "sale"]);
-    let action = Action::Purge { path: "type".parse().unwrap() };
+    let action = Action::Purge { path: "type".parse().unwrap(), keys: Vec::new() };
     let decision =
         Decision { id: "1".into(), topic: "orders".into(), at: purged.now, by: "ana".into(), reason: None, action };
     purged.records.push(HistoryRecord::of_decision(&name(), &DecisionOutcome::done(&decision, Vec::new()), purged.now));
-    assert_eq!(segments(&purged), segments(&sensitive));
+    assert_eq!(segments(&purged), [1, 2, 3].map(|number| format!("withheld-former-{number}")));
+    purged.engine.decide(&decision, purged.now);
+    assert_eq!(segments(purged.checkpoint(true)), segments(&sensitive));
 }
 
 fn scores(index: i64) -> Value {
