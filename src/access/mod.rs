@@ -92,19 +92,20 @@ impl Access {
         Ok(statuses)
     }
 
-    /// Waits for a status that `is_wanted`. Returns the last one seen, and whether it was.
-    pub fn await_status(
+    /// Gives `is_enough` the new statuses of `topics` as they come, until it says so or `wait` runs out.
+    pub fn follow_statuses(
         &self,
-        topic: &str,
+        topics: &[&str],
         wait: Duration,
-        is_wanted: &mut dyn FnMut(&TopicStatus) -> Result<bool>,
-    ) -> Result<(Option<TopicStatus>, bool)> {
-        let (mut position, mut latest) = (Offsets::new(), None);
-        let came = self.poll(wait, &mut || {
-            let Some(status) = self.0.statuses(Some(topic), &mut position)?.pop() else { return Ok(false) };
-            is_wanted(latest.insert(status))
-        })?;
-        Ok((latest, came))
+        is_enough: &mut dyn FnMut(Vec<TopicStatus>) -> Result<bool>,
+    ) -> Result<()> {
+        let (only, mut position) = (topics.first().copied().filter(|_| topics.len() == 1), Offsets::new());
+        self.poll(wait, &mut || {
+            let mut statuses = self.0.statuses(only, &mut position)?;
+            statuses.retain(|status| topics.contains(&status.topic.as_str()));
+            is_enough(statuses)
+        })
+        .map(drop)
     }
 
     /// As last saved, which a running service does from time to time, and with every event or decision.

@@ -117,6 +117,11 @@ impl Windows {
         self.lanes.get(&at.partition).and_then(|lane| lane.settled).is_some_and(|settled| at.offset >= settled)
     }
 
+    /// Whether a window ended about now by the wall clock, which one of a file or of a backlog did not.
+    pub fn has_just_ended(&self, window: Span) -> bool {
+        self.now.is_some_and(|now| now.0.abs_diff(window.end.0) <= FUTURE_SLACK_MILLIS.unsigned_abs())
+    }
+
     /// Whether a time lies too far past the wall clock to move a window.
     pub fn is_future(&self, time: Timestamp) -> bool {
         time > self.horizon()

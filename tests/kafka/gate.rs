@@ -133,6 +133,9 @@ fn bad_records_hold_a_load_whenever_they_came() {
     gate(&clean).exits(0);
     gate(&broken).exits(1);
     gate(&new).exits(1);
+    let unwatched = format!("{}.unwatched", broker.prefix);
+    broker.create(&unwatched, 1, "delete");
+    assert!(gate(&format!("{unwatched} {new}")).exits(1).stderr().contains("was not waited for"));
     let verdicts = gate(&format!("{clean} {mended}")).exits(1).stdout();
     let verdicts: Vec<Value> = verdicts.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!([&verdicts[0]["passed"], &verdicts[1]["passed"]], [true, false]);

@@ -2,10 +2,7 @@
 
 mod verdict;
 
-use std::{
-    process::ExitCode,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use serde::Serialize;
 
@@ -127,27 +124,36 @@ pub fn run(args: &GateArgs, format: Format) -> Result<ExitCode> {
             "run `gate` for each topic, or use --group or --since",
         ));
     }
-    let (access, started) = (args.access.open()?, Instant::now());
+    let access = args.access.open()?;
     let least = match args.min_severity {
         Least::Ticket => Severity::Ticket,
         Least::Page => Severity::Page,
     };
     // Every topic's end is noted before any is waited for, so that all are vouched for up to one moment.
-    let loads = Vec::from_iter(args.topics.iter().map(|topic| {
-        let starts = args.range.starts(&access, topic)?;
-        Load::new(topic, access.holdings(topic)?, access.topic_id(topic)?, starts, least)
-    }));
-    output::finish_even_if_unread();
+    let mut loads = Vec::new();
     let (mut is_bad, mut is_unsure) = (false, false);
-    for load in loads {
-        let left = args.wait.saturating_sub(started.elapsed());
-        match load.and_then(|load| answer(&access, &load, left, args, format)) {
-            Ok(passed) => is_bad |= !passed,
-            Err(doubt) => {
-                output::print_error(&doubt);
-                is_unsure = true;
-            }
+    let mut doubt = |why: Error| {
+        output::print_error(&why);
+        is_unsure = true;
+    };
+    for topic in &args.topics {
+        let load = args
+            .range
+            .starts(&access, topic)
+            .and_then(|starts| Load::new(topic, access.holdings(topic)?, access.topic_id(topic)?, starts, least));
+        load.map_or_else(&mut doubt, |load| loads.push(load));
+    }
+    let wait = if loads.iter().all(Load::is_replayed) { Duration::ZERO } else { args.wait };
+    let seen = await_judgement(&access, &loads, wait)?;
+    let is_cut_short = seen.values().any(|seen| seen.finding == Finding::Bad) && !wait.is_zero();
+    output::finish_even_if_unread();
+    for load in &loads {
+        let seen = seen.get(load.topic);
+        if is_cut_short && seen.is_none_or(|seen| seen.finding == Finding::Open) {
+            output::notify(Notice::Note(format!("{} was not waited for, since the load is held already", load.topic)));
+            continue;
         }
+        answer(&access, load, seen, args, format).map_or_else(&mut doubt, |passed| is_bad |= !passed);
     }
     Ok(match (is_bad, is_unsure) {
         (true, _) => ExitCode::from(DRIFT_FOUND),
@@ -156,22 +162,58 @@ pub fn run(args: &GateArgs, format: Format) -> Result<ExitCode> {
     })
 }
 
+/// What a topic's latest status says of a load.
+struct Seen {
+    status: TopicStatus,
+    finding: Finding,
+}
+
+#[derive(PartialEq)]
+enum Finding {
+    /// More waiting could change the answer.
+    Open,
+    Judged,
+    Bad,
+}
+
+/// Waits until every load has been judged, or one is known to be bad.
+fn await_judgement(access: &Access, loads: &[Load<'_>], wait: Duration) -> Result<BTreeMap<String, Seen>> {
+    let (topics, mut seen) = (Vec::from_iter(loads.iter().map(|load| load.topic)), BTreeMap::<String, Seen>::new());
+    if loads.is_empty() {
+        return Ok(seen);
+    }
+    access.follow_statuses(&topics, wait, &mut |statuses| {
+        for status in statuses {
+            let Some(load) = loads.iter().find(|load| load.topic == status.topic) else { continue };
+            let finding = match load.can_decide(&status) && is_current(access, load, &status)? {
+                false => Finding::Open,
+                true if load.has_bad_records(&status) => Finding::Bad,
+                true => Finding::Judged,
+            };
+            seen.insert(status.topic.clone(), Seen { status, finding });
+        }
+        let is = |topic: &&str, wanted: Finding| seen.get(*topic).is_some_and(|seen| seen.finding == wanted);
+        Ok(topics.iter().all(|topic| is(topic, Finding::Judged)) || topics.iter().any(|topic| is(topic, Finding::Bad)))
+    })?;
+    Ok(seen)
+}
+
+/// Without topic ids, only a later lookup tells a status of a longer log from one that has judged newer records.
+fn is_current(access: &Access, load: &Load<'_>, status: &TopicStatus) -> Result<bool> {
+    Ok(load.is_of_same_log(status, &access.holdings(load.topic)?))
+}
+
 /// Prints whether one topic passes, and returns that. An error says why it cannot tell.
-fn answer(access: &Access, load: &Load<'_>, left: Duration, args: &GateArgs, format: Format) -> Result<bool> {
-    // Without topic ids, only a later lookup tells a status of a longer log from one that has judged newer records.
-    let is_current = |status: &TopicStatus| Ok(load.is_of_same_log(status, &access.holdings(load.topic)?));
-    let wait = if load.is_replayed() { Duration::ZERO } else { left };
-    let (status, is_decided) =
-        access.await_status(load.topic, wait, &mut |status| Ok(load.can_decide(status) && is_current(status)?))?;
-    let status = status.ok_or_else(|| {
+fn answer(access: &Access, load: &Load<'_>, seen: Option<&Seen>, args: &GateArgs, format: Format) -> Result<bool> {
+    let Seen { status, finding } = seen.ok_or_else(|| {
         let help = "check the name, and that `topicdrift run` watches it; `topicdrift topics` lists those that it does";
         Error::new(format!("the topic {:?} has no status", load.topic), help)
     })?;
-    if !is_decided && !is_current(&status)? {
+    if *finding == Finding::Open && !is_current(access, load, status)? {
         let cause = format!("{:?} was created again or cut short, and its status is of the earlier log", load.topic);
         return Err(Error::new(cause, "check that the service is up, and --wait for it to judge the new one"));
     }
-    let offences = load.verdict(&status, Patience { wait: args.wait, max_age: args.max_age }, wall_clock())?;
+    let offences = load.verdict(status, Patience { wait: args.wait, max_age: args.max_age }, wall_clock())?;
     match format {
         Format::Json => output::print_line(&Report {
             topic: load.topic,

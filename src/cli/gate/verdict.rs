@@ -96,9 +96,12 @@ impl<'a> Load<'a> {
 
     /// Whether waiting could not change the answer. A silence may have been ended by records that are not yet judged.
     pub fn can_decide(&self, status: &TopicStatus) -> bool {
+        self.has_bad_records(status) || self.is_covered(status)
+    }
+
+    pub fn has_bad_records(&self, status: &TopicStatus) -> bool {
         let Offences { open, ended } = self.offences(status);
-        let is_bad = !ended.is_empty() || open.iter().any(|event| event.kind.has_records());
-        is_bad || self.is_covered(status)
+        !ended.is_empty() || open.iter().any(|event| event.kind.has_records())
     }
 
     fn offences<'s>(&self, status: &'s TopicStatus) -> Offences<'s> {
@@ -116,7 +119,7 @@ impl<'a> Load<'a> {
     /// Gives no offence only for records that were judged and found sound. An error says why that is not known.
     pub fn verdict<'s>(&self, status: &'s TopicStatus, patience: Patience, now: Timestamp) -> Result<Offences<'s>> {
         let (topic, updated_at, offences) = (self.topic, status.updated_at, self.offences(status));
-        if updated_at.plus(patience.max_age) < now {
+        if updated_at.plus(patience.max_age) < now && !self.has_bad_records(status) {
             let age = format_duration(patience.max_age);
             return Err(Error::new(
                 format!("the status of {topic:?} is stale: it dates from {updated_at}, over {age} ago"),
@@ -162,7 +165,7 @@ impl<'a> Load<'a> {
         }
         if let Some(share) = status.sample_rate.filter(|share| *share < 1.0) {
             let cause = format!("{topic:?} has `sample: {share}`, so the rest of its records are never judged");
-            return Err(Error::new(cause, "take `sample` out of the config for a topic that holds a load"));
+            return Err(Error::new(cause, "take `sample` out of its config, and give a range that starts after that"));
         }
         let range = self.range(status);
         let Some(partition) = overlaps(&status.judged_from, &range) else { return Ok(()) };
@@ -220,7 +223,7 @@ mod tests {
     #[test]
     fn only_records_that_were_judged_and_found_sound_pass() {
         type Case = (&'static str, fn(&mut TopicStatus), Option<i64>, [u8; 2]);
-        let cases: [Case; 24] = [
+        let cases: [Case; 25] = [
             // name, the status, the range's start, the exit code after waiting and with --wait 0s
             ("sound", |_| {}, None, [0, 0]),
             ("an open page", |it| open(it, Severity::Page), None, [1, 1]),
@@ -248,6 +251,7 @@ mod tests {
                 [2, 2],
             ),
             ("stopped, with all judged", |it| it.stopped = true, None, [0, 0]),
+            ("stale, with bad records", |it| (it.updated_at.0 -= 600_000, hold(it, 50)).0, None, [1, 1]),
             ("stale", |it| it.updated_at.0 -= 600_000, None, [2, 2]),
             ("lagging, though past our end", |it| it.state = Phase::Lagging, None, [0, 2]),
             ("opaque", |it| it.state = Phase::Opaque, Some(90), [2, 2]),

@@ -101,3 +101,36 @@ fn what_came_while_a_topic_was_opaque_was_never_judged() {
     topic.run(3, |_, _| {}).events();
     assert_eq!(topic.engine.status(Timestamp(START)).judged_from, [(0, 180), (1, 180)].into());
 }
+
+#[test]
+fn what_came_while_a_topic_was_sampled_stays_unjudged_once_it_is_not() {
+    let mut topic = Topic::new("sample: 0.5");
+    topic.run(3, |_, _| {}).events();
+    let engine = TopicEngine::restore(name(), rules(""), topic.reloaded());
+    assert_eq!(engine.status(Timestamp(START)).judged_from, [(0, 180), (1, 180)].into());
+}
+
+#[test]
+fn a_topic_that_was_given_up_and_comes_back_still_broken_pages_again() {
+    let mut topic = Topic::new(REQUIRED);
+    topic.run(3, lose_id).events();
+    topic.engine.give_up(Timestamp(START));
+    let expected = ["opened", "resolved", "opened"].map(|state| format!("{state} page field_removed id"));
+    assert_eq!(topic.run(1, lose_id).loud(), expected);
+}
+
+#[test]
+fn a_small_window_of_a_live_topic_is_judged_before_it_counts_as_judged() {
+    let mut topic = Topic { per_window: 10, ..Topic::new("") };
+    topic.run(7 * 32, |_, _| {});
+    for index in 0..20 {
+        let (partition, timestamp) = (index % 2, Timestamp(START + topic.window * HOUR + index as i64 / 10 * HOUR));
+        let position = Position { timestamp, partition: partition as i32, offset: topic.offsets[partition] };
+        topic.offsets[partition] += 1;
+        let mut value = order(&mut topic.random);
+        value["price"] = json!("9.99");
+        let value = value.to_string().into_bytes();
+        topic.engine.push(&Message { position, key: None, value: Some(&value), headers: &[] }, Some(timestamp));
+    }
+    assert_eq!(Vec::from_iter(topic.engine.take_events().iter().map(brief)), ["opened ticket type_changed price"]);
+}

@@ -165,5 +165,7 @@ impl TopicEngine {
     pub fn give_up(&mut self, now: Timestamp) {
         let setting = Setting { name: &self.name, rules: &self.rules, window: self.window_at(now), block: 0 };
         self.events.extend(self.state.book.give_up(&setting));
+        // A rule that still counted as broken would open no incident if the topic came back breaking it.
+        self.state.baseline.assertions.forget_all_but(&[]);
     }
 }

@@ -25,6 +25,9 @@ impl TopicEngine {
         let messages = self.block.messages;
         if (self.state.pace.is_enough(messages) && !self.is_in_backlog_tail()) || (must_learn && messages > 0) {
             self.judge_and_learn(window);
+        } else if self.windows.has_just_ended(window) {
+            // A load may be let through on these records, and a trickle never has the lull that would judge them.
+            self.preview(window, Severity::Ticket);
         } else if self.rules.can_page() {
             self.preview(window, Severity::Page);
         }
@@ -37,8 +40,8 @@ impl TopicEngine {
             let judged = self.state.judged_through.entry(partition).or_insert(offset);
             *judged = offset.max(*judged);
         }
-        if self.opacity().is_some() {
-            self.state.judged_from.extend(self.windows.offsets());
+        if self.rules.sample.is_some_and(|share| share < 1.0) || self.opacity().is_some() {
+            self.state.judged_from.clone_from(&self.state.judged_through);
         }
         self.state.holds.note_judged(&self.state.book, &self.state.judged_through);
     }

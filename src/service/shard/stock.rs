@@ -30,7 +30,8 @@ impl Shard<'_> {
         let ends = self.look_up(Edge::End, |_| is_live);
         // Opening them again compares the checkpoint with a second lookup, so one odd answer costs nothing.
         self.release(&self.topics_where(|topic, watch| ends.get(topic).is_some_and(|ends| watch.is_beyond(ends))))?;
-        let uncommitted_ends = self.look_up(Edge::UncommittedEnd, |watch| watch.has_max_silence());
+        let is_heartbeat = clock::now() >= self.next_heartbeat;
+        let uncommitted_ends = self.look_up(Edge::UncommittedEnd, |watch| is_heartbeat || watch.has_max_silence());
         let (reading, now) = (std::mem::take(&mut self.reading), clock::now());
         for (topic, watch) in &mut self.watches {
             watch.guard(|watch| {
@@ -41,16 +42,15 @@ impl Shard<'_> {
         for (topic, parked) in &mut self.parked {
             parked.tick(ends.get(topic), self.site.options.pace.idle_grace, now);
         }
-        self.find_place(now);
+        self.find_place(is_heartbeat, now);
         self.look_at_opaque_topics()?;
         if is_live { Ok(()) } else { self.fail_on_stalls(now) }
     }
 
     /// The consumer does not say which partition was out of range, so all are looked at and started again.
-    fn find_place(&mut self, now: Instant) {
+    fn find_place(&mut self, is_heartbeat: bool, now: Instant) {
         let has_lost_place = std::mem::take(&mut self.has_lost_place);
         // A hold ends when its records expire, which is looked for with each heartbeat.
-        let is_heartbeat = now >= self.next_heartbeat;
         let starts = self.look_up(Edge::Start, |watch| {
             has_lost_place || !watch.stalled_partitions(now).is_empty() || (is_heartbeat && watch.has_holds())
         });

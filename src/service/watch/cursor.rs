@@ -39,6 +39,8 @@ pub struct Cursor {
     /// Where it ended while its topic was parked.
     expected_end: Option<i64>,
     pub stuck_since: Option<Instant>,
+    /// Its readable end, and since when an open transaction has hidden records behind that.
+    pub blocked_at: Option<End>,
     /// As of the last tick, and false if the end could not be looked up then.
     pub is_at_end: bool,
 }
@@ -58,6 +60,7 @@ impl Cursor {
             settled: None,
             expected_end: None,
             stuck_since: None,
+            blocked_at: None,
             is_at_end: false,
         }
     }
@@ -109,6 +112,16 @@ impl Cursor {
         // A record that waits for its schema may have come after the lookup.
         let end = end.map(|end| if self.held.is_some() { end.max(self.next + 1) } else { end });
         Watermark { partition, read: self.next, end, settled: self.settled.map(|end| end.offset) }
+    }
+
+    /// Takes the end that includes open transactions.
+    pub fn note_uncommitted_end(&mut self, end: i64, now: Instant) {
+        let known = self.blocked_at.filter(|blocked| blocked.offset == self.end);
+        self.blocked_at = (end > self.end).then(|| known.unwrap_or(End { offset: self.end, since: now }));
+    }
+
+    pub fn is_blocked_for(&self, limit: Duration, now: Instant) -> bool {
+        self.blocked_at.is_some_and(|at| at.offset == self.end && now.saturating_duration_since(at.since) > limit)
     }
 
     pub fn is_stalled(&self, now: Instant) -> bool {

@@ -264,6 +264,9 @@ impl<'a> Watch<'a> {
 
     /// `uncommitted_ends` show records that an open transaction holds back. A topic that has some is not silent.
     pub fn check_silence(&mut self, uncommitted_ends: Option<&Offsets>, now: Instant) {
+        for (partition, end) in uncommitted_ends.into_iter().flatten() {
+            self.cursors.get_mut(partition).into_iter().for_each(|cursor| cursor.note_uncommitted_end(*end, now));
+        }
         let holds_more = |(partition, end): (&i32, &i64)| self.cursors.get(partition).is_some_and(|at| at.next < *end);
         let has_unread = self.cursors.values().any(|cursor| !cursor.is_at_end)
             || uncommitted_ends.is_some_and(|ends| ends.iter().any(holds_more));

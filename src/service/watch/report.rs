@@ -47,7 +47,7 @@ impl Watch<'_> {
             *highest = (*highest).max(*offset);
         }
         status.judged_through.clone_from(&self.judged_through);
-        if self.phase == Phase::Opaque {
+        if self.passes_records_over() {
             status.judged_from.clone_from(&self.judged_through);
         }
         let (state, reason) = match (self.stalled_partitions(now).first(), self.registry_outage(now)) {
@@ -64,6 +64,11 @@ impl Watch<'_> {
             },
         };
         TopicStatus { state, reason, ..status }
+    }
+
+    /// While it does, `judged_from` follows `judged_through`, and needs no saving to survive a crash.
+    fn passes_records_over(&self) -> bool {
+        self.phase == Phase::Opaque || self.rules.sample.is_some_and(|share| share < 1.0)
     }
 
     /// Gives what is due, if anything is. If the checkpoint then fails, this watch must be dropped.
@@ -93,7 +98,10 @@ impl Watch<'_> {
         // The offsets that are published never go back after a crash, so neither may what `gate` reads beside them.
         let previous = self.published.as_ref();
         let moves_gate = (phase_before == Phase::Opaque) != (self.phase == Phase::Opaque)
-            || previous.map_or(!status.holds.is_empty(), |previous| previous.holds != status.holds);
+            || previous.map_or(!status.holds.is_empty(), |previous| {
+                previous.holds != status.holds
+                    || (previous.judged_from != status.judged_from && !self.passes_records_over())
+            });
         // Without the state that gave them, a replay would write the events and the history again. A profile only
         // replaces itself.
         self.has_changed |= !entry.trail.is_empty();

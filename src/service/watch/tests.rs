@@ -112,6 +112,18 @@ fn a_lag_has_its_reason() {
 }
 
 #[test]
+fn a_transaction_that_stays_open_for_longer_than_a_window_is_a_lag() {
+    let options = options();
+    let (mut watch, epoch) = (Watch::first_sight(name(), &options, &log(&[(0, 0..0)].into())).unwrap(), Instant::now());
+    let states = [(1, 0, 5), (300, 0, 9), (340, 0, 9), (341, 9, 12)].map(|(seconds, end, uncommitted)| {
+        step(&mut watch, epoch, (seconds, end, end), false);
+        watch.check_silence(Some(&[(0, uncommitted)].into()), epoch + Duration::from_secs(seconds));
+        watch.status(epoch + Duration::from_secs(seconds), false).state
+    });
+    assert_eq!(states, [Phase::Learning, Phase::Learning, Phase::Lagging, Phase::Learning]);
+}
+
+#[test]
 fn records_whose_clock_never_ends_a_window_page_by_the_wall_clock() {
     let config = Config::parse("topics: [{match: '*', window: 10s, fields: {id: {required: true}}}]", "test").unwrap();
     let options = Options { config, ..options() };

@@ -108,7 +108,11 @@ impl Watch<'_> {
     /// Why the topic lags, if it does. The words hold no figure, since each change in them is published.
     pub(super) fn lag_reason(&self, now: Instant) -> Option<&'static str> {
         if !self.is_behind(now) {
-            let is_held_up = now.saturating_duration_since(self.time.judged.1) > self.rules.window + LAG_LIMIT;
+            let patience = self.rules.window + LAG_LIMIT;
+            if self.cursors.values().any(|cursor| cursor.is_blocked_for(patience, now)) {
+                return Some("a producer's transaction stays open, and hides the records that have come since");
+            }
+            let is_held_up = now.saturating_duration_since(self.time.judged.1) > patience;
             return (is_held_up && !self.skim.is_on).then_some("its open window is overdue, and cannot be closed yet");
         }
         let brake = self.time.braked_at.filter(|(_, then)| now.saturating_duration_since(*then) < BRAKE_MEMORY);
