@@ -20,7 +20,7 @@ use crate::{
     lock::lock,
     model::{Decision, DriftEvent, Offsets, Timestamp, TopicStatus},
     record::{Counters, Entry, Family, Key, Records, Stored},
-    store::{Page, Role, Store},
+    store::{Page, Role, Store, warn_of_losses},
     trail::HistoryRecord,
 };
 
@@ -51,7 +51,10 @@ impl Folder {
                 format!("{name} is only the cache of a service that keeps its records in Kafka"),
                 "use -b HOST:PORT instead of --data-dir",
             )),
-            Some(role) => Ok(Self { directory: directory.to_owned(), role, connection, link: Mutex::new(None) }),
+            Some(role) => {
+                warn_of_losses(directory);
+                Ok(Self { directory: directory.to_owned(), role, connection, link: Mutex::new(None) })
+            }
             None => Err(Error::new(
                 format!("{name} is not a data directory of topicdrift"),
                 "give the --data-dir of a `replay` or a `run --local`, or use -b HOST:PORT",

@@ -75,7 +75,7 @@ impl Store {
         match opened {
             Ok(database) => {
                 fs::remove_file(suspect).map_err(|why| unusable(directory, &why))?;
-                Ok(Some(Self::new(database, directory, lock)))
+                Ok(Some(Self::new(database, None, directory, lock)))
             }
             Err(why) => without(&why),
         }

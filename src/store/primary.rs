@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range, sync::MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Store, unusable};
+use super::{Store, stamp};
 use crate::{
     engine::TopicState,
     error::Result,
@@ -58,7 +58,7 @@ impl Store {
         let _turn = self.take_turn();
         let (mut page, mut values, mut bytes) = (Page::default(), 0, 0);
         for found in self.database.range(keys) {
-            let (key, value) = found.map_err(|why| unusable(&self.directory, &why))?;
+            let (key, value) = found.map_err(|why| self.unreadable(&why))?;
             let key = String::from_utf8_lossy(&key).into_owned();
             if is_first_chunk(&key) && (values >= limit || bytes >= MAX_PAGE_BYTES) {
                 page.next = Some(key);
@@ -100,6 +100,7 @@ impl Store {
         let mut counters = self.counters(&turn)?;
         // Before any event is added, since adding one can drop an old one that this would bring back.
         changes.extend(self.redact_events(&entries, counters.events)?);
+        let has_purges = entries.iter().any(|entry| !entry.purges.is_empty());
         for mut entry in entries {
             if !entry.purges.is_empty() {
                 let stored = self.scan(Family::ProfilesOf(&entry.topic).range())?;
@@ -126,7 +127,11 @@ impl Store {
             return Ok(());
         }
         changes.extend(self.changes(Key::Counters, &counters)?);
-        self.replace(changes, &turn)
+        self.replace(changes, &turn)?;
+        if has_purges {
+            self.durably(|durability| durability.erase_old_values(&self.database))?;
+        }
+        Ok(())
     }
 
     /// Keeps a decision until a checkpoint applies it. Returns where the history ends.
@@ -181,7 +186,12 @@ impl Store {
             batch.extend(later_chunks.into_changes().into_iter().map(|(chunk, _)| (chunk, None)));
         }
         batch.extend(changes);
-        self.apply_counted(batch)
+        // Not before, so that an older topicdrift can still use a directory that this one has only read.
+        if self.stamped.get().is_none() {
+            stamp::renew(&self.directory)?;
+            self.stamped.get_or_init(|| ());
+        }
+        self.durably(|durability| durability.write(&self.database, batch))
     }
 
     fn scan(&self, keys: Range<String>) -> Result<Records> {

@@ -1,16 +1,21 @@
 //! A file beside the database that says what it is for. It can be read even when the database cannot.
 
-use std::{fs, io::ErrorKind, io::Write, path::Path};
+use std::{fs, io::ErrorKind, path::Path};
 
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
-use super::{DATABASE, cache::CACHE, unusable};
+use super::{DATABASE, cache::CACHE, durable, journal, tally, unusable};
 use crate::{
     error::{Error, Result},
     record::{FORMAT_VERSION, check_version},
 };
 
 const FILE: &str = "stamp.json";
+/// For when the first is damaged. A cache needs none.
+const COPY: &str = "stamp.copy.json";
+/// A cache's layout has not changed since, and each record in it has its own version.
+const CACHE_VERSION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
@@ -21,18 +26,28 @@ pub enum Role {
     Primary { cluster_id: Option<String> },
     /// The only copy of baselines that were imported. The first `replay` or `run --local` makes it theirs.
     Imported,
+    /// The only copy of something, whose stamp is lost. It can be read, and its first writer stamps it again.
+    #[serde(skip)]
+    Unknown,
 }
 
 impl Role {
-    /// What a directory is stamped with, if anything.
+    /// What a directory is for. `None` if it is not yet a data directory.
     pub fn of(directory: &Path) -> Result<Option<Self>> {
-        let bytes = match fs::read(directory.join(FILE)) {
-            Ok(bytes) => bytes,
-            Err(why) if why.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(why) => return Err(unusable(directory, &why)),
+        let has = |name: &str| directory.join(name).exists();
+        let first = read(directory, FILE)?;
+        let is_garbled = first.as_ref().is_some_and(|bytes| !bytes.is_empty());
+        let Some(stamp) = parse(first.as_deref()).or(parse(read(directory, COPY)?.as_deref())) else {
+            // Another program's folder may have a `sled` too, but none of our other files.
+            return match (has(DATABASE), first.is_some() || has(tally::FILE)) {
+                _ if has(journal::FILE) && has(tally::FILE) => Ok(Some(Self::Unknown)),
+                (true, true) => Ok(Some(Self::Unknown)),
+                (true, false) => Err(refusal(directory, format!("holds a database but no {FILE}"))),
+                (false, _) if has(CACHE) => Ok(Some(Self::Cache)),
+                (false, _) if is_garbled => Err(refusal(directory, format!("has a damaged {FILE}"))),
+                (false, _) => Ok(None),
+            };
         };
-        let stamp: Stamp =
-            serde_json::from_slice(&bytes).map_err(|why| refusal(directory, format!("has a damaged {FILE}: {why}")))?;
         check_version(stamp.format_version, &format_args!("the data directory {}", directory.display()))?;
         stamp.role.map(Some).ok_or_else(|| refusal(directory, format!("has a {FILE} that names no known role")))
     }
@@ -40,6 +55,7 @@ impl Role {
     fn describe(&self) -> String {
         match self {
             Self::Cache => "the cache of `run`".into(),
+            Self::Unknown => "the state of `replay` or `run --local`".into(),
             Self::Imported => "imported baselines".into(),
             Self::Primary { cluster_id: Some(id) } => format!("the state of `run --local` on cluster {id:?}"),
             Self::Primary { cluster_id: None } => "the state of `replay`".into(),
@@ -55,29 +71,40 @@ struct Stamp {
     role: Option<Role>,
 }
 
-pub fn check_or_write(directory: &Path, role: &Role, has_database: bool) -> Result<()> {
-    match Role::of(directory)? {
-        Some(found) if found == *role => Ok(()),
-        Some(Role::Imported) => write(directory, role).map_err(|why| unusable(directory, &why)),
-        Some(found) => Err(is_taken(directory, &found, role)),
-        None if has_database => Err(refusal(directory, format!("holds a database but no {FILE}"))),
-        None => write(directory, role).map_err(|why| unusable(directory, &why)),
+fn read(directory: &Path, name: &str) -> Result<Option<Vec<u8>>> {
+    match fs::read(directory.join(name)) {
+        Err(why) if why.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => bytes.map(Some).map_err(|why| unusable(directory, &why)),
     }
 }
 
-/// Whether a directory may be a cache, but has yet to be stamped as one. A stamp that cannot be read is replaced only
-/// beside a cache's database, with no primary one.
+fn parse(bytes: Option<&[u8]>) -> Option<Stamp> {
+    serde_json::from_slice(bytes?).ok()
+}
+
+pub fn check_or_write(directory: &Path, role: &Role) -> Result<()> {
+    match Role::of(directory)? {
+        Some(found) if found == *role => return Ok(()),
+        Some(Role::Unknown) => {
+            warn!("the {FILE} of {} was lost, and it is taken to hold {}", directory.display(), role.describe());
+        }
+        Some(Role::Imported) | None => {}
+        Some(found) => return Err(is_taken(directory, &found, role)),
+    }
+    write(directory, role).map_err(|why| unusable(directory, &why))
+}
+
+/// Writes the stamp and its copy again, with this format version.
+pub fn renew(directory: &Path) -> Result<()> {
+    let role = Role::of(directory)?.filter(|role| *role != Role::Unknown);
+    role.map_or(Ok(()), |role| write(directory, &role)).map_err(|why| unusable(directory, &why))
+}
+
+/// Whether a directory may be a cache, but has yet to be stamped as one.
 pub fn is_needed_for_cache(directory: &Path) -> Result<bool> {
-    let has_primary = directory.join(DATABASE).exists();
-    let is_garbled =
-        || fs::read(directory.join(FILE)).is_ok_and(|bytes| serde_json::from_slice::<Stamp>(&bytes).is_err());
-    match Role::of(directory) {
-        Ok(Some(Role::Cache)) => Ok(false),
-        Ok(Some(found)) => Err(is_taken(directory, &found, &Role::Cache)),
-        Ok(None) if has_primary => Err(refusal(directory, format!("holds a database but no {FILE}"))),
-        Ok(None) => Ok(true),
-        Err(_) if !has_primary && directory.join(CACHE).exists() && is_garbled() => Ok(true),
-        Err(why) => Err(why),
+    match Role::of(directory)? {
+        Some(Role::Cache) | None => Ok(parse(read(directory, FILE)?.as_deref()).is_none()),
+        Some(found) => Err(is_taken(directory, &found, &Role::Cache)),
     }
 }
 
@@ -90,9 +117,10 @@ fn refusal(directory: &Path, why: String) -> Error {
 }
 
 pub fn write(directory: &Path, role: &Role) -> std::io::Result<()> {
-    let draft = directory.join("stamp.new");
-    let mut file = fs::File::create(&draft)?;
-    file.write_all(&serde_json::to_vec(&Stamp { format_version: FORMAT_VERSION, role: Some(role.clone()) })?)?;
-    file.sync_all()?;
-    fs::rename(draft, directory.join(FILE))
+    let (format_version, names): (_, &[&str]) =
+        if *role == Role::Cache { (CACHE_VERSION, &[FILE]) } else { (FORMAT_VERSION, &[FILE, COPY]) };
+    let stamp = serde_json::to_vec(&Stamp { format_version, role: Some(role.clone()) })?;
+    let mut stale =
+        names.iter().map(|name| directory.join(name)).filter(|path| !fs::read(path).is_ok_and(|old| old == stamp));
+    stale.try_for_each(|path| durable::write(&path, &stamp))
 }

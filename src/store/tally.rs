@@ -1,78 +1,81 @@
-//! Notices when the only copy has lost writes. sled takes damage to its log for a torn write, and cuts it off in silence.
-//!
-//! Each batch counts itself inside the database, and once it is flushed, in a file beside it too.
+//! Counts a directory's writes apart from its data, so that lost ones are noticed, and keeps a note of each loss.
 
-use std::{fs, os::unix::fs::FileExt};
-
-use super::{Store, unusable};
-use crate::{
-    error::{Error, Result},
-    record::Change,
+use std::{
+    fs,
+    io::{self, ErrorKind},
+    os::unix::fs::FileExt,
+    path::Path,
 };
 
-const FILE: &str = "writes";
-/// It lies past every family of records.
-const KEY: &str = "~writes";
+use tracing::warn;
 
-impl Store {
-    pub(super) fn apply_counted(&self, mut changes: Vec<Change>) -> Result<()> {
-        // Always as long, so that one write in place replaces it.
-        let count = format!("{:020}\n", self.writes_held()? + 1);
-        changes.push((KEY.to_owned(), Some(count.clone().into_bytes())));
-        self.apply(&self.database, changes)?;
-        let file = fs::File::options().create(true).write(true).truncate(false).open(self.directory.join(FILE));
-        file.and_then(|file| file.write_all_at(count.as_bytes(), 0)).map_err(|why| unusable(&self.directory, &why))
-    }
+use super::durable;
 
-    pub(super) fn check_whole(&self) -> Result<()> {
-        let path = self.directory.join(FILE);
-        let (made, held) = (fs::read(&path).map_or(0, |bytes| number(&bytes)), self.writes_held()?);
-        if held >= made {
-            return Ok(());
+pub const FILE: &str = "writes";
+/// The count inside sled. It lies past every family of records.
+pub const KEY: &str = "~writes";
+const LOSSES: &str = "lost.txt";
+
+/// What the file says of the writes that were acknowledged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Acknowledged {
+    /// After a crash there may have been one more.
+    AtLeast(u64),
+    Unreadable,
+    /// The directory is new, or a person has deleted the file to give up what was lost.
+    Absent,
+}
+
+impl Acknowledged {
+    pub fn read(directory: &Path) -> io::Result<Self> {
+        match fs::read(directory.join(FILE)) {
+            Err(why) if why.kind() == ErrorKind::NotFound => Ok(Self::Absent),
+            bytes => Ok(parse(&bytes?).map_or(Self::Unreadable, Self::AtLeast)),
         }
-        Err(Error::new(
-            format!(
-                "the database in {} is damaged: it holds only {held} of its {made} writes",
-                self.directory.display()
-            ),
-            format!("restore a backup; or to go on with what is left, delete {}", path.display()),
-        ))
-    }
-
-    fn writes_held(&self) -> Result<u64> {
-        let stored = self.database.get(KEY).map_err(|why| unusable(&self.directory, &why))?;
-        Ok(stored.map_or(0, |bytes| number(&bytes)))
     }
 }
 
-fn number(bytes: &[u8]) -> u64 {
-    String::from_utf8_lossy(bytes).trim().parse().unwrap_or(0)
+pub fn create(directory: &Path, writes: u64) -> io::Result<()> {
+    durable::write(&directory.join(FILE), &spell(writes))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::store::Role;
+/// It needs no sync: the journal is synced first, and a count that lags it loses nothing.
+pub fn update(directory: &Path, writes: u64) -> io::Result<()> {
+    let file = fs::File::options().create(true).write(true).truncate(false).open(directory.join(FILE))?;
+    file.write_all_at(&spell(writes), 0)
+}
 
-    #[test]
-    fn a_flipped_byte_is_refused_until_a_person_gives_up_what_was_lost() {
-        let (directory, role) = (tempfile::tempdir().unwrap(), Role::Primary { cluster_id: None });
-        let store = Store::open(directory.path(), &role).unwrap();
-        for value in ["first-record", "second-record", "third-record"] {
-            store.write(vec![(value.to_owned(), Some(value.into()))]).unwrap();
-        }
-        drop(store);
-        let log = directory.path().join("sled/db");
-        let mut bytes = fs::read(&log).unwrap();
-        let place = memchr::memmem::find(&bytes, b"second-record").unwrap();
-        bytes[place] ^= 1;
-        fs::write(&log, bytes).unwrap();
+/// Always as long, so that one write in place replaces it.
+pub fn spell(writes: u64) -> Vec<u8> {
+    format!("{writes:020}\n").into_bytes()
+}
 
-        for _ in 0..2 {
-            let refusal = Store::open(directory.path(), &role).err().unwrap();
-            assert!(refusal.cause.contains("1 of its 3 writes") && refusal.help.contains("delete"), "{refusal:?}");
-        }
-        fs::remove_file(directory.path().join(FILE)).unwrap();
-        assert!(Store::open(directory.path(), &role).unwrap().database.contains_key("first-record").unwrap());
+/// A count that is cut short would read as a smaller one.
+pub fn parse(bytes: &[u8]) -> Option<u64> {
+    str::from_utf8(bytes).ok()?.trim().parse().ok().filter(|writes| spell(*writes) == bytes)
+}
+
+pub fn has_losses(directory: &Path) -> bool {
+    directory.join(LOSSES).exists()
+}
+
+pub fn note_loss(directory: &Path, loss: &str) -> io::Result<()> {
+    let earlier = fs::read_to_string(directory.join(LOSSES)).unwrap_or_default();
+    if earlier.lines().any(|line| line == loss) {
+        return Ok(());
+    }
+    durable::write(&directory.join(LOSSES), format!("{earlier}{loss}\n").as_bytes())
+}
+
+/// For every command that uses the directory, whether it opens the store or asks the service that holds it.
+pub fn warn_of_losses(directory: &Path) {
+    let path = directory.join(LOSSES);
+    if let Ok(losses) = fs::read(&path) {
+        warn!(
+            "events, history and decisions may be missing from {}, which was damaged ({}); delete {} to end this warning",
+            directory.display(),
+            Vec::from_iter(String::from_utf8_lossy(&losses).lines()).join("; "),
+            path.display()
+        );
     }
 }
