@@ -1,9 +1,9 @@
-use std::borrow::Cow;
+mod release;
 
 use super::*;
 use crate::{
     config::{Config, TopicRules},
-    decode::{SchemaKind, SchemaRef, SchemaSource},
+    decode::SchemaRef,
     engine::{TopicEngine, TopicState},
     model::{
         Action, Decision, DriftEvent, EventState, Kind, Message, Offsets, Phase, Position, Timestamp, TopicName,
@@ -60,7 +60,6 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stor
 const LAYOUT: Layout = Layout { log_id: 7, shards: 16, cluster_id: None };
 const REPLAYED: ReplayedInput = ReplayedInput { fingerprint: 3, messages: 5 };
 const COUNTERS: Counters = Counters { events: 1, history: 1, commands: 3 };
-const RULES: &str = "topics: [{match: orders, owner: checkout, fields: {status: {values: [paid]}}}]";
 const NOW: Timestamp = Timestamp(20_000_000);
 const PER_WINDOW: i64 = 100;
 /// The fixture is taken at this offset, some windows after `referrer` has stopped.
@@ -91,36 +90,6 @@ fn feed(engine: &mut TopicEngine, end: i64) -> Vec<DriftEvent> {
     engine.take_events()
 }
 
-/// Each chunk is a file, named by its key with `+` for `/`.
-fn write_fixture() {
-    let (mut engine, mut records) = (engine(None), Records::default());
-    let events = feed(&mut engine, SAVED_AT);
-    let (rules, trail) =
-        (Config::parse(RULES, "of the fixture").unwrap().rules_for("orders", None), engine.take_trail(NOW, true));
-    let status = TopicStatus { judged_through: [(0, SAVED_AT)].into(), ..engine.status(NOW) };
-    records.put(Key::Status("orders"), &status).unwrap();
-    records.put(Key::Event(0), &LoggedEvent { event: events[0].clone(), is_catching_up: true }).unwrap();
-    records.put(Key::Receiver("chat"), &bookmark()).unwrap();
-    records.put(Key::History("orders", 0), &trail.records[0]).unwrap();
-    let state = Some(Cow::Borrowed(engine.state()));
-    Entry { state, rules: Some(&rules), status: Some(status), trail, ..Entry::new("orders") }
-        .stage(&mut records)
-        .unwrap();
-    records.put(Key::Command(1), &Command { decision: decision(), history_end: 4 }).unwrap();
-    records.put(Key::Command(2), &(2, decision())).unwrap();
-    records.put(Key::NextCommand, &6).unwrap();
-    records.put(Key::Counters, &COUNTERS).unwrap();
-    let source = SchemaSource { kind: SchemaKind::Avro, text: "\"int\"".into(), references: Vec::new() };
-    records.put(Key::Schema("1"), &CachedSchema { registry: 1, wanted: SchemaRef::Id(7), source }).unwrap();
-    records.put(Key::Replayed("orders"), &vec![REPLAYED]).unwrap();
-    records.put(Key::Layout, &LAYOUT).unwrap();
-    records.put(Key::Claim, &Claim { nonce: 9 }).unwrap();
-    std::fs::create_dir_all(format!("{FIXTURES}/v{FORMAT_VERSION}")).unwrap();
-    for (key, bytes) in records.0 {
-        std::fs::write(format!("{FIXTURES}/v{FORMAT_VERSION}/{}", key.replace('/', "+")), bytes).unwrap();
-    }
-}
-
 fn bookmark() -> Bookmark {
     [(0, Place { next: 9, held: vec![4], released: vec![2] })].into()
 }
@@ -129,41 +98,35 @@ fn stored<T: Stored>(records: &Records, key: Key<'_>) -> T {
     records.get(key).unwrap().unwrap_or_else(|| panic!("the fixture lacks {key}"))
 }
 
-/// To write the current version's fixture: `TOPICDRIFT_UPDATE_FIXTURES=1 cargo test --lib record`.
-/// Never rewrite that of a version which has been released.
+/// Each chunk is a file, named by its key with `+` for `/`.
 #[test]
-fn state_stored_by_every_version_resumes_without_relearning() {
-    if std::env::var_os("TOPICDRIFT_UPDATE_FIXTURES").is_some() {
-        write_fixture();
-    }
-    for version in 1..FORMAT_VERSION {
-        let files = std::fs::read_dir(format!("{FIXTURES}/v{version}")).unwrap().map(|entry| entry.unwrap());
-        let records: Records = files
-            .map(|file| (file.file_name().to_string_lossy().replace('+', "/"), std::fs::read(file.path()).unwrap()))
-            .collect();
-        assert_eq!(records.get(Key::Replayed("orders")).unwrap(), Some(vec![REPLAYED]));
-        assert_eq!(records.get(Key::Layout).unwrap(), Some(LAYOUT));
-        assert_eq!(records.get(Key::Claim).unwrap(), Some(Claim { nonce: 9 }));
-        assert_eq!(records.get(Key::Judged("orders")).unwrap(), Some(Offsets::from([(0, SAVED_AT)])));
+fn a_sample_of_each_value_of_version_1_is_read_and_resumes_without_relearning() {
+    let files = std::fs::read_dir(format!("{FIXTURES}/v1")).unwrap().map(|entry| entry.unwrap());
+    let records: Records = files
+        .map(|file| (file.file_name().to_string_lossy().replace('+', "/"), std::fs::read(file.path()).unwrap()))
+        .collect();
+    assert_eq!(records.get(Key::Replayed("orders")).unwrap(), Some(vec![REPLAYED]));
+    assert_eq!(records.get(Key::Layout).unwrap(), Some(LAYOUT));
+    assert_eq!(records.get(Key::Claim).unwrap(), Some(Claim { nonce: 9 }));
+    assert_eq!(records.get(Key::Judged("orders")).unwrap(), Some(Offsets::from([(0, SAVED_AT)])));
 
-        assert_eq!(records.get(Key::NextCommand).unwrap(), Some(6));
-        assert_eq!(records.get(Key::Receiver("chat")).unwrap(), Some(bookmark()));
-        assert!(stored::<LoggedEvent>(&records, Key::Event(0)).is_catching_up);
-        assert_eq!(records.get(Key::Counters).unwrap(), Some(COUNTERS));
-        assert_eq!(stored::<Command>(&records, Key::Command(1)).decision, decision());
-        assert_eq!(stored::<(i64, Decision)>(&records, Key::Command(2)), (2, decision()));
-        assert_eq!(stored::<TopicRules>(&records, Key::Rules("orders")).owners(), ["checkout"]);
-        assert_eq!(stored::<CachedSchema>(&records, Key::Schema("1")).wanted, SchemaRef::Id(7));
-        assert_eq!(stored::<TopicStatus>(&records, Key::Status("orders")).open, [stored(&records, Key::Event(0))]);
-        assert!(!stored::<HistoryRecord>(&records, Key::History("orders", 0)).signatures.is_empty());
-        let profile: DailyProfile = stored(&records, Key::Profile("orders", "1970-01-01.day"));
-        assert!(profile.report.fields.contains_key(&"referrer".parse().unwrap()));
+    assert_eq!(records.get(Key::NextCommand).unwrap(), Some(6));
+    assert_eq!(records.get(Key::Receiver("chat")).unwrap(), Some(bookmark()));
+    assert!(stored::<LoggedEvent>(&records, Key::Event(0)).is_catching_up);
+    assert_eq!(records.get(Key::Counters).unwrap(), Some(COUNTERS));
+    assert_eq!(stored::<Command>(&records, Key::Command(1)).decision, decision());
+    assert_eq!(stored::<(i64, Decision)>(&records, Key::Command(2)), (2, decision()));
+    assert_eq!(stored::<TopicRules>(&records, Key::Rules("orders")).owners(), ["checkout"]);
+    assert_eq!(stored::<CachedSchema>(&records, Key::Schema("1")).wanted, SchemaRef::Id(7));
+    assert_eq!(stored::<TopicStatus>(&records, Key::Status("orders")).open, [stored(&records, Key::Event(0))]);
+    assert!(!stored::<HistoryRecord>(&records, Key::History("orders", 0)).signatures.is_empty());
+    let profile: DailyProfile = stored(&records, Key::Profile("orders", "1970-01-01.day"));
+    assert!(profile.report.fields.contains_key(&"referrer".parse().unwrap()));
 
-        let mut engine = engine(records.get(Key::State("orders")).unwrap());
-        let status = engine.status(Timestamp(0));
-        assert_eq!((status.state, status.open.len()), (Phase::Watching, 1), "version {version}");
-        let events = feed(&mut engine, SAVED_AT + 15 * PER_WINDOW);
-        let seen: Vec<_> = events.iter().map(|event| (&event.incident, event.kind, event.state)).collect();
-        assert_eq!(seen, [(&status.open[0].incident, Kind::FieldRemoved, EventState::Resolved)], "version {version}");
-    }
+    let mut engine = engine(records.get(Key::State("orders")).unwrap());
+    let status = engine.status(Timestamp(0));
+    assert_eq!((status.state, status.open.len()), (Phase::Watching, 1));
+    let events = feed(&mut engine, SAVED_AT + 15 * PER_WINDOW);
+    let seen: Vec<_> = events.iter().map(|event| (&event.incident, event.kind, event.state)).collect();
+    assert_eq!(seen, [(&status.open[0].incident, Kind::FieldRemoved, EventState::Resolved)]);
 }

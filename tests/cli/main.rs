@@ -10,6 +10,7 @@ mod formats;
 mod manual;
 mod profile;
 mod registry;
+mod release;
 mod replay;
 mod samples;
 #[path = "../../src/stand_in.rs"]
@@ -17,4 +18,5 @@ mod stand_in;
 mod support;
 mod tidy;
 mod trail;
+mod upgrade;
 mod usage;

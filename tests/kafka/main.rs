@@ -24,6 +24,8 @@ mod orders;
 mod process;
 mod profile;
 mod registry;
+#[path = "../cli/release.rs"]
+mod release;
 mod restart;
 mod rotation;
 mod secured;
@@ -34,4 +36,5 @@ mod shop;
 mod stand_in;
 #[path = "../../src/notify/stand_ins.rs"]
 mod stand_ins;
+mod upgrade;
 mod wire;
