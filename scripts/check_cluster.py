@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType  # type: ignore[attr-defined]
@@ -111,8 +112,6 @@ class Outages:
         self.trial.aim()
         self.brokers.stop(node, signal.SIGKILL)
         self.time_recovery(f"kill of the {role}", meanwhile)
-        self.brokers.start(node)
-        self.brokers.settle()
 
     def kill_and_start_replica(self, role: str) -> None:
         """The newcomer starts while the dead broker is still listed as a leader."""
@@ -138,7 +137,6 @@ class Outages:
         self.brokers.freeze(node)
         self.time_recovery(f"freeze of the {role}")
         self.brokers.thaw(node)
-        self.brokers.settle()
 
     def rolling_restart(self) -> None:
         for node in NODES:
@@ -160,19 +158,26 @@ class Outages:
         self.time_recovery("reassignment")
 
     def run(self, is_short: bool) -> None:
-        self.kill_and_start_replica("leader")
-        self.freeze("coordinator")
-        self.reassignment()
-        if not is_short:
-            self.kill("coordinator")
-            self.freeze("controller")
-            self.rolling_restart()
+        faults: list[Callable[[], None]] = [
+            self.reassignment,
+            partial(self.freeze, "coordinator"),
+            partial(self.kill_and_start_replica, "leader"),
+            partial(self.kill, "coordinator"),
+            partial(self.freeze, "controller"),
+            self.rolling_restart,
+        ]
+        for fault in faults[:3] if is_short else faults:
+            for node in set(NODES) - set(self.brokers.live()):
+                self.brokers.start(node)
+            self.brokers.settle()
+            self.trial.recover()
+            fault()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
-    parser.add_argument("--short", action="store_true", help="only one kill, one freeze and the reassignment")
+    parser.add_argument("--short", action="store_true", help="only the reassignment, one freeze and one kill")
     parser.add_argument("--logs", type=Path, help="a folder in which to keep the logs of replicas and brokers")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("error: terminated"))
@@ -194,11 +199,8 @@ def main() -> None:
             stack.callback(replica.stop, signal.SIGKILL)
             replica.start()
         check_new_topics(brokers)
-        brokers.start(NODES[-1])
         stream.start()
         audience.start()
-        brokers.settle()
-        trial.recover()
 
         outages = Outages(brokers, trial)
         outages.run(args.short)

@@ -23,7 +23,7 @@ pub enum Handover {
     Assigned(Vec<i32>),
     /// The group waits for the handler, so there is time for a checkpoint.
     Revoked(Vec<i32>),
-    /// Another replica may own these already.
+    /// Another replica may own these already. Those that are ours again come with the next `Assigned`.
     Lost(Vec<i32>),
 }
 

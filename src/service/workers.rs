@@ -13,7 +13,7 @@ use std::{
 use tracing::{info, warn};
 
 use super::{
-    Context,
+    Context, SUPERVISION,
     ledger::{Backing, ShardLog},
     lock,
     shard::Shard,
@@ -47,6 +47,9 @@ pub enum Order {
 pub struct Signals {
     order: Mutex<Order>,
     is_ready: AtomicBool,
+    /// The group may have given the shard to another replica. The worker goes on until that one fences it, and must
+    /// not fence it in turn.
+    is_in_doubt: AtomicBool,
 }
 
 impl Signals {
@@ -56,6 +59,10 @@ impl Signals {
 
     pub fn give(&self, order: Order) {
         *lock(&self.order) = order;
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt.load(Ordering::Relaxed)
     }
 
     pub fn set_ready(&self, is_ready: bool) {
@@ -93,7 +100,8 @@ impl Workers {
         self.assigned_at = None;
         match handover {
             Handover::Assigned(shards) => {
-                shards.into_iter().for_each(|shard| self.start(shard));
+                let kept = self.settle_doubts(&shards);
+                shards.into_iter().filter(|shard| !kept.contains(shard)).for_each(|shard| self.start(shard));
                 self.assigned_at = Some(Instant::now());
                 if self.context.options.local.is_none() {
                     info!("this replica has {} of {} shards", self.owned().count(), self.context.shards);
@@ -101,10 +109,28 @@ impl Workers {
             }
             Handover::Revoked(shards) => self.release(&shards, Order::Release),
             Handover::Lost(shards) => {
-                warn!("the group gave up on this replica, which drops {} shards and joins again", shards.len());
-                self.release(&shards, Order::Abandon);
+                // When the coordinator fails, every replica loses its shards, and the next one waits a whole session
+                // before it gives them out again.
+                warn!("the group gave up on this replica, which joins again and may lose its {} shards", shards.len());
+                for worker in shards.iter().filter_map(|shard| self.workers.get(shard)) {
+                    worker.signals.is_in_doubt.store(true, Ordering::Relaxed);
+                }
             }
         }
+    }
+
+    /// Of the shards that were lost, gives those that have come back to a running worker, and drops the rest.
+    fn settle_doubts(&self, assigned: &[i32]) -> Vec<i32> {
+        let mut kept = Vec::new();
+        for (shard, worker) in self.workers.iter().filter(|(_, worker)| worker.signals.is_in_doubt()) {
+            if assigned.contains(shard) && worker.signals.order() == Order::Run && !worker.has_ended() {
+                worker.signals.is_in_doubt.store(false, Ordering::Relaxed);
+                kept.push(*shard);
+            } else {
+                worker.signals.give(Order::Abandon);
+            }
+        }
+        kept
     }
 
     fn start(&mut self, shard: i32) {
@@ -179,10 +205,15 @@ fn join(thread: JoinHandle<Result<()>>) -> Result<()> {
 
 /// Owns a shard until told otherwise. After a failure it starts again from the last checkpoint, never from memory.
 fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
-    let is_cancelled = || signals.order() != Order::Run;
+    let is_dismissed = || signals.order() != Order::Run;
+    let is_cancelled = || is_dismissed() || signals.is_in_doubt();
     let meter = ShardMeter::new(shard, wall_clock());
     let mut failures = 0;
-    while !is_cancelled() {
+    while !is_dismissed() {
+        if signals.is_in_doubt() {
+            thread::sleep(SUPERVISION);
+            continue;
+        }
         let started = Instant::now();
         let backing = match (&context.options.local, &context.store) {
             (Some(print), Some(store)) => Ok(Backing::Local { store, print, shard, shards: context.shards }),
@@ -193,7 +224,7 @@ fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
                 lock(&context.obstacles).extend(obstacles);
                 break;
             }
-            Err(Fault::Cancelled) => break,
+            Err(Fault::Cancelled) => continue,
             Err(Fault::Lasting(why)) => return Err(why),
             Err(Fault::Passing(why)) => why,
         };
