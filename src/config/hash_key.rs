@@ -115,3 +115,20 @@ impl PurgedKeys {
         self.recognises(key) || self.all_but.as_ref().is_some_and(|kept| !kept.contains(key))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_file_is_trimmed_and_a_short_one_is_refused_without_being_shown() {
+        let folder = tempfile::tempdir().unwrap();
+        let read = |text: &str| {
+            std::fs::write(folder.path().join("key"), text).unwrap();
+            HashKey::read(Some(&folder.path().join("key")))
+        };
+        assert_eq!(read("0123456789abcdef\n").unwrap(), Some(HashKey::from_secret("0123456789abcdef")));
+        let cause = read("hunter2\n").unwrap_err().cause;
+        assert!(cause.contains("fewer than 16") && !cause.contains("hunter2"), "{cause}");
+    }
+}

@@ -101,7 +101,7 @@ fn is_identifier(text: &str) -> bool {
         || SECRET_PREFIXES.iter().any(|prefix| text.starts_with(prefix) && text.len() >= 16)
 }
 
-/// Neither `left-pad@1.3.0` nor OData's `items@odata.count` is one.
+/// `left-pad@1.3.0`, `git@host.example:shop.git` and OData's `items@odata.count` are none.
 fn is_email(text: &str) -> bool {
     text.rsplit_once('@').is_some_and(|(user, rest)| {
         let host =
@@ -109,6 +109,7 @@ fn is_email(text: &str) -> bool {
         let is_domain = host.split('.').skip(1).any(|label| label.starts_with(char::is_alphabetic));
         user.ends_with(|letter: char| letter.is_alphanumeric() || "_-+".contains(letter))
             && is_domain
+            && user != "git"
             && !host.starts_with("odata.")
     })
 }
@@ -182,6 +183,7 @@ mod tests {
             "00000000-0000-0000-0000-000000000000",
             "0000000000000000",
             "left-pad@1.3.0",
+            "git@code.example:shop/api.git",
             "@timestamp",
             "@context.name",
             "items@odata.count",
