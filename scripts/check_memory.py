@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Check that memory stays flat in a long replay, and that the service keeps to its budget and its read rate.
+"""Check that memory stays flat in a long replay, that awkward messages fit in 512 MiB, and that the service keeps to
+its budget and its read rate.
 
 Needs Linux, and for the service confluent-kafka and a broker (scripts/kafka.sh starts one).
 """
@@ -8,17 +9,19 @@ import argparse
 import json
 import re
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
+from random import Random
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from harness import check, eventually, fetch, free_address, peak_mib, running
+from harness import PATIENCE_SECONDS, check, eventually, fetch, free_address, peak_mib, running
 
 START_SECONDS = 1_500_000_000
 WINDOW_SECONDS = 300
@@ -27,6 +30,7 @@ PER_WINDOW = 32
 READINGS = 10
 BUDGETS_MIB = (512, 256)
 RATE_MIB = 2
+CAP_MIB = 512
 
 
 STEADY = "".join(f'{{"t":@,"n":{index % 7},"state":"{"ab"[index % 2]}"}}\n' for index in range(PER_WINDOW))
@@ -62,6 +66,79 @@ def check_replay(binary: Path, what: str, windows: int, write: Callable[[int], s
     check(f"{windows * PER_WINDOW:,} messages" in summary, f"all {windows:,} windows were replayed", summary)
     readings = " ".join(f"{peak:.1f}" for peak in peaks)
     check(peaks[-1] <= 1.05 * peaks[READINGS // 2 - 1] + 2, f"memory is flat {what}; MiB at each tenth: {readings}")
+
+
+def nested(depth: int, key_bytes: int) -> object:
+    """15,000 leaves, whose paths all begin with the same long keys."""
+    value: object = {f"f{leaf}": 1 for leaf in range(15_000)}
+    for _ in range(depth):
+        value = {"k" * key_bytes: value}
+    return value
+
+
+def arrays_in_arrays() -> object:
+    return {f"f{key}": json.loads("[" * 120 + "1" + "]" * 120) for key in range(4_000)}
+
+
+AWKWARD: dict[str, Callable[[], object]] = {
+    "15,000 leaves under 120 keys of 1,000 bytes": lambda: nested(120, 1000),
+    "15,000 leaves under 2 keys of 1,000 bytes": lambda: nested(2, 1000),
+    "4,000 arrays that are 120 deep": arrays_in_arrays,
+}
+
+
+# A process inherits its parent's peak, so the command's parent must be smaller than this script.
+LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{os.waitstatus_to_exitcode(status)} {usage.ru_maxrss}")
+"""
+
+
+def measure(binary: Path, *arguments: str | Path) -> tuple[float, str]:
+    """Runs a command to its end, and gives its peak in MiB and all that it printed."""
+    command = [sys.executable, "-S", "-c", LAUNCHER, str(binary), *map(str, arguments)]
+    output = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, timeout=PATIENCE_SECONDS)
+    printed, status, kib = output.rsplit(maxsplit=2)
+    if status not in ("0", "1"):
+        sys.exit(f"error: {arguments[0]} exited with {status}\n{printed[-3000:]}")
+    return int(kib) / 1024, printed
+
+
+def check_awkward(binary: Path, scratch: Path) -> None:
+    sound, file = scratch / "sound.jsonl", scratch / "awkward.jsonl"
+    sound.write_text("".join(map(steady, range(100))), encoding="utf-8")
+    for number, (what, make) in enumerate(AWKWARD.items()):
+        message = json.dumps({"t": START_SECONDS + 100 * WINDOW_SECONDS, "n": 1, "state": "a", "more": make()})
+        file.write_text(f"{sound.read_text(encoding='utf-8')}{message}\n{steady(101)}", encoding="utf-8")
+        commands: list[tuple[list[str | Path], str]] = [
+            (["profile", file], "some fields are left out"),
+            (["diff", sound, file], "limit_reached"),
+            (["replay", file, "--time-field", "t", "--data-dir", scratch / f"data{number}"], "limit_reached"),
+        ]
+        for arguments, notice in commands:
+            peak, printed = measure(binary, *arguments, "-o", "json")
+            check(peak <= CAP_MIB and notice in printed, f"{arguments[0]} takes {peak:.0f} MiB for {what}, and says so")
+
+
+def check_incident(binary: Path, scratch: Path) -> None:
+    """The last window has a full sample of records, in which the incident's cause is sought."""
+    chance, file, peaks = Random(1), scratch / "wide.jsonl", []
+    config = scratch / "wide.json"
+    config.write_text(json.dumps({"topics": [{"match": "*", "fields": {"id": {"required": True}}}]}), encoding="utf-8")
+    for is_broken in (False, True):
+        with file.open("w", encoding="utf-8") as lines:
+            for number in range(3_000):
+                client = chance.choice(["web", "ios"])
+                message: dict[str, object] = {f"f{key}": chance.randrange(10) for key in range(200)}
+                message |= {"t": START_SECONDS + number // 1_500 * WINDOW_SECONDS, "client": client}
+                message["id"] = None if is_broken and number >= 1_500 and client == "ios" else number
+                print(json.dumps(message, separators=(",", ":")), file=lines)
+        peak, printed = measure(binary, "replay", file, "--time-field", "t", "--config", config, "-o", "json")
+        check(('"value":"ios"' in printed) == is_broken, f"a cause is {'found' if is_broken else 'not made up'}")
+        peaks.append(peak)
+    calm, broken = peaks
+    check(broken <= min(CAP_MIB, 1.5 * calm), f"an incident on 200 fields takes {broken:.0f} MiB, against {calm:.0f}")
 
 
 def fill(broker: str, topics: list[str], partitions: int, messages: int, value: Callable[[int], bytes]) -> None:
@@ -107,6 +184,16 @@ def check_budget(binary: Path, broker: str, scratch: Path, topics: int) -> None:
             check(peak > max(BUDGETS_MIB), f"the load needs more than the budgets: {peak:.0f} MiB")
 
 
+def check_awkward_in_service(binary: Path, broker: str, scratch: Path) -> None:
+    for what, make in AWKWARD.items():
+        name, message = f"awkward{uuid.uuid4().hex[:6]}", json.dumps(make(), separators=(",", ":")).encode()
+        fill(broker, [name], 1, 1, [message].__getitem__)
+        for start in ("start", "restart"):
+            flags = ["-t", name, "--prefix", f"{name}-own", "--max-memory", f"{CAP_MIB}MiB", "--from", "beginning"]
+            peak, _ = measure(binary, "run", "-e", "-b", broker, *flags, "--data-dir", scratch / name)
+            check(peak <= CAP_MIB, f"at a {start}, run takes {peak:.0f} MiB for {what}")
+
+
 def check_rate(binary: Path, broker: str, scratch: Path) -> None:
     name, address, value = f"rate{uuid.uuid4().hex[:6]}", free_address(), json.dumps({"text": "x" * 1000}).encode()
     fill(broker, [f"{name}-{number}" for number in range(4)], 1, 12_000, lambda _: value)
@@ -131,8 +218,11 @@ def main() -> None:
         check_replay(args.binary, "over steady windows", args.windows, steady)
     if args.new_windows:
         check_replay(args.binary, "under ever-new keys and values", args.new_windows, ever_new)
-    if args.broker:
-        with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
+        check_awkward(args.binary, Path(scratch))
+        check_incident(args.binary, Path(scratch))
+        if args.broker:
+            check_awkward_in_service(args.binary, args.broker, Path(scratch))
             check_budget(args.binary, args.broker, Path(scratch), topics=40)
             check_rate(args.binary, args.broker, Path(scratch))
 

@@ -13,9 +13,9 @@ use super::{
 use crate::{
     engine::{Survey, Surveyed},
     error::{Error, Result},
-    files::{BadLines, Inputs, saved_profile},
+    files::{BadLines, Inputs, Notice, saved_profile},
     kafka,
-    profile::Profile,
+    profile::{Profile, path_limits},
     service::cores,
 };
 
@@ -85,6 +85,7 @@ fn survey_topic(args: &ProfileArgs, topic: &str, schemas: &Schemas, survey: Surv
     let counts = counts(&surveyed.profile, None);
     counts.require_decoded_in_topic(topic, "try again once it has some")?;
     counts.warn_of_undecodable();
+    warn_of_limits(&surveyed.profile);
     Ok(surveyed)
 }
 
@@ -130,5 +131,12 @@ pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Resul
     let profile = &surveyed.profile;
     schemas.name_bad_lines(inputs, &mut bad_lines, profile.undecodable)?;
     counts(profile, bad_lines.first_reason.as_deref()).require_decoded_in_files(inputs)?;
+    warn_of_limits(profile);
     Ok(Content::Messages(surveyed))
+}
+
+fn warn_of_limits(profile: &Profile) {
+    if profile.refused.count > 0 {
+        notify(Notice::Warning(format!("some fields are left out, as {}", path_limits())));
+    }
 }

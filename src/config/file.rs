@@ -245,6 +245,10 @@ impl Entry {
         }
         check_share("sample", self.sample)?;
         self.thresholds.check()?;
+        self.fields.keys().chain(&self.segment_by).try_for_each(Path::check)?;
+        if self.fields.keys().map(|path| path.steps().len()).sum::<usize>() > MAX_NAMED_STEPS {
+            return Err(format!("the paths under one entry's `fields` have over {MAX_NAMED_STEPS} keys in all"));
+        }
         for (path, field) in &self.fields {
             field.thresholds.check().map_err(|why| format!("{path}: {why}"))?;
             if let Some(Required::Share(share)) = field.required {
@@ -259,8 +263,35 @@ impl Entry {
 }
 
 const MAX_LISTED_VALUES: usize = 500;
+/// Each takes room in every window, whether or not the data has it.
+const MAX_NAMED_STEPS: usize = 50_000;
+
+impl Required {
+    /// The least share that must be filled, if any must.
+    pub fn share(self) -> Option<f64> {
+        match self {
+            Self::Always(always) => always.then_some(1.0),
+            Self::Share(share) => Some(share),
+        }
+    }
+}
+
+impl Scalar {
+    pub fn spelled(&self) -> String {
+        match self {
+            Self::Boolean(truth) => truth.to_string(),
+            Self::Integer(whole) => whole.to_string(),
+            Self::Number(real) => real.to_string(),
+            Self::Text(text) => text.clone(),
+        }
+    }
+}
 
 impl Thresholds {
+    pub fn are_any_set(&self) -> bool {
+        [self.rate, self.always_filled, self.value_share, self.factor, self.outliers].iter().any(Option::is_some)
+    }
+
     fn check(&self) -> Result<(), String> {
         check_share("rate", self.rate)?;
         check_share("always_filled", self.always_filled)?;

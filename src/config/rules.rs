@@ -1,14 +1,14 @@
 //! Layers the entries that match a topic into the rules for it and for each of its fields.
 
+mod claims;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     HashKey, PurgedKeys,
-    file::{Entry, FieldEntry, LocalSchema, Required, Scalar, Thresholds, ValuePolicy},
+    file::{Entry, FieldEntry, LocalSchema, Scalar, Thresholds, ValuePolicy},
 };
 use crate::model::{FieldId, Part, Path};
-
-const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 
 /// Everything that the config says about one topic.
 #[derive(Debug, Clone)]
@@ -42,6 +42,8 @@ pub struct Assertion {
 #[derive(Debug, Clone, Default)]
 pub struct FieldRules {
     pub arithmetic: bool,
+    /// It is marked so for this very event type, or for all of them if the topic's totals are meant.
+    pub is_arithmetic_here: bool,
     pub page: bool,
     pub ignore: bool,
     pub limits: Limits,
@@ -75,17 +77,24 @@ impl Limits {
         self.factor = set.factor.unwrap_or(self.factor);
         self.outliers = set.outliers.unwrap_or(self.outliers);
     }
+
+    fn tighten(&mut self, other: Self) {
+        self.rate = self.rate.min(other.rate);
+        self.always_filled = self.always_filled.min(other.always_filled);
+        self.value_share = self.value_share.min(other.value_share);
+        self.factor = self.factor.min(other.factor);
+        self.outliers = self.outliers.min(other.outliers);
+    }
 }
 
 impl TopicRules {
     pub(super) fn new(entries: Vec<Entry>, window: Option<Duration>) -> Self {
-        let configured = entries.iter().rev().find_map(|entry| entry.window).map(|interval| interval.0);
         Self {
-            window: window.or(configured).unwrap_or(DEFAULT_WINDOW),
-            segment_by: entries.iter().rev().find_map(|entry| entry.segment_by.clone()),
-            max_silence: entries.iter().rev().find_map(|entry| entry.max_silence).map(|interval| interval.0),
-            sample: entries.iter().rev().find_map(|entry| entry.sample).filter(|share| *share < 1.0),
-            assertions: assertions(&entries),
+            window: window.unwrap_or_else(|| claims::window(&entries)),
+            segment_by: claims::segment_by(&entries),
+            max_silence: claims::max_silence(&entries),
+            sample: claims::sample(&entries),
+            assertions: claims::assertions(&entries),
             withheld: Vec::new(),
             purged_keys: Vec::new(),
             hash_key: None,
@@ -93,25 +102,20 @@ impl TopicRules {
         }
     }
 
-    fn entries_for(&self, segment: Option<&str>) -> impl DoubleEndedIterator<Item = &Entry> {
+    fn entries_for(&self, segment: Option<&str>) -> impl DoubleEndedIterator<Item = &Entry> + Clone {
         self.entries.iter().filter(move |entry| entry.segment.is_none() || entry.segment.as_deref() == segment)
     }
 
     pub fn field(&self, segment: Option<&str>, field: &FieldId) -> FieldRules {
-        let mut rules = FieldRules::default();
-        for entry in self.entries_for(segment).filter(|entry| entry.part.is_none_or(|part| part == field.part)) {
-            rules.limits.apply(&entry.thresholds);
-        }
-        for entry in self.entries_for(segment) {
-            for (path, set) in covering(entry, field) {
-                rules.ignore = set.ignore.unwrap_or(rules.ignore);
-                rules.limits.apply(&set.thresholds);
-                let arithmetic = *path == field.path && set.arithmetic == Some(true);
-                let page = *path == field.path && set.page == Some(true);
-                rules.arithmetic |= arithmetic;
-                rules.page |= page;
-                rules.owners.extend(entry.owner.clone().filter(|_| arithmetic || page));
-            }
+        let (limits, ignore) = claims::leniency(self.entries_for(segment), field);
+        let mut rules = FieldRules { limits, ignore, ..FieldRules::default() };
+        for entry in self.entries_for(segment).filter(|entry| entry.part.unwrap_or_default() == field.part) {
+            let Some(set) = entry.fields.get(&field.path) else { continue };
+            let (arithmetic, page) = (set.arithmetic == Some(true), set.page == Some(true));
+            rules.arithmetic |= arithmetic;
+            rules.is_arithmetic_here |= arithmetic && entry.segment.as_deref() == segment;
+            rules.page |= page;
+            rules.owners.extend(entry.owner.clone().filter(|_| arithmetic || page));
         }
         rules
     }
@@ -130,8 +134,7 @@ impl TopicRules {
 
     /// Whether any field can page, and so must be judged at every window however small.
     pub fn can_page(&self) -> bool {
-        let pages = |set: &FieldEntry| set.arithmetic == Some(true) || set.page == Some(true);
-        !self.assertions.is_empty() || self.entries.iter().any(|entry| entry.fields.values().any(pages))
+        !self.assertions.is_empty() || self.entries.iter().any(|entry| entry.fields.values().any(claims::pages))
     }
 
     /// Those who marked `field`, or anything inside it, with `page`.
@@ -188,31 +191,4 @@ impl TopicRules {
 fn covering<'a>(entry: &'a Entry, field: &'a FieldId) -> impl Iterator<Item = (&'a Path, &'a FieldEntry)> {
     let in_part = entry.part.unwrap_or_default() == field.part;
     entry.fields.iter().filter(move |(path, _)| in_part && field.path.is_within(path))
-}
-
-fn assertions(entries: &[Entry]) -> Vec<Assertion> {
-    let mut all: Vec<Assertion> = Vec::new();
-    for entry in entries {
-        for (path, set) in &entry.fields {
-            let field = FieldId { part: entry.part.unwrap_or_default(), path: path.clone() };
-            let same = |old: &Assertion| old.field == field && old.segment == entry.segment && old.owner == entry.owner;
-            let index = all.iter().position(same).unwrap_or_else(|| {
-                let (segment, owner) = (entry.segment.clone(), entry.owner.clone());
-                all.push(Assertion { segment, field, required: None, max_length: None, values: None, owner });
-                all.len() - 1
-            });
-            let assertion = &mut all[index];
-            assertion.required = match set.required {
-                Some(Required::Always(always)) => always.then_some(1.0),
-                Some(Required::Share(share)) => Some(share),
-                None => assertion.required,
-            };
-            assertion.max_length = set.max_length.or(assertion.max_length);
-            assertion.values = set.values.clone().or(assertion.values.take());
-        }
-    }
-    all.retain(|assertion| {
-        assertion.required.is_some() || assertion.max_length.is_some() || assertion.values.is_some()
-    });
-    all
 }

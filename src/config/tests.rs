@@ -51,6 +51,56 @@ fn one_team_cannot_cancel_the_assertion_of_another() {
 }
 
 #[test]
+fn no_entry_samples_away_or_delays_the_rule_of_another() {
+    let lax = "{match: '*', sample: 0.01, window: 30d, max_silence: 9d, segment_by: region}";
+    let both_orders =
+        |own: &str| [format!("topics: [{own}, {lax}]"), format!("topics: [{lax}, {own}]")].map(|yaml| rules(&yaml));
+    for rule in ["required: 0.9", "arithmetic: true", "page: true", "max_length: 5", "values: [a]"] {
+        for rules in both_orders(&format!("{{match: orders, fields: {{id: {{{rule}}}}}}}")) {
+            assert_eq!((rules.sample, rules.window.as_secs()), (None, 300), "{rule}");
+        }
+        let own = "match: orders, sample: 0.5, window: 1h, max_silence: 1m, segment_by: type, segment: refund";
+        for rules in both_orders(&format!("{{{own}, fields: {{id: {{{rule}}}}}}}")) {
+            assert_eq!((rules.sample, rules.window.as_secs()), (Some(0.5), 3600), "{rule}");
+            assert_eq!((rules.max_silence.unwrap().as_secs(), rules.segment_by.unwrap().as_str()), (60, "type"));
+        }
+    }
+    for rules in both_orders("{match: orders, owner: web, fields: {id: {sensitive: true, required: false}}}") {
+        assert_eq!((rules.sample, rules.window.as_secs()), (Some(0.01), 30 * 86_400));
+    }
+}
+
+#[test]
+fn an_owner_may_revise_their_own_rules_and_entries_without_one_add_up() {
+    let yaml = "topics:
+  - {match: '*', OWNER fields: {id: {required: true, max_length: 5, values: [1, a, b]}}}
+  - {match: orders, OWNER sample: 0.1, fields: {id: {required: 0.5, max_length: 9, values: ['1', b, c]}}}";
+    let outcome = |owner: &str| {
+        let rules = rules(&yaml.replace("OWNER", owner));
+        let [rule] = &rules.assertions[..] else { panic!("{rules:?}") };
+        (rules.sample, rule.required, rule.max_length, rule.values.iter().flatten().map(Scalar::spelled).collect())
+    };
+    assert_eq!(outcome("owner: web,"), (Some(0.1), Some(0.5), Some(9), "1bc".to_owned()));
+    assert_eq!(outcome(""), (None, Some(1.0), Some(5), "1b".to_owned()));
+}
+
+#[test]
+fn the_thresholds_that_an_owner_sets_for_a_field_hold_against_others() {
+    let rules = rules(
+        "topics:
+  - {match: orders, owner: finance, fields: {total: {thresholds: {factor: 1.2}}, tax: {page: true}}}
+  - {match: orders, owner: finance, fields: {fee: {page: true, thresholds: {factor: 4}}}}
+  - {match: '*', owner: web, thresholds: {rate: 0.5}, fields: {$: {ignore: true, thresholds: {factor: 9}}}}",
+    );
+    let outcome = |path| {
+        let rules = rules.field(None, &field(path));
+        (rules.limits.factor, rules.limits.rate, rules.ignore)
+    };
+    let expected = [(1.2, 0.5, false), (1.5, 0.1, true), (4.0, 0.1, false), (9.0, 0.5, true)];
+    assert_eq!(["total", "tax", "fee", "other"].map(outcome), expected);
+}
+
+#[test]
 fn empty_files_and_sections_mean_the_defaults() {
     let sections = ["fields:", "labels:", "thresholds:", "window:", "fields: {id: }"].map(entry);
     for yaml in ["", "# to do\n", "---\n", "topics:\n"].into_iter().chain(sections.iter().map(String::as_str)) {
@@ -96,6 +146,9 @@ fn mistakes_are_named_with_their_remedy() {
         (entry("fields: {id: {max_length: -1}}"), "a whole number"),
         (entry("fields: {\"items[0]\": {page: true}}"), "[] for every element"),
         (entry("thresholds: {factor: 0.5}"), "must be above 1"),
+        (entry(&format!("fields:\n      ? a{}\n      : {{page: true}}", ".a".repeat(200_000))), "over 256 levels"),
+        (entry(&format!("segment_by: a{}", ".a".repeat(200_000))), "over 256 levels"),
+        (entry(&format!("segment_by: {}", "a".repeat(3000))), "over 2048 bytes"),
     ];
     for (yaml, expected) in cases {
         let error = Config::parse(&yaml, "test.yaml").unwrap_err();

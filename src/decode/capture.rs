@@ -115,5 +115,5 @@ fn column((described, position): (Value<'_>, u32)) -> Option<(Path, Column)> {
     };
     let nullable = matches!(described.get("optional").map(Value::token), Some(Token::Boolean(true)));
     let path = Path::root().child(&Step::Key(text("name")?.to_owned()));
-    Some((path, Column { signature, nullable, position, ..Column::default() }))
+    path.length().is_watchable().then(|| (path, Column { signature, nullable, position, ..Column::default() }))
 }

@@ -1,9 +1,10 @@
 //! Everything learned about one topic.
 
 mod decisions;
+mod expiry;
 mod portable;
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 pub use decisions::Change;
 pub use portable::PortableBaseline;
@@ -13,7 +14,7 @@ use super::{
     assertions::Assertions,
     classify::classify,
     declared::Declared,
-    landmarks::Landmarks,
+    field::FieldBaseline,
     scope::{Scope, stats_of},
     segments,
     statistic::Statistic,
@@ -22,8 +23,8 @@ use super::{
 };
 use crate::{
     config::TopicRules,
-    model::FieldId,
-    profile::{Layout, MAX_PATHS, Profile, Specimen, position},
+    model::{FieldId, Path},
+    profile::{Fields, Layout, MAX_PATHS, Profile, Sample, find_discriminator, position},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -35,6 +36,8 @@ pub struct Baseline {
     pub assertions: Assertions,
     pub declared: Declared,
     pub wire: WireBaseline,
+    /// A hash of each field that has expired, with the block in which it did.
+    pub expired: BTreeMap<u64, u64>,
 }
 
 impl Baseline {
@@ -63,17 +66,17 @@ impl Baseline {
         let mut findings = self.declared.judge_event_types(&self.layout, profile, context);
         self.adopt(&profile.layout);
         findings.extend(wire::judge_row_types(&mut self.whole, &profile.fields, "the backlog", context));
-        let room = MAX_PATHS.saturating_sub(self.path_count());
-        self.whole.count_types(&profile.fields, room);
+        let mut room = MAX_PATHS.saturating_sub(self.path_count());
+        self.whole.count_types(&profile.fields, &mut room);
         findings.extend(self.declared.judge(profile, context));
         findings.extend(self.wire.judge(profile, &context.tick));
         findings.extend(self.assertions.judge(profile, context));
         findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
     }
 
-    /// In all event types.
+    /// In all event types, each by its weight.
     pub fn path_count(&self) -> usize {
-        self.scopes().map(|scope| scope.fields.len()).sum()
+        self.scopes().flat_map(|scope| scope.fields.keys()).map(|id| id.path.weight()).sum()
     }
 
     pub(super) fn scopes(&self) -> impl Iterator<Item = &Scope> {
@@ -96,8 +99,8 @@ impl Baseline {
         let mut room = MAX_PATHS.saturating_sub(self.path_count());
 
         // The totals have first claim on the paths that are left.
-        let mut room_for_segments =
-            room.saturating_sub(profile.fields.keys().filter(|id| !self.whole.fields.contains_key(id)).count());
+        let mut room_for_segments = room;
+        self.whole.admit(&profile.fields, &mut room_for_segments);
         let mut within_segments = Vec::new();
         for name in profile.segments.keys() {
             if room_for_segments > 0 || self.segments.contains_key(name) {
@@ -111,8 +114,11 @@ impl Baseline {
                 ));
             }
         }
-        let findings = self.whole.judge(profile, None, context, evidence, &mut room).into_iter().chain(within_segments);
-        let reconciled = findings.filter_map(|finding| segments::reconcile(finding, &self.segments, profile, context));
+        let mut findings = self.whole.judge(profile, None, context, evidence, &mut room);
+        findings.extend(within_segments);
+        self.excuse_returns(&mut findings, profile, context.salt);
+        let reconciled =
+            findings.into_iter().filter_map(|finding| segments::reconcile(finding, &self.segments, profile, context));
         (reconciled.collect(), room.min(room_for_segments) == 0)
     }
 
@@ -151,10 +157,19 @@ impl Baseline {
     }
 
     /// Splits by another field from now on. The topic's totals keep all that they have learned.
-    pub fn segment_by(&mut self, path: Option<crate::model::Path>) {
+    pub fn segment_by(&mut self, path: Option<Path>) {
         if path.is_some() && path != self.layout.segment_by {
             (self.layout.segment_by, self.segments) = (path, BTreeMap::new());
         }
+    }
+
+    /// Splits by the field that names the event type in `sample`, if one does.
+    pub fn seek_event_types(&mut self, sample: &Sample, rules: &TopicRules, is_learning: bool) {
+        let is_drifting = |path: &Path| {
+            let field = self.whole.fields.get(&FieldId::value(path.clone()));
+            !is_learning && field.is_some_and(FieldBaseline::is_filling_drifting)
+        };
+        self.segment_by(find_discriminator(sample, rules, is_drifting));
     }
 
     /// Erases the stored values of fields that `rules` mark as sensitive, and exact positions.
@@ -189,24 +204,17 @@ impl Baseline {
         }
     }
 
-    /// The probed statistic in each specimen, where it has one.
-    pub fn scores(&self, probe: &Probe, specimens: &[Specimen], salt: Salt) -> Vec<Option<f64>> {
-        let (parent, blank) = (probe.field.parent(), Landmarks::default());
+    /// Reads the probed statistic in the fields of one record, if it has one.
+    pub fn scorer(&self, probe: &Probe, salt: Salt) -> impl Fn(&Fields) -> Option<f32> {
         let field = self.scope(probe.segment.as_ref()).and_then(|scope| scope.fields.get(&probe.field));
-        let landmarks = field.map_or(&blank, |field| &field.landmarks);
-        let score = |specimen: &Specimen| match probe.statistic {
-            Statistic::Undecodable => Some(f64::from(specimen.fields.is_empty())),
-            statistic => Some(
-                statistic
-                    .read(
-                        &*stats_of(&specimen.fields, &probe.field, parent.as_ref())?,
-                        landmarks,
-                        salt.of(&probe.field),
-                    )?
-                    .figure
-                    .get(),
-            ),
-        };
-        specimens.iter().map(score).collect()
+        let landmarks = field.map(|field| Cow::Borrowed(&field.landmarks)).unwrap_or_default();
+        let (parent, salt) = (probe.field.parent(), salt.of(&probe.field));
+        move |fields| match probe.statistic {
+            Statistic::Undecodable => Some(f32::from(fields.is_empty())),
+            statistic => {
+                let stats = stats_of(fields, &probe.field, parent.as_ref())?;
+                Some(statistic.read(&stats, &landmarks, salt)?.figure.value)
+            }
+        }
     }
 }

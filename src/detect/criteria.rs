@@ -13,6 +13,31 @@ const OUTLIER_TOLERANCE: f64 = 0.7;
 /// From this factor on, a move is nearer to a change of unit than to anything else.
 pub const LEAP: f64 = 7.0;
 
+/// Which moves of a statistic are faults, and not the choice of whoever picked a few samples.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Few {
+    #[default]
+    Neither,
+    Rising,
+    Either,
+}
+
+impl Few {
+    fn of(statistic: Statistic) -> Self {
+        use Statistic::*;
+        match statistic {
+            // Samples may well fill a field that is mostly left out.
+            Missing | Null | Empty | Type(_) | Undecodable | Garbled | OddShape | Respelled => Self::Rising,
+            Zero | Decimals(_) | Longer(_) => Self::Rising,
+            Look(self::Look::NotAscii) => Self::Neither,
+            Look(_) | Negative | Magnitude | TextLength => Self::Either,
+            // They may well share their values, and be at one end of a range.
+            Value(_) | Upstart | Repeats | Variety | Pile | FarAbove | FarBelow => Self::Neither,
+            ArrayLength | Lag | Volume => Self::Neither,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Criteria {
     pub is_rate: bool,
@@ -24,12 +49,16 @@ pub struct Criteria {
     pub size_from_one: f64,
     /// Only a rise, or only a fall, matters.
     pub only_rising: Option<bool>,
-    /// A single exception to a perfect record is a finding.
-    pub first_exception: bool,
+    /// A single exception to a perfect record at this bound is a finding, whatever the thresholds.
+    pub first_exception: Option<f32>,
     /// A few exceptions in one block are, where people's own text brings the odd one.
     pub few_exceptions: bool,
     /// Someone is to be paged for an exception, so it does not wait for learning to end.
     pub is_asserted: bool,
+    /// Nor does it wait for the record to be a long one.
+    pub needs_no_baseline: bool,
+    /// A few samples can show the move, though they may be hand-written, or all of one moment.
+    pub shows_in_few: Few,
     /// A level that leaps needs no second window.
     pub first_leap: bool,
     /// Staying at this bound is a disappearance, however small the move.
@@ -53,6 +82,7 @@ impl Criteria {
             size_from_zero: size,
             size_from_one: size,
             may_recur: true,
+            shows_in_few: Few::of(statistic),
             is_traced: !statistic.is_rate()
                 || matches!(statistic, Statistic::Missing | Statistic::Null | Statistic::Empty | Statistic::Type(_))
                 || (landmarks.is_set && matches!(statistic, Statistic::Value(_))),
@@ -65,19 +95,25 @@ impl Criteria {
         match statistic {
             Statistic::Missing => Self { vanishes_at: Some(1.0), ..filled },
             Statistic::Null | Statistic::Empty => filled,
-            Statistic::Type(_) => {
-                Self { first_exception: true, is_asserted: rules.arithmetic, may_recur: false, logs: false, ..filled }
-            }
+            Statistic::Type(_) => Self {
+                first_exception: Some(0.0),
+                is_asserted: rules.arithmetic,
+                needs_no_baseline: rules.is_arithmetic_here,
+                may_recur: false,
+                logs: false,
+                ..filled
+            },
             Statistic::Garbled => Self { few_exceptions: true, size_from_zero: 0.01, may_recur: false, ..rising(0.02) },
             Statistic::Undecodable | Statistic::Respelled => {
-                Self { first_exception: true, size_from_zero: 0.01, may_recur: false, ..rising(0.02) }
+                Self { first_exception: Some(0.0), size_from_zero: 0.01, may_recur: false, ..rising(0.02) }
             }
             Statistic::Look(Look::NotAscii) => Self { vanishes_at: Some(0.0), ..sized(f64::INFINITY) },
             Statistic::Look(Look::Numeric | Look::Date | Look::Zoned | Look::Uuid) => Self {
                 size_from_one: limits.always_filled / 2.0,
                 size_from_zero: limits.rate,
                 is_asserted: rules.arithmetic,
-                first_exception: rules.arithmetic && statistic == Statistic::Look(Look::Numeric),
+                needs_no_baseline: rules.is_arithmetic_here,
+                first_exception: (rules.arithmetic && statistic == Statistic::Look(Look::Numeric)).then_some(1.0),
                 ..sized(limits.value_share)
             },
             Statistic::Look(_) => Self {

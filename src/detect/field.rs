@@ -1,5 +1,6 @@
 //! The baseline of one field: which statistics it has, and each one's series.
 
+mod arithmetic;
 mod digest;
 mod portable;
 pub mod regime;
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     config::FieldRules,
-    model::FieldId,
+    model::{FieldId, Timestamp},
     profile::{FieldStats, ValueType, naming},
 };
 
@@ -60,6 +61,9 @@ pub struct FieldBaseline {
     pub has_drifted: bool,
     /// Its values were withheld at some time.
     pub is_sensitive: bool,
+    /// The end and the number of the first block without it, unless it has been seen since. It is kept for the topic's
+    /// totals, and for the root of each event type.
+    pub absent_since: Option<(Timestamp, u64)>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -122,6 +126,12 @@ impl FieldBaseline {
             && matches!(self.history(statistic), Some(History::Series(series)) if series.is_off_course())
     }
 
+    /// Whether it has begun to be missing or null more or less often than usual, reported or not.
+    pub fn is_filling_drifting(&self) -> bool {
+        let series = |statistic| self.history(statistic).and_then(History::series);
+        [Statistic::Missing, Statistic::Null].into_iter().filter_map(series).any(Series::is_departing)
+    }
+
     pub fn count_types(&mut self, stats: &FieldStats) {
         self.present += stats.present().count;
         self.types.iter_mut().zip(stats.types).for_each(|(count, tally)| *count += tally.count);
@@ -156,6 +166,9 @@ impl FieldBaseline {
         }
         if !stats.numbers.is_empty() {
             self.trend.follow(stats);
+        }
+        if rules.is_arithmetic_here && !tick.is_comparison {
+            self.expect_numbers(stats);
         }
         let (climbs, mut cursor) = (self.climbs(), 0);
         for statistic in self.statistics(stats) {
@@ -240,6 +253,12 @@ impl FieldBaseline {
             && matches!(statistic, Value(_) | Upstart | Variety | Zero | FarAbove | FarBelow | Decimals(_))
     }
 
+    /// If not, a rise in `kind` is only the end of another type's incident.
+    fn knows_a_type_other_than(&self, kind: ValueType) -> bool {
+        let is_usual = |other| self.usual(Statistic::Type(other)).is_some_and(|usual| usual.value > 0.0);
+        ValueType::ALL.into_iter().any(|other| other != kind && is_usual(other))
+    }
+
     /// Drops moves that are real but say nothing.
     fn is_telling(&self, statistic: Statistic, shift: &Shift, tick: &Tick) -> bool {
         let factor = (shift.to.get() - shift.from.get()).abs().exp();
@@ -249,7 +268,7 @@ impl FieldBaseline {
             Statistic::Magnitude if tick.is_comparison && self.climbs() => factor >= 500.0,
             _ if self.is_meaningless(statistic) => false,
             Statistic::Missing => shift.rising() || !self.is_late,
-            Statistic::Type(_) => shift.rising(),
+            Statistic::Type(kind) => shift.rising() && self.knows_a_type_other_than(kind),
             // A field that often strays from its patterns, such as a counter in hexadecimal, has none.
             Statistic::OddShape => shift.from.value < 0.1,
             Statistic::Variety => shift.to.shown * 3.0 < shift.from.shown,

@@ -30,6 +30,16 @@ pub fn is_keyed(id: &FieldId) -> bool {
 }
 
 impl Scope {
+    /// The unknown `fields` that fit in `room`, which they use up. None is left once a field does not fit.
+    pub fn admit<'a>(&self, fields: &'a Fields, room: &mut usize) -> Vec<&'a FieldId> {
+        let fits = |id: &&FieldId| {
+            let left = room.checked_sub(id.path.weight());
+            *room = left.unwrap_or(0);
+            left.is_some()
+        };
+        fields.keys().filter(|id| !self.fields.contains_key(id)).take_while(fits).collect()
+    }
+
     /// Judges and then learns one block. An event type comes `within` the scope of the whole topic.
     /// `room` is the number of new paths that may still be admitted.
     pub fn judge(
@@ -46,8 +56,7 @@ impl Scope {
         self.messages += fields.get(&FieldId::value(Path::root())).map_or(0, |root| root.records);
         let tick = if segment.is_some() { context.tick.within_segment(before, self.messages) } else { context.tick };
         let context = &Context { tick, ..*context };
-        let unknown: Vec<&FieldId> = fields.keys().filter(|id| !self.fields.contains_key(id)).take(*room).collect();
-        *room -= unknown.len();
+        let unknown = self.admit(fields, room);
         let mut findings = additions::judge(self, &unknown, fields, segment, context);
         let mut skipped = Vec::new();
         for id in unknown {
@@ -79,12 +88,11 @@ impl Scope {
     }
 
     /// Learns only which fields there are, and their types. `room` is the number of new paths that may be admitted.
-    pub fn count_types(&mut self, fields: &Fields, mut room: usize) {
+    pub fn count_types(&mut self, fields: &Fields, room: &mut usize) {
+        for id in self.admit(fields, room) {
+            self.fields.insert(id.clone(), FieldBaseline::new(id, false));
+        }
         for (id, stats) in fields {
-            if room > 0 && !self.fields.contains_key(id) {
-                self.fields.insert(id.clone(), FieldBaseline::new(id, false));
-                room -= 1;
-            }
             self.fields.get_mut(id).into_iter().for_each(|field| field.count_types(stats));
         }
     }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::FieldRules,
     model::{FieldId, Kind, Path, Severity},
-    profile::{MAX_PATHS, Profile},
+    profile::{Profile, path_limits},
     sketch::Tally,
 };
 
@@ -88,12 +88,7 @@ impl TopicBaseline {
                 Some(why) => {
                     (format!("a message was refused, as {why} ({} in this window)", refused.count), refused.first())
                 }
-                None => (
-                    format!(
-                        "some fields are not watched, as there are over {MAX_PATHS} paths or a key is over 1 kB long"
-                    ),
-                    profile.refused.first(),
-                ),
+                None => (format!("some fields are not watched, as {}", path_limits()), profile.refused.first()),
             };
             Finding { first_seen, ..Finding::new(Kind::LimitReached, None, Source::Limit, block, summary) }
         })

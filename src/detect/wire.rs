@@ -192,7 +192,9 @@ pub fn judge_row_types(whole: &mut Scope, fields: &Fields, table: &str, context:
     let mut findings = Vec::new();
     for (id, stats) in fields {
         let Some(field) = whole.fields.get_mut(id) else { continue };
-        let is_known = field.types.iter().sum::<u64>() >= TYPES_KNOWN_AFTER && !context.tick.learning;
+        let values: u64 = field.types.iter().sum();
+        let is_known = (values >= TYPES_KNOWN_AFTER && !context.tick.learning)
+            || (values > 0 && context.rules.field(None, id).arithmetic);
         let usual =
             ValueType::ALL.into_iter().max_by_key(|kind| field.types[*kind as usize]).map_or("", ValueType::name);
         for kind in ValueType::ALL {

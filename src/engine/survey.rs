@@ -103,7 +103,7 @@ impl Survey {
     fn settle_layout(&mut self) {
         let Some((records, _)) = self.leading.take() else { return };
         if !self.profiler.is_split()
-            && let Some(path) = find_discriminator(&self.sample, &self.rules)
+            && let Some(path) = find_discriminator(&self.sample, &self.rules, |_| false)
         {
             let layout = Layout { segment_by: Some(path), named: self.rules.named_fields(), ..Layout::default() };
             self.profiler = Profiler::new(layout, self.sample.catalog().clone());

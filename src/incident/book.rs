@@ -49,6 +49,13 @@ impl Book {
         self.open.iter().any(|incident| incident.latest.incident == id)
     }
 
+    /// Each field whose series tell an open incident when it is over, with the event type that they are of.
+    pub fn followed_fields(&self) -> impl Iterator<Item = (Option<&str>, &FieldId)> {
+        let members = self.open.iter().flat_map(|incident| &incident.members);
+        let of_series = members.filter(|member| matches!(member.source, Source::Series { .. }));
+        of_series.filter_map(|member| Some((member.source.segment(), member.field.as_ref()?)))
+    }
+
     /// Files each finding under an open incident or a new one.
     pub fn file(
         &mut self,
@@ -59,6 +66,11 @@ impl Book {
         findings.sort_by_key(|finding| {
             (finding.severity == Severity::Log, finding.rank, std::cmp::Reverse(finding.severity))
         });
+        if !findings.is_empty() {
+            let incidents = self.open.iter().chain(self.decided.accepted_incidents());
+            evidence.expect(incidents.flat_map(|incident| kinship::probes_compared(&incident.members)));
+            evidence.expect(findings.iter().filter_map(|finding| finding.probe.as_ref()));
+        }
         let mut events = Vec::new();
         let mut groups: Vec<Vec<(Finding, Member)>> = Vec::new();
         for finding in findings {

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Evidence;
+use super::{Evidence, evidence::SampledRecord};
 use crate::{
     detect::Probe,
     model::{Cause, FieldId, Position},
-    profile::Specimen,
 };
 
 /// At least this share of offenders must have the trait.
@@ -27,14 +26,14 @@ pub fn find(probe: &Probe, onset: Option<Position>, symptoms: &[&FieldId], evide
     let scores = evidence.scores(probe);
     let mut totals = [0.0f64; 2];
     let mut counts: BTreeMap<Trait<'_>, [f64; 2]> = BTreeMap::new();
-    for (specimen, score) in
-        evidence.specimens().iter().zip(scores.iter()).filter(|(specimen, _)| Some(specimen.position) >= onset)
-    {
+    let scored = evidence.records().iter().zip(scores.iter());
+    for (record, score) in scored.filter(|(record, _)| Some(record.position) >= onset) {
         let Some(offends) = score.and_then(|score| probe.offends(score)) else { continue };
         totals[usize::from(offends)] += 1.0;
-        traits(specimen, symptoms, evidence)
-            .for_each(|found| counts.entry(found).or_default()[usize::from(offends)] += 1.0);
+        traits(record).for_each(|found| counts.entry(found).or_default()[usize::from(offends)] += 1.0);
     }
+    let is_symptom = |id: &FieldId| symptoms.iter().any(|symptom| id.is_within(symptom));
+    counts.retain(|found, _| !matches!(found, Trait::Value(id, _) if is_symptom(id)));
     let [sound, offenders] = totals;
     let candidates = counts.len() as f64;
     let fits = |(found, [among_sound, among_offenders]): (Trait<'_>, [f64; 2])| {
@@ -47,18 +46,9 @@ pub fn find(probe: &Probe, onset: Option<Position>, symptoms: &[&FieldId], evide
     counts.into_iter().filter_map(fits).min_by(|left, right| right.0.total_cmp(&left.0)).map(|(_, cause)| cause)
 }
 
-/// Only a field with few values can name a producer.
-fn traits<'a>(
-    specimen: &'a Specimen,
-    symptoms: &'a [&FieldId],
-    evidence: &'a Evidence<'_>,
-) -> impl Iterator<Item = Trait<'a>> {
-    let values = specimen.fields.iter().filter_map(move |(id, stats)| {
-        let [only] = &stats.values.common[..] else { return None };
-        let is_few = evidence.profile.fields.get(id)?.values.is_repeating_set();
-        (is_few && !symptoms.iter().any(|symptom| id.is_within(symptom))).then_some(Trait::Value(id, only.hash))
-    });
-    values.chain([Trait::Partition(specimen.position.partition)])
+fn traits<'a>(record: &SampledRecord<'a>) -> impl Iterator<Item = Trait<'a>> {
+    let values = record.values.iter().map(|(id, hash)| Trait::Value(id, *hash));
+    values.chain([Trait::Partition(record.position.partition)])
 }
 
 fn describe(found: Trait<'_>, coverage: f64, evidence: &Evidence<'_>) -> Cause {

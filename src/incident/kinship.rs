@@ -103,6 +103,11 @@ pub fn worth_comparing<'a>(
     numbered.filter(|(index, known)| *index < MEMBERS_COMPARED || known.field == newcomer.field).map(|(_, known)| known)
 }
 
+/// Those of a group that `share_a_cause` may score, since it scores none on the newcomer's own field.
+pub fn probes_compared(group: &[Member]) -> impl Iterator<Item = &Probe> {
+    group.iter().take(MEMBERS_COMPARED).filter_map(|member| member.probe.as_ref())
+}
+
 pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> bool {
     if let Some(verdict) = super::declared::share_a_cause(one, other) {
         return verdict;
@@ -124,9 +129,9 @@ pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> b
     let (our_scores, their_scores) = (evidence.scores(ours), evidence.scores(theirs));
     // Before both had begun, their absence is no sign of kinship.
     let onset = one.first_seen.max(other.first_seen);
-    let since_onset = evidence.specimens().iter().map(|specimen| Some(specimen.position) >= onset);
+    let since_onset = evidence.records().iter().map(|record| Some(record.position) >= onset);
     let both = our_scores.iter().zip(their_scores.iter()).zip(since_onset).filter(|(_, is_since)| *is_since);
-    let pairs: Vec<(f64, f64)> = both.filter_map(|((ours, theirs), _)| ours.zip(*theirs)).collect();
+    let pairs: Vec<(f64, f64)> = both.filter_map(|((ours, theirs), _)| ours.zip(theirs)).collect();
     let offences: Vec<(bool, bool)> =
         pairs.iter().filter_map(|(left, right)| ours.offends(*left).zip(theirs.offends(*right))).collect();
     let alike = one.kind == other.kind;

@@ -4,6 +4,13 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+/// A longer path is not watched, and is refused where a person gives it.
+pub const MAX_PATH_BYTES: usize = 2048;
+/// Against a limit on the number of paths, one counts again for each of these bytes. That bounds their bytes too.
+pub const BYTES_PER_PATH: usize = 256;
+/// Twice as deep as a message may be. Code that follows a path calls itself at each step.
+const MAX_STEPS: usize = 256;
+
 /// The part of a record in which a path lies.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -53,18 +60,40 @@ impl Path {
     }
 
     pub fn child(&self, step: &Step) -> Self {
-        let (stem, dot) = if self.is_root() { ("", "") } else { (self.as_str(), ".") };
-        let spelled = match step {
-            Step::Element => [self.as_str(), "[]"].concat(),
-            Step::Entry => [stem, dot, "*"].concat(),
-            Step::Key(key) if needs_quotes(key) => format!("{stem}[{}]", serde_json::Value::from(key.as_str())),
-            Step::Key(key) => [stem, dot, key].concat(),
-        };
+        let mut spelled = String::with_capacity(self.0.len() + 32);
+        spelled.push_str(if self.is_root() { "" } else { self.as_str() });
+        append(&mut spelled, step);
         Self(spelled.into())
     }
 
     pub fn steps(&self) -> Vec<Step> {
         split(self.as_str()).unwrap_or_default()
+    }
+
+    pub fn length(&self) -> PathLength {
+        PathLength(if self.is_root() { 0 } else { self.0.len() })
+    }
+
+    /// How many paths it counts as.
+    pub fn weight(&self) -> usize {
+        self.length().weight()
+    }
+
+    /// Refuses a path that no watched field can have.
+    pub fn check(&self) -> Result<(), String> {
+        self.check_depth()?;
+        match self.length().is_watchable() {
+            true => Ok(()),
+            false => Err(malformed(self.as_str(), &format!("it is over {MAX_PATH_BYTES} bytes long"))),
+        }
+    }
+
+    /// For a path in a file that an earlier version may have written, when there was no limit on bytes.
+    pub fn check_depth(&self) -> Result<(), String> {
+        match self.steps().len() {
+            ..=MAX_STEPS => Ok(()),
+            _ => Err(malformed(self.as_str(), &format!("it is over {MAX_STEPS} levels deep"))),
+        }
     }
 
     pub fn parent(&self) -> Option<Self> {
@@ -83,8 +112,65 @@ impl Path {
     }
 
     fn from_steps(steps: &[Step]) -> Self {
-        steps.iter().fold(Self::root(), |path, step| path.child(step))
+        let mut spelled = String::new();
+        steps.iter().for_each(|step| append(&mut spelled, step));
+        if steps.is_empty() { Self::root() } else { Self(spelled.into()) }
     }
+
+    /// Of any length, since stored state may hold a path from before there was a limit.
+    fn read(text: &str) -> Result<Self, String> {
+        split(text).map(|steps| Self::from_steps(&steps)).map_err(|why| malformed(text, why))
+    }
+}
+
+/// The bytes of a path, which are known before it is spelled out. The default is the root's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct PathLength(usize);
+
+impl PathLength {
+    pub fn key(self, key: &str) -> Self {
+        // Whether a key that is too long anyway needs quotes is not worth reading it for.
+        let is_quoted = key.len() <= MAX_PATH_BYTES && needs_quotes(key);
+        Self(self.0 + if is_quoted { bracketed(key).len() } else { usize::from(self.0 > 0) + key.len() })
+    }
+
+    pub fn element(self) -> Self {
+        Self(self.0.max("$".len()) + "[]".len())
+    }
+
+    pub fn entry(self) -> Self {
+        Self(self.0 + usize::from(self.0 > 0) + "*".len())
+    }
+
+    pub fn is_watchable(self) -> bool {
+        self.0 <= MAX_PATH_BYTES
+    }
+
+    /// How many paths one of this length counts as.
+    pub fn weight(self) -> usize {
+        self.0.div_ceil(BYTES_PER_PATH).max(1)
+    }
+}
+
+/// Adds a step to a path's spelling, which is empty for the root.
+fn append(spelled: &mut String, step: &Step) {
+    let dot = if spelled.is_empty() { "" } else { "." };
+    match step {
+        Step::Element => spelled.push_str(if spelled.is_empty() { "$[]" } else { "[]" }),
+        Step::Entry => spelled.extend([dot, "*"]),
+        Step::Key(key) if needs_quotes(key) => spelled.push_str(&bracketed(key)),
+        Step::Key(key) => spelled.extend([dot, key]),
+    }
+}
+
+fn bracketed(key: &str) -> String {
+    format!("[{}]", serde_json::Value::from(key))
+}
+
+fn malformed(text: &str, why: &str) -> String {
+    let start = &text[..text.floor_char_boundary(100)];
+    let rest = if start.len() < text.len() { "..." } else { "" };
+    format!("{start:?}{rest} is not a path such as line_items[].sku: {why}")
 }
 
 fn needs_quotes(key: &str) -> bool {
@@ -127,8 +213,8 @@ impl FromStr for Path {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let steps = split(text).map_err(|why| format!("{text:?} is not a path such as line_items[].sku: {why}"))?;
-        Ok(Self::from_steps(&steps))
+        let path = Self::read(text)?;
+        path.check().map(|()| path)
     }
 }
 
@@ -146,7 +232,7 @@ impl Serialize for Path {
 
 impl<'de> Deserialize<'de> for Path {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        Self::read(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 
@@ -202,6 +288,13 @@ mod tests {
                 .collect();
             let path = Path::from_steps(&steps);
             assert_eq!(path.steps(), steps, "{path}");
+            let length = steps.iter().fold(PathLength::default(), |length, step| match step {
+                Step::Key(key) => length.key(key),
+                Step::Element => length.element(),
+                Step::Entry => length.entry(),
+            });
+            assert_eq!(length, path.length(), "{path}");
+            assert_eq!(steps.iter().fold(Path::root(), |path, step| path.child(step)), path);
             assert!(path.parent().is_none_or(|parent| path.is_within(&parent)), "{path}");
         }
     }
@@ -216,5 +309,23 @@ mod tests {
         for wrong in ["", "a..b", "items[0].sku", "a[]b", "a."] {
             assert!(wrong.parse::<Path>().is_err(), "{wrong}");
         }
+    }
+
+    #[test]
+    fn a_path_past_a_limit_is_refused_in_a_few_words() {
+        let (deep, long) = (|steps| vec!["a"; steps].join("."), |bytes: usize| "é".repeat(bytes / 2));
+        assert!(deep(MAX_STEPS).parse::<Path>().is_ok() && long(MAX_PATH_BYTES).parse::<Path>().is_ok());
+        let (too_deep, too_long) = (format!("over {MAX_STEPS} levels"), format!("over {MAX_PATH_BYTES} bytes"));
+        let cases = [
+            (deep(MAX_STEPS + 1), &too_deep),
+            (deep(200_000), &too_deep),
+            ("[]".repeat(200_000), &too_deep),
+            (long(MAX_PATH_BYTES + 2), &too_long),
+        ];
+        for (text, limit) in cases {
+            let why = text.parse::<Path>().unwrap_err();
+            assert!(why.contains(limit) && why.len() < 300, "{why}");
+        }
+        assert!(serde_json::from_value::<Path>(deep(200_000).into()).is_ok(), "stored state must open");
     }
 }

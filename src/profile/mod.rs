@@ -26,7 +26,7 @@ pub use profiler::{Outcome, Profiler};
 pub use report::{FieldReport, ProfileReport};
 pub use sample::{Sample, Specimen};
 pub use segmenting::find_discriminator;
-pub use trie::MAX_PATHS;
+pub use trie::{MAX_PATHS, path_limits};
 pub use wire::{SchemaSighting, Sighting, Wire};
 
 use crate::{
@@ -34,6 +34,9 @@ use crate::{
     model::{FieldId, Part},
     sketch::Tally,
 };
+
+/// A field that no record has had for this long is let go. One that comes monthly stays.
+pub const DAYS_UNTIL_GONE: i32 = 35;
 
 /// Every field of a set of records. A parent sorts before its children.
 pub type Fields = BTreeMap<FieldId, FieldStats>;

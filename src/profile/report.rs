@@ -181,6 +181,7 @@ impl Profile {
         };
         for line in &report.sketches {
             let (segment, part, path, stats): Line = serde_json::from_str(line).map_err(|why| damaged(&why))?;
+            path.check_depth().map_err(|why| damaged(&why))?;
             let id = FieldId { part, path };
             if id.path.steps().last() == Some(&crate::model::Step::Entry) && !stats.is_withheld_key {
                 profile.layout.maps.extend(id.parent());

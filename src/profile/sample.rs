@@ -66,14 +66,14 @@ impl Sample {
         self.records.values()
     }
 
-    pub fn specimens(&self, layout: &Layout) -> Vec<Specimen> {
+    /// One at a time, since a record's profile is hundreds of times its size.
+    pub fn specimens(&self, layout: &Layout) -> impl Iterator<Item = Specimen> {
         let layout = Layout { segment_by: None, ..layout.clone() };
-        let profiled = |record: &OwnedMessage| {
+        self.records().filter_map(move |record| {
             let mut profiler = Profiler::new(layout.clone(), self.catalog.clone());
             let has_fields = profiler.add(&record.view()) != Outcome::Rowless;
             has_fields.then(|| Specimen { position: record.position, fields: profiler.finish_unprotected() })
-        };
-        self.records().filter_map(profiled).collect()
+        })
     }
 
     /// Spells out the value of `field` that has this hash, if a record here has it. The caller decides whether it may be shown.

@@ -9,16 +9,24 @@ use super::{FieldStats, Fields, ValueType, layout, memo::Memo};
 use crate::{
     config::TopicRules,
     decode::{Key, Token, Value},
-    model::{FieldId, Position, Step},
+    model::{BYTES_PER_PATH, FieldId, MAX_PATH_BYTES, PathLength, Position, Step},
     sketch::{Tally, ValueSketch},
 };
 
-/// The most paths in one window of a topic, over all its event types.
+/// The most paths in one window of a topic, over all its event types. Each counts by its weight.
 pub const MAX_PATHS: usize = 20_000;
 /// An object is checked for being a map each time it gains this many keys, so that a map cannot use up the paths.
 const KEYS_BETWEEN_CHECKS: usize = 128;
 /// A longer key is no field name.
 const MAX_KEY_BYTES: usize = 1024;
+
+/// Why fields go unwatched, worded to follow "as".
+pub fn path_limits() -> String {
+    format!(
+        "there are over {MAX_PATHS} paths (a long one counts once for each {BYTES_PER_PATH} bytes), a path is over \
+         {MAX_PATH_BYTES} bytes long or a key is over 1 kB long"
+    )
+}
 
 /// The record being counted, and what the whole trie shares.
 #[derive(Debug, Default)]
@@ -48,6 +56,16 @@ impl Visit {
         }
     }
 
+    /// Takes room for one more path, or notes that the record has a value for which there is none.
+    fn admit(&mut self, length: PathLength) -> bool {
+        let fits = length.is_watchable() && self.paths + length.weight() <= MAX_PATHS;
+        match fits {
+            true => self.paths += length.weight(),
+            false => self.refused.add(self.at),
+        }
+        fits
+    }
+
     /// Takes in the counts of another's visits, whose tries have been merged into ours.
     pub fn merge(&mut self, other: &Self) {
         self.refused.merge(other.refused);
@@ -70,11 +88,16 @@ pub struct Node {
     withheld_keys: WithheldKeys,
     /// The config names this key, so it stays itself even in a map.
     is_named: bool,
+    length: PathLength,
     last_record: u64,
     last_object: u64,
 }
 
 impl Node {
+    fn new(length: PathLength) -> Self {
+        Self { length, ..Self::default() }
+    }
+
     #[inline(never)]
     pub fn add(&mut self, value: Value<'_>, visit: &mut Visit) {
         self.add_in_line(value, visit);
@@ -94,17 +117,31 @@ impl Node {
     }
 
     fn add_elements(&mut self, array: Value<'_>, visit: &mut Visit) {
-        let elements = self.elements.get_or_insert_with(|| {
-            visit.paths += 1;
-            Box::default()
-        });
-        array.children().for_each(|element| elements.add(element, visit));
+        if self.elements.is_some() || visit.admit(self.length.element()) {
+            let elements = self.elements();
+            array.children().for_each(|element| elements.add(element, visit));
+        }
+    }
+
+    #[inline]
+    fn elements(&mut self) -> &mut Self {
+        self.elements.get_or_insert_with(|| Box::new(Self::new(self.length.element())))
+    }
+
+    fn entries(&mut self) -> &mut Self {
+        self.entries.get_or_insert_with(|| Box::new(Self::new(self.length.entry())))
+    }
+
+    fn has_room_for_entries(&self, visit: &mut Visit) -> bool {
+        self.entries.is_some() || visit.admit(self.length.entry())
     }
 
     fn add_object(&mut self, object: Value<'_>, visit: &mut Visit) {
         if object.is_map() && !self.is_map {
+            if !self.has_room_for_entries(visit) {
+                return;
+            }
             self.fold();
-            visit.paths += 1;
         }
         visit.objects += 1;
         let (this_object, mut expected, mut found) = (visit.objects, 0, 0);
@@ -140,8 +177,9 @@ impl Node {
     #[inline(never)]
     fn add_under_new_key(&mut self, child: Value<'_>, object: u64, visit: &mut Visit) -> bool {
         if self.is_map || self.withheld_keys.take(child.name()) {
-            visit.paths += usize::from(self.entries.is_none());
-            self.entries.get_or_insert_default().add(child, visit);
+            if self.has_room_for_entries(visit) {
+                self.entries().add(child, visit);
+            }
             return false;
         }
         let Some(position) = self.admit(child.name(), visit) else { return false };
@@ -157,18 +195,19 @@ impl Node {
     }
 
     fn admit(&mut self, name: &str, visit: &mut Visit) -> Option<usize> {
-        if visit.paths >= MAX_PATHS || name.len() > MAX_KEY_BYTES {
+        if name.len() > MAX_KEY_BYTES {
             visit.refused.add(visit.at);
             return None;
         }
-        visit.paths += 1;
-        Some(self.insert(name, self.stats.of_type(ValueType::Object)))
+        visit.admit(self.length.key(name)).then(|| self.insert(name, self.stats.of_type(ValueType::Object)))
     }
 
     fn insert(&mut self, name: &str, missing: Tally) -> usize {
         self.index.insert(name.into(), self.keys.len());
-        self.keys
-            .push((name.into(), Self { stats: FieldStats { missing, ..FieldStats::default() }, ..Self::default() }));
+        let stats = FieldStats { missing, ..FieldStats::default() };
+        // A node is large, and many objects have fewer keys than the four that a first push makes room for.
+        self.keys.reserve_exact(usize::from(self.keys.len() < 4));
+        self.keys.push((name.into(), Self { stats, ..Self::new(self.length.key(name)) }));
         self.keys.len() - 1
     }
 
@@ -186,14 +225,15 @@ impl Node {
             entries: boxed(&self.entries),
             is_named: self.is_named,
             is_map: self.is_map,
-            ..Self::default()
+            ..Self::new(self.length)
         }
     }
 
+    /// The weight of its path and of all below it.
     pub fn size(&self) -> usize {
         let below =
             self.keys.iter().map(|(_, node)| node).chain(self.elements.as_deref()).chain(self.entries.as_deref());
-        1 + below.map(Self::size).sum::<usize>()
+        self.length.weight() + below.map(Self::size).sum::<usize>()
     }
 
     /// Marks the object at `steps` as a map.
@@ -208,12 +248,12 @@ impl Node {
 
     fn descend(&mut self, step: &Step, is_named: bool) -> Option<&mut Self> {
         match step {
-            Step::Element => Some(self.elements.get_or_insert_default()),
+            Step::Element => Some(self.elements()),
             Step::Entry => {
                 if is_named {
                     self.fold();
                 }
-                Some(self.entries.get_or_insert_default())
+                Some(self.entries())
             }
             Step::Key(name) if self.is_map && !is_named && !self.index.contains_key(name.as_str()) => None,
             Step::Key(name) => {
@@ -249,7 +289,7 @@ impl Node {
     }
 
     fn move_to_entries(&mut self, is_chosen: impl Fn(&str, &Self) -> bool) {
-        let entries = self.entries.get_or_insert_default();
+        let entries = self.entries.get_or_insert_with(|| Box::new(Self::new(self.length.entry())));
         self.keys.extract_if(.., |(name, node)| is_chosen(name, node)).for_each(|(_, node)| entries.merge(&node));
         self.index = self.keys.iter().enumerate().map(|(position, (name, _))| (Box::from(&**name), position)).collect();
         entries.stats.missing = Tally::default();
@@ -271,11 +311,8 @@ impl Node {
             let position = self.position(name, our_objects);
             self.keys[position].1.merge(theirs);
         }
-        for (ours, theirs) in [(&mut self.elements, &other.elements), (&mut self.entries, &other.entries)] {
-            if let Some(theirs) = theirs {
-                ours.get_or_insert_default().merge(theirs);
-            }
-        }
+        other.elements.iter().for_each(|theirs| self.elements().merge(theirs));
+        other.entries.iter().for_each(|theirs| self.entries().merge(theirs));
         self.withheld_keys.merge(other.withheld_keys);
         if self.is_map || other.is_map {
             self.fold();

@@ -6,7 +6,7 @@ pub use super::v1::*;
 use super::{stored, v1};
 use crate::{
     model::{Hold, Offsets, Path, Timestamp},
-    trail::Day,
+    trail::{Day, Entry},
 };
 
 /// Declares structs that replace version 1's of the same name, and `From` for each.
@@ -60,7 +60,8 @@ revised! {
     struct Trail from old { ledger: Ledger, calendar: Calendar, schedule: Schedule }
 
     struct Ledger from old {
-        fields: BTreeMap<FieldId, Vec<Known>>,
+        fields: BTreeMap<FieldId, Vec<Known>> =
+            old.fields.into_iter().map(|(id, all)| (id, all.into_iter().map(Known::from).collect())).collect(),
         next_number: u32,
         written_numbers: u32,
         withdrawn: Vec<u32>,
@@ -74,12 +75,31 @@ revised! {
     struct Baseline from old {
         layout: Layout,
         whole: Scope,
-        segments: BTreeMap<String, Scope>,
+        segments: BTreeMap<String, Scope> = old.segments.into_iter().map(|(name, it)| (name, it.into())).collect(),
         topic: TopicBaseline,
         assertions: BTreeMap<String, Watch>,
         declared: Declared,
         wire: WireBaseline,
+        expired: BTreeMap<u64, u64> = BTreeMap::new(),
     }
+
+    struct Scope from old {
+        fields: BTreeMap<FieldId, FieldBaseline> = old.fields.into_iter().map(|(id, it)| (id, it.into())).collect(),
+        messages: u64,
+    }
+
+    struct FieldBaseline from old {
+        parent: Option<FieldId>, types: [u64; 6], present: u64, last_new_key: u64, is_late: bool, is_identifier: bool,
+        values: ValueSet, landmarks: Landmarks, notes: Option<Box<Notes>>, histories: Vec<(Statistic, History)>,
+        trend: Trend, upstart: (u64, u32),
+        #[serde(skip_serializing_if = "Option::is_none")]
+        regime: Option<Box<Regime>>,
+        has_drifted: bool, is_sensitive: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        absent_since: Option<(Timestamp, u64)> = None,
+    }
+
+    struct Known from old { entry: Entry, longest: Option<u32>, is_provisional: bool, seen_on: Option<Day> = None }
 
     struct Book from old {
         open: Vec<Incident>,

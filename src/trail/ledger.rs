@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     model::{FieldId, Path, Step, Timestamp, TopicName},
-    profile::Layout,
+    profile::{DAYS_UNTIL_GONE, Layout},
 };
 
-/// Past this many, numbering starts again, and the signatures still in use are written anew.
+/// Past this many, or this weight of their paths, numbering starts again, and the signatures still in use are written anew.
 const MAX_NUMBERS: u32 = 100_000;
 /// Past this many signatures of a field, records of further event types count as having none.
 const MAX_PER_FIELD: usize = 1024;
@@ -46,6 +46,8 @@ pub struct Known {
     pub entry: Entry,
     pub longest: Option<u32>,
     pub is_provisional: bool,
+    /// The day of the last window that showed it. `None` until that window has closed.
+    pub seen_on: Option<Day>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -81,13 +83,17 @@ impl Ledger {
             (seen.segment, seen.segment_by) = (None, None);
         }
         let index = all.iter().position(|known| known.is(&seen)).unwrap_or_else(|| {
-            all.push(Known { entry: entry(self.next_number, &seen), longest: None, is_provisional: is_block_open });
+            let entry = entry(self.next_number, &seen);
+            // Most fields never have a second signature, and a first push would make room for four.
+            all.reserve_exact(1);
+            all.push(Known { entry, longest: None, is_provisional: is_block_open, seen_on: None });
             self.provisional.extend(is_block_open.then(|| seen.field.clone().into_owned()));
             (self.next_number, self.news) = (self.next_number + 1, News::Urgent);
             all.len() - 1
         });
         let known = &mut all[index];
         known.is_provisional &= is_block_open;
+        known.seen_on = None;
         let (number, is_longest_ever) = (known.entry.number, seen.sighting.longest > known.longest);
         known.longest = known.longest.max(seen.sighting.longest);
 
@@ -149,8 +155,9 @@ impl Ledger {
         }
     }
 
-    /// To be called once all that a closed block showed has been noted. `layout` has its last word on maps.
-    pub fn close_block(&mut self, layout: &Layout) {
+    /// To be called once all that a closed block showed has been noted. `layout` has its last word on maps,
+    /// and `window` is the day of its last window.
+    pub fn close_block(&mut self, layout: &Layout, window: Day) {
         // Anything else that the closed block lacks has only expired before it could be read again.
         self.withdraw(|field| {
             field.path.is_root() || field.path.steps().contains(&Step::Entry) || is_map_key(field, layout)
@@ -158,6 +165,7 @@ impl Ledger {
         for field in std::mem::take(&mut self.provisional) {
             self.fields.get_mut(&field).into_iter().flatten().for_each(|known| known.is_provisional = false);
         }
+        self.expire(window);
         self.blocks += 1;
         let mut ages: Vec<(u64, Day)> = self.days.iter().map(|(day, page)| (page.touched_in, *day)).collect();
         ages.sort_unstable();
@@ -167,6 +175,17 @@ impl Ledger {
                 self.days.remove(&day);
             }
         }
+    }
+
+    /// Forgets signatures that are long gone. The history keeps them, and one that comes back gets a new number.
+    fn expire(&mut self, today: Day) {
+        self.fields.retain(|_, all| {
+            all.retain_mut(|known| {
+                let seen_on = *known.seen_on.insert(known.seen_on.map_or(today, |day| day.min(today)));
+                today <= seen_on.plus(DAYS_UNTIL_GONE) || known.entry.number >= self.written_numbers
+            });
+            !all.is_empty()
+        });
     }
 
     /// `is_brief` leaves for later those figures of the newest day that its next records will outdo anyway.
@@ -219,7 +238,8 @@ impl Ledger {
                 .into_iter()
                 .for_each(|(number, sighting)| page.written.entry(number).or_default().merge(sighting));
         }
-        if self.next_number > MAX_NUMBERS && self.news == News::None {
+        let weight = || self.fields.iter().map(|(id, all)| id.path.weight() * all.len()).sum::<usize>();
+        if self.news == News::None && (self.next_number > MAX_NUMBERS || weight() > MAX_NUMBERS as usize) {
             *self = Self::default();
         }
         if batch.bytes == 0 { Vec::new() } else { batch.records }

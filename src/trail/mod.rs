@@ -75,7 +75,7 @@ impl Trail {
     /// `window` is the day of the block's last window.
     pub fn close_block(&mut self, block: &OpenBlock, profile: &Profile, window: Day, rules: &TopicRules) {
         block.observer.report(&profile.layout, &[], &mut |seen| self.ledger.note(seen, false));
-        self.ledger.close_block(&profile.layout);
+        self.ledger.close_block(&profile.layout, window);
         self.calendar.add(&block.days(profile, rules), window, |field| may_profile(&self.ledger, field));
     }
 

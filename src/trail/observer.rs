@@ -17,8 +17,8 @@ use crate::{
     profile::{Layout, Profiler, ValueType, privacy, text},
 };
 
-/// Five times the paths that a topic may have, since each schema version in a block has its own.
-const MAX_NODES: usize = 100_000;
+/// Well over the paths that a topic may have, since each schema version in a block has its own. Each counts by its weight.
+const MAX_NODES: usize = 50_000;
 /// Fields times types times days, in one block.
 const MAX_CELLS: usize = 2_000_000;
 /// Records of further event types count as having none.
@@ -37,6 +37,8 @@ pub struct Observer {
     shape_index: FxHashMap<u64, usize>,
     /// A parent comes before its children.
     nodes: Vec<Node>,
+    /// Of the paths of all nodes.
+    weight: usize,
     /// By a hash of the parent and the key.
     key_index: FxHashMap<u64, u32>,
     cells: Vec<Cell>,
@@ -97,6 +99,7 @@ impl Observer {
             shapes: Vec::new(),
             shape_index: FxHashMap::default(),
             nodes: Vec::new(),
+            weight: 0,
             key_index: FxHashMap::default(),
             cells: Vec::new(),
             cell_index: FxHashMap::default(),
@@ -196,7 +199,7 @@ impl Observer {
     }
 
     fn push_shape(&mut self, key: u64, shape: Shape) -> Option<u32> {
-        if self.nodes.len() + 1 + Part::ALL.len() > MAX_NODES {
+        if self.weight + 1 + Part::ALL.len() > MAX_NODES {
             return None;
         }
         let (index, whole) = (self.shapes.len(), self.nodes.len() as u32);
@@ -257,10 +260,13 @@ impl Observer {
                 if (own.is_map || is_identifier(name)) && !is_named(&self.layout, &own.id, name) {
                     return self.entries(parent);
                 }
-                if name.len() > MAX_KEY_BYTES || self.nodes.len() >= MAX_NODES {
+                if name.len() > MAX_KEY_BYTES || self.weight >= MAX_NODES {
                     return NONE;
                 }
                 let found = self.child(parent, &Step::Key(name.to_owned()));
+                if found == NONE {
+                    return NONE;
+                }
                 self.nodes[parent as usize].keys += 1;
                 self.key_index.insert(hash, found);
                 found
@@ -288,15 +294,19 @@ impl Observer {
     }
 
     fn child(&mut self, parent: u32, step: &Step) -> u32 {
-        if self.nodes.len() >= MAX_NODES {
+        if self.weight >= MAX_NODES {
             return NONE;
         }
         let Node { id, shape, .. } = &self.nodes[parent as usize];
         let id = FieldId { part: id.part, path: id.path.child(step) };
+        if !id.path.length().is_watchable() {
+            return NONE;
+        }
         self.push_node(parent, *shape, if let Step::Key(name) = step { name } else { "" }, id)
     }
 
     fn push_node(&mut self, parent: u32, shape: usize, name: &str, id: FieldId) -> u32 {
+        self.weight += id.path.weight();
         self.nodes.push(Node {
             name: name.into(),
             next: NONE,

@@ -11,11 +11,13 @@ use crate::{
     config::TopicRules,
     decode::Decoded,
     model::{Message, Position, Timestamp},
-    profile::{Layout, Outcome, Profile, Profiler, Sample},
+    profile::{Layout, MAX_PATHS, Outcome, Profile, Profiler, Sample},
 };
 
 /// Further days of one block are in the trail, and in no daily profile.
 const MAX_PROFILED_DAYS: usize = 128;
+/// The same once the days hold this many paths between them.
+const MAX_PROFILED_PATHS: usize = 2 * MAX_PATHS;
 
 #[derive(Debug)]
 pub struct OpenBlock {
@@ -171,7 +173,11 @@ impl OpenBlock {
             }
             self.head = Some(head.finish(rules));
         }
-        if self.head.is_some() && (self.by_day.len() < MAX_PROFILED_DAYS || self.by_day.contains_key(&day)) {
+        let has_room = || {
+            self.by_day.len() < MAX_PROFILED_DAYS
+                && self.by_day.values().map(Profiler::paths).sum::<usize>() < MAX_PROFILED_PATHS
+        };
+        if self.head.is_some() && (self.by_day.contains_key(&day) || has_room()) {
             self.by_day.entry(day).or_insert_with(fresh).add(message);
         }
     }

@@ -57,6 +57,19 @@ pub struct Values {
     pub many: Option<Registers>,
 }
 
+/// What is left of the limit on paths.
+struct Room(usize);
+
+impl Room {
+    fn beside<'a>(held: impl Iterator<Item = &'a Path>) -> Self {
+        Self(MAX_PATHS.saturating_sub(held.map(Path::weight).sum()))
+    }
+
+    fn take(&mut self, path: &Path) -> bool {
+        self.0.checked_sub(path.weight()).map(|left| self.0 = left).is_some()
+    }
+}
+
 impl Summary {
     /// Leaves out the fields that `admits` refuses.
     pub fn add(&mut self, profile: &Profile, admits: impl Fn(&FieldId) -> bool, salt: Salt) {
@@ -66,14 +79,15 @@ impl Summary {
         }
         let schemas = profile.wire.schemas_in_order();
         let of_values = schemas.iter().filter(|schema| schema.part == Part::Value && !schema.declaration.is_table);
-        for (path, column) in of_values.flat_map(|schema| &schema.declaration.columns) {
-            self.declare(path, &column.signature);
-        }
+        let columns = of_values.flat_map(|schema| &schema.declaration.columns);
+        self.declare(columns.map(|(path, column)| (path, &column.signature)));
+        let mut room = Room::beside(self.fields.keys().map(|id| &id.path));
         for (id, stats) in &profile.fields {
-            let has_room = self.fields.len() < MAX_PATHS;
             let field = match self.fields.get_mut(id) {
                 Some(field) => field,
-                None if has_room && admits(id) => self.fields.entry(id.clone()).or_insert_with(|| Field::new(id)),
+                None if admits(id) && room.take(&id.path) => {
+                    self.fields.entry(id.clone()).or_insert_with(|| Field::new(id))
+                }
                 None => continue,
             };
             let parent = field.parent.as_ref().and_then(|parent| profile.fields.get(parent));
@@ -92,9 +106,10 @@ impl Summary {
         let layout = Layout { segment_by: other.segment_by.clone(), maps: other.maps.clone(), ..Layout::default() };
         self.add_topic([other.messages, other.tombstones, other.undecodable, other.deletes], &layout);
         other.formats.iter().for_each(|(format, count)| *self.formats.entry(format.clone()).or_default() += count);
-        other.signatures.iter().for_each(|(path, signature)| self.declare(path, signature));
+        self.declare(&other.signatures);
+        let mut room = Room::beside(self.fields.keys().map(|id| &id.path));
         for (id, theirs) in &other.fields {
-            if self.fields.len() < MAX_PATHS || self.fields.contains_key(id) {
+            if self.fields.contains_key(id) || room.take(&id.path) {
                 let field = self.fields.entry(id.clone()).or_insert_with(|| Field::new(id));
                 field.parent_objects += theirs.parent_objects;
                 field.values.merge(&theirs.values);
@@ -103,9 +118,12 @@ impl Summary {
         }
     }
 
-    fn declare(&mut self, path: &Path, signature: &Signature) {
-        if self.signatures.get(path).map_or(self.signatures.len() < MAX_PATHS, |known| known != signature) {
-            self.signatures.insert(path.clone(), signature.clone());
+    fn declare<'a>(&mut self, signatures: impl IntoIterator<Item = (&'a Path, &'a Signature)>) {
+        let mut room = Room::beside(self.signatures.keys());
+        for (path, signature) in signatures {
+            if self.signatures.get(path).map_or_else(|| room.take(path), |known| known != signature) {
+                self.signatures.insert(path.clone(), signature.clone());
+            }
         }
     }
 

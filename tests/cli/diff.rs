@@ -93,6 +93,8 @@ fn a_profile_that_cannot_serve_is_an_error() {
     scratch.run("profile orders.profile.json").fails("is a saved profile", "diff");
     scratch.write("noisy.json", format!("> npm run profile\n{saved}"));
     scratch.run("diff noisy.json orders.jsonl").fails("noisy.json line 2", "no other text");
+    let deep = saved.replace(r#"\"order.id\""#, &format!(r#"\"{}*\""#, "a.".repeat(200_000)));
+    scratch.write("deep.json", deep).run("diff deep.json orders.jsonl").fails("over 256 levels deep", "write the file");
     scratch.run("diff - -").fails("both sides", "give a file");
 }
 

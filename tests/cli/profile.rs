@@ -36,3 +36,11 @@ fn the_table_is_aligned_and_fits_the_terminal() {
         run.prints("line_items[].quantity").prints("refunded");
     }
 }
+
+#[test]
+fn fields_past_a_limit_are_left_out_with_a_warning() {
+    let deep = (0..5).fold(serde_json::json!(1), |inner, _| serde_json::json!({"k".repeat(1000): inner}));
+    let run = Scratch::new().write("deep.jsonl", lines(&[deep])).run("profile deep.jsonl -o json").exits(0);
+    let profile = run.remarks("a path is over 2048 bytes long").profile();
+    assert_eq!(profile["fields"].as_object().unwrap().len(), 2);
+}

@@ -214,3 +214,23 @@ fn a_faulty_schema_is_refused_with_its_fault() {
         assert!(why.contains(fault), "{why}");
     }
 }
+
+#[test]
+fn a_schema_declares_no_more_bytes_of_paths_than_a_topic_may_have() {
+    use crate::model::{BYTES_PER_PATH, MAX_PATH_BYTES};
+
+    let record =
+        |name: String, fields: serde_json::Value| serde_json::json!({"type": "record", "name": name, "fields": fields});
+    for depth in [2, 30] {
+        let leaves = (0..15_000).map(|leaf| serde_json::json!({"name": format!("f{leaf}"), "type": "null"})).collect();
+        let schema = (0..depth).fold(record("Leaves".to_owned(), leaves), |inner, level| {
+            record(format!("Level{level}"), serde_json::json!([{"name": "k".repeat(1000), "type": inner}]))
+        });
+        let mut decoded = bare(SchemaKind::Avro, &schema.to_string(), None);
+        read(&mut decoded, &[], None, &[]).unwrap();
+        let lengths =
+            || decoded.declarations().flat_map(|(_, schema)| schema.columns.keys()).map(|path| path.as_str().len());
+        assert!(lengths().count() >= 2 && lengths().max() <= Some(MAX_PATH_BYTES), "{depth}");
+        assert!(lengths().sum::<usize>() <= 20_000 * BYTES_PER_PATH, "{depth}");
+    }
+}

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::shape::{Field, Form, Id, Shapes};
 use crate::{
     decode::{meaning::Meaning, refusal::MAX_DEPTH},
-    model::{Column, Declaration, Path, Signature, Step},
+    model::{BYTES_PER_PATH, Column, Declaration, Path, Signature, Step},
 };
 
-/// Shared types can spell out exponentially many paths, so only this many are visited.
+/// Shared types can spell out exponentially many paths, so only this many are visited. A long one counts as several.
 const MAX_VISITS: usize = 20_000;
 
 /// A type that a whole record can have.
@@ -77,8 +77,9 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn visit(&mut self, id: Id, place: &Place, mut column: Column) {
-        self.visits += 1;
-        if self.visits > MAX_VISITS || self.within.len() >= MAX_DEPTH as usize {
+        let aliases: usize = column.aliases.iter().map(|alias| size_of::<String>() + alias.len()).sum();
+        self.visits += place.path.weight().max(place.former.weight()) + aliases / BYTES_PER_PATH;
+        if self.visits > MAX_VISITS || self.within.len() >= MAX_DEPTH as usize || !place.path.length().is_watchable() {
             return;
         }
         let shapes = self.shapes;
@@ -103,7 +104,10 @@ impl Walk<'_> {
             Form::Array(items) => self.visit(*items, &place.child(&Step::Element), Column::default()),
             Form::Map { value, .. } => self.visit(*value, &place.child(&Step::Entry), Column::default()),
             Form::Record(record) => {
-                for (field, position) in record.fields.iter().zip(0..).take(MAX_VISITS.saturating_sub(self.visits)) {
+                for (field, position) in record.fields.iter().zip(0..) {
+                    if self.visits >= MAX_VISITS {
+                        break;
+                    }
                     let (nullable, aliases) = (field.is_optional, field.aliases.clone());
                     self.visit(
                         field.shape,

@@ -89,6 +89,7 @@ impl PortableBaseline {
         let mut scope = Scope::default();
         for (part, fields) in Part::ALL.into_iter().zip([&self.fields, &self.key, &self.headers]) {
             for (path, field) in fields {
+                path.check_depth()?;
                 let id = FieldId { part, path: path.clone() };
                 if path.parent().is_some_and(|parent| !fields.contains_key(&parent)) {
                     return Err(format!("{id} is there without the field around it"));
@@ -136,6 +137,7 @@ impl Baseline {
 
     /// `block` is the next to be judged. On an error nothing has changed.
     pub fn import(&mut self, portable: &PortableBaseline, salt: Salt, block: u64) -> Result<(), String> {
+        portable.maps.iter().map(|map| &map.path).chain(&portable.segment_by).try_for_each(Path::check_depth)?;
         let whole = portable.scope(salt)?;
         let segment = |(name, segment): (&String, &PortableBaseline)| {
             Ok((name.clone(), segment.scope(salt).map_err(|why| format!("in {name:?} events, {why}"))?))
@@ -146,7 +148,8 @@ impl Baseline {
             .filter(|(name, _)| !privacy::is_numbered_segment(name))
             .map(segment)
             .collect::<Result<_, String>>()?;
-        if segments.values().chain([&whole]).map(|scope| scope.fields.len()).sum::<usize>() > MAX_PATHS {
+        let fields = segments.values().chain([&whole]).flat_map(|scope| scope.fields.keys());
+        if fields.map(|id| id.path.weight()).sum::<usize>() > MAX_PATHS {
             return Err(format!("it has over {MAX_PATHS} paths"));
         }
         portable

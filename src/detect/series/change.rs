@@ -3,7 +3,7 @@
 use super::{Figure, LONG, Point, RUNS, SHORT, Series, Shift, mean};
 use crate::{
     detect::{
-        criteria::{Criteria, LEAP},
+        criteria::{Criteria, Few, LEAP},
         pace::Tick,
     },
     model::Severity,
@@ -11,8 +11,14 @@ use crate::{
 
 /// A record is perfect only after this many observations.
 const PERFECT_RECORD: f32 = 100.0;
-/// No rate or level is judged on fewer observations.
+/// No rate or level is judged on fewer observations, unless it is plainly wrong in a comparison.
 const MIN_RUN_WEIGHT: f32 = 30.0;
+/// That takes this many wrong values.
+const PLAIN_VALUES: f64 = 3.0;
+/// What is seen in under this share of values is rare, and plainly wrong if most samples have it.
+const RARE: f64 = 0.02;
+/// A level is plainly wrong this many standard deviations of single values away, or at the second after a leap.
+const PLAIN_DEVIATIONS: (f64, f64) = (4.0, 2.0);
 /// Sightings that must be overdue before something counts as gone.
 const OVERDUE_SIGHTINGS: f64 = 15.0;
 
@@ -45,16 +51,17 @@ impl Series {
         if let Some(shift) = self.disappearance(criteria, tick).filter(|_| is_known) {
             return Some(shift);
         }
-        if self.alarm.is_some() || !is_known {
+        if self.alarm.is_some() {
             return None;
         }
         let gap = latest.get() - centre.get();
-        let is_perfect = (centre.value == 0.0 && criteria.size_from_zero < criteria.size_from_one)
-            || (centre.value == 1.0 && criteria.size_from_one < criteria.size);
+        let is_first_exception = criteria.first_exception == Some(centre.value) && gap != 0.0;
+        if !is_known {
+            return (is_first_exception && criteria.needs_no_baseline).then(|| Shift::new(centre, latest));
+        }
         let are_a_few =
             self.habit.keeps_to(0.0) && gap >= 2.0 * criteria.size_from_zero && gap * f64::from(latest.weight) >= 2.5;
-        let is_exception =
-            (criteria.first_exception && is_perfect && gap != 0.0) || (criteria.few_exceptions && are_a_few);
+        let is_exception = is_first_exception || (criteria.few_exceptions && are_a_few);
         let from = if criteria.climbs { self.recent.last()?.figure } else { centre };
         let leap = (latest.get() - from.get()).abs()
             - if criteria.climbs { 0.0 } else { self.habit.reach(SHORT, gap > 0.0) * 0.5 };
@@ -104,7 +111,7 @@ impl Series {
             let (rising, gap) = (run.value > centre.value, (run.get() - centre.get()).abs());
             let size = self.size(criteria, rising);
             if gap < size * 0.35
-                || run.weight < MIN_RUN_WEIGHT
+                || (run.weight < MIN_RUN_WEIGHT && !(tick.is_comparison && is_plain(run, centre, criteria)))
                 || run.surprise(centre, criteria.is_rate) < evidence
                 || !persists(points, centre, criteria)
             {
@@ -158,7 +165,7 @@ impl Series {
         let is_news = is_uncharted
             && !heads_home
             && from_centre(shift.to).abs() >= self.size(criteria, from_centre(shift.to) > 0.0);
-        (is_news && !criteria.first_exception).then_some(Shift { again: !alarm.is_recurrence, ..shift })
+        (is_news && criteria.first_exception.is_none()).then_some(Shift { again: !alarm.is_recurrence, ..shift })
     }
 
     /// Compares the short run with the points just before it.
@@ -183,6 +190,24 @@ impl Series {
                 ));
         is_jump.then(|| Shift::new(before, settled(points, before)))
     }
+}
+
+/// Whether a `few` samples show what the usual values all but never do. They are seldom a fair draw, so it is not
+/// enough that chance is ruled out.
+fn is_plain(few: Figure, usual: Figure, criteria: &Criteria) -> bool {
+    let (rising, gap, count) = (few.value > usual.value, (few.get() - usual.get()).abs(), f64::from(few.weight));
+    let can_show = criteria.shows_in_few == Few::Either || (rising && criteria.shows_in_few == Few::Rising);
+    if !can_show || usual.weight < MIN_RUN_WEIGHT {
+        return false;
+    }
+    if !criteria.is_rate {
+        // A factor of ten often measures as less in so few values.
+        let is_leap = gap + usual.scatter() / count.sqrt() >= LEAP.ln();
+        let deviations = if is_leap { PLAIN_DEVIATIONS.1 } else { PLAIN_DEVIATIONS.0 };
+        return count >= PLAIN_VALUES && gap >= deviations * usual.scatter();
+    }
+    let before = if rising { usual.get() } else { 1.0 - usual.get() };
+    (gap * count).round() >= PLAIN_VALUES && (before == 0.0 || (before < RARE && gap > 0.5))
 }
 
 /// Whether the move shows throughout the run, so that it is no single burst.

@@ -187,6 +187,13 @@ impl Series {
                 gap: 1.0,
             }));
         }
+        let is_exception = criteria.needs_no_baseline
+            && self.usual().is_some_and(|usual| criteria.first_exception == Some(usual.value))
+            && criteria.first_exception != Some(reading.figure.value);
+        if is_exception && tick.is_silent && !tick.is_comparison {
+            // Neither learned nor alarmed, so that it is found again in each block for as long as it goes on.
+            return Some(Shift { onset: self.onset, ..Shift::new(self.habit.centre, reading.figure) });
+        }
         let may_alert = !tick.learning || (criteria.is_asserted && !tick.is_silent);
         let at_once = if may_alert { self.sudden_change(reading.figure, criteria, tick, evidence) } else { None };
 
@@ -244,7 +251,8 @@ impl Series {
 
     fn note_onset(&mut self, reading: &Reading, criteria: &Criteria, tick: &Tick) {
         let centre = self.habit.centre;
-        let is_strict = criteria.size_from_zero.min(criteria.size_from_one) < criteria.size;
+        let is_strict =
+            criteria.first_exception.is_some() || criteria.size_from_zero.min(criteria.size_from_one) < criteria.size;
         let is_perfect = is_strict && (centre.value == 0.0 || centre.value == 1.0);
         let departs = |figure: Figure, rising: bool| {
             let gap = (figure.get() - centre.get()) * if rising { 1.0 } else { -1.0 };
@@ -289,7 +297,7 @@ impl Series {
 
     fn while_alarmed(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
         let (centre, rising) = (self.habit.centre, self.alarm.as_ref()?.rising);
-        let is_perfect = criteria.first_exception && (centre.value == 0.0 || centre.value == 1.0);
+        let is_perfect = criteria.first_exception.is_some() && (centre.value == 0.0 || centre.value == 1.0);
         let slack =
             if is_perfect { 0.0 } else { (self.size(criteria, rising) * 0.5).max(self.habit.reach(SHORT, rising)) };
         // A fault that keeps returning has to stay away longer each time, so that it is not a new ticket each time.

@@ -64,7 +64,10 @@ impl Subject<'_> {
                     Look::Lower => ("lower_case_rate", "are now all in lower case"),
                     Look::Padded => ("padded_rate", "now begin or end with a space"),
                 };
-                let finding = plain(Kind::FormatChanged, figure, what);
+                let mut finding = plain(Kind::FormatChanged, figure, what);
+                if self.baseline.types == [0; 6] {
+                    finding.summary = format!("only {} of its first values parse as numbers", percent(now));
+                }
                 if look == Look::Zoned { finding.ranked(Rank::TimeZone) } else { finding }
             }
             Statistic::OddShape => {
@@ -182,8 +185,14 @@ impl Subject<'_> {
         let aside = if kind == ValueType::String && parsing == count { ", all of which parse as numbers" } else { "" };
         let was: Vec<String> = before.iter().map(|(name, share)| format!("{} {name}", percent(*share))).collect();
         let share = percent(count as f64 / self.stats.filled().count.max(1) as f64);
-        let summary =
-            format!("{share} of values are now {}s{aside} (was {})", kind.name().trim_end_matches('s'), was.join(", "));
+        let plural = |name: &str| format!("{}s", name.trim_end_matches('s'));
+        let summary = match before[..] {
+            [(expected, _)] if self.baseline.types == [0; 6] => {
+                let (found, expected) = (plural(kind.name()), plural(expected));
+                format!("{share} of its first values are {found}{aside}, where `arithmetic` expects {expected}")
+            }
+            _ => format!("{share} of values are now {}{aside} (was {})", plural(kind.name()), was.join(", ")),
+        };
         let figure = |shares: &[(&str, f64)]| -> Map<String, Value> {
             shares.iter().map(|(name, share)| ((*name).to_owned(), rounded(*share).into())).collect()
         };

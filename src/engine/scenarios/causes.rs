@@ -140,3 +140,37 @@ fn an_event_type_that_stops_and_a_rename_that_is_undone_are_one_incident_each() 
         Topic::steady("").run(6, |draft, _| draft.value["cost"] = draft.remove("price")).run(6, |_, _| {}).loud();
     assert_eq!(loud, ["opened ticket field_renamed price", "resolved ticket field_renamed price"]);
 }
+
+/// The event type is sought again after 32 blocks.
+#[test]
+fn a_producer_that_drops_a_field_does_not_become_an_event_type() {
+    type Fault = fn(&mut Draft);
+    let faults: [(Fault, &str); 3] = [
+        (|draft| drop(draft.remove("price")), "presence_shifted price"),
+        (|draft| draft.value["price"] = Value::Null, "null_rate_shifted price"),
+        (|draft| drop(draft.remove("shop")), "presence_shifted shop"),
+    ];
+    for (fault, expected) in faults {
+        for onset in 28..=32 {
+            let mut topic = Topic::new("");
+            topic.run(onset, |_, _| {});
+            topic.run(8, |draft, _| _ = (draft.value["client"] == "android").then(|| fault(draft)));
+            assert_eq!(brief(&topic.only_alert()), format!("opened ticket {expected}"), "from window {onset}");
+            assert_eq!(topic.engine.state().segments(), [""; 0], "from window {onset}");
+        }
+    }
+}
+
+#[test]
+fn the_cause_is_found_among_hundreds_of_fields() {
+    let widen = |draft: &mut Draft, random: &mut Rng| {
+        (0..200).for_each(|index| draft.value[format!("flag{index}")] = json!(random.u8(..3)));
+    };
+    let mut topic = Topic::new("fields: {price: {required: true}}");
+    topic.run(1, |draft, random| {
+        widen(draft, random);
+        draft.value["price"] = if draft.value["client"] == "android" { Value::Null } else { json!(1) };
+    });
+    let cause = topic.only_alert().cause.unwrap();
+    assert_eq!((cause.path.as_str(), cause.value.as_deref(), cause.share), ("client", Some("android"), 1.0));
+}

@@ -6,11 +6,14 @@ mod charts;
 mod continuity;
 mod decisions;
 mod encodings;
+mod expiry;
 mod holds;
 mod kinds;
+mod limits;
 mod privacy;
 mod pseudonyms;
 mod rules;
+mod samples;
 mod schemas;
 mod threads;
 mod time;
@@ -70,7 +73,8 @@ fn name() -> TopicName {
 
 /// `entry` is the rest of a YAML flow mapping, or several entries if it closes and reopens the braces.
 fn rules(entry: &str) -> TopicRules {
-    Config::parse(&format!("topics: [{{match: '*', window: 1h, {entry}}}]"), "test").unwrap().rules_for("orders", None)
+    let window = Some(std::time::Duration::from_millis(HOUR as u64));
+    Config::parse(&format!("topics: [{{match: '*', {entry}}}]"), "test").unwrap().rules_for("orders", window)
 }
 
 fn normal(random: &mut Rng) -> f64 {

@@ -71,6 +71,100 @@ fn arithmetic_pages_for_a_new_type_while_the_topic_still_learns() {
     );
 }
 
+/// Each case is what a quiet topic's prices are at first, what they become, and what that pages as.
+#[test]
+fn arithmetic_needs_no_baseline() {
+    let cases = [
+        (json!(5), json!("n/a"), "type_changed"),
+        (json!(5), json!("5"), "type_changed"),
+        (json!(5), json!({"cents": 5}), "type_changed"),
+        (json!("5.5"), json!(5.5), "type_changed"),
+        (json!("5.5"), json!("5,5"), "format_changed"),
+    ];
+    for (sound, odd, kind) in cases {
+        for sound_windows in [1, 10, 32, 40] {
+            let mut topic = Topic { per_window: 2, ..Topic::new("fields: {price: {arithmetic: true}}") };
+            let set = |value: &Value| {
+                let value = value.clone();
+                move |draft: &mut Draft, _: &mut Rng| draft.value["price"] = value.clone()
+            };
+            let case = format!("{sound} to {odd} after {sound_windows} windows");
+            assert_eq!(topic.run(sound_windows, set(&sound)).loud(), [""; 0], "{case}");
+            assert_eq!(topic.run(1, set(&odd)).news(), [format!("opened page {kind} price")], "{case}");
+            // The way back is no second change.
+            topic.run(40, set(&odd)).per_window = 120;
+            assert_eq!(topic.run(30, set(&sound)).news(), [format!("resolved page {kind} price")], "{case}");
+        }
+    }
+}
+
+#[test]
+fn arithmetic_pages_for_words_from_the_start_until_they_are_accepted() {
+    let unpriced = |draft: &mut Draft, random: &mut Rng| {
+        if random.u8(..4) == 0 {
+            draft.value["price"] = json!("n/a");
+        }
+    };
+    let mut topic = Topic::new("fields: {price: {arithmetic: true}}");
+    let page = topic.run(3, unpriced).only_alert();
+    assert!(page.summary.contains("first values are strings, where `arithmetic` expects numbers"), "{page:?}");
+    topic.decide(crate::model::Action::Accept { incident: page.incident });
+    let told = ["opened page type_changed price", "accepted page type_changed price"];
+    assert_eq!(topic.run(40, unpriced).loud(), told);
+}
+
+#[test]
+fn arithmetic_takes_nulls_and_empty_text_before_the_first_number_for_no_type() {
+    for (blank, number) in [(Value::Null, json!(5)), (json!(""), json!("5"))] {
+        let mut topic = Topic { per_window: 2, ..Topic::new("fields: {price: {arithmetic: true}}") };
+        topic.run(3, |draft, _| draft.value["price"] = blank.clone()).events();
+        assert_eq!(topic.run(50, |draft, _| draft.value["price"] = number.clone()).loud(), [""; 0], "{blank}");
+    }
+}
+
+#[test]
+fn a_wrong_type_in_the_backlog_is_not_learned() {
+    let mut topic = Topic::new("fields: {price: {arithmetic: true}}");
+    topic.engine.learn_silently_until([(0, 30 * 60), (1, 30 * 60)].into());
+    topic.run(10, |_, _| {}).run(22, quote_price);
+    assert_eq!(topic.loud(), ["opened page type_changed price"]);
+}
+
+#[test]
+fn no_setting_of_another_entry_holds_back_a_page() {
+    let others = [
+        "sample: 0.001",
+        "fields: {price: {ignore: true}, shop: {ignore: true}}",
+        "thresholds: {rate: 1, value_share: 1, factor: 1000, outliers: 1}",
+        "thresholds: {rate: 0.01}",
+        "fields: {price: {thresholds: {always_filled: 1, factor: 1000}}, shop: {thresholds: {rate: 1}}}",
+    ];
+    type Edit = fn(&mut Draft, &mut Rng);
+    let faults: [(&str, Edit, &str); 3] = [
+        (
+            "price: {arithmetic: true}",
+            |draft, random| _ = (random.u16(..300) == 0).then(|| quote_price(draft, random)),
+            "type_changed price",
+        ),
+        (
+            "price: {page: true}",
+            |draft, _| draft.value["price"] = json!(draft.value["price"].as_f64().unwrap() * 3.0),
+            "numeric_shifted price",
+        ),
+        (
+            "shop.city: {page: true}",
+            |draft, random| drop((random.u8(..5) == 0).then(|| draft.remove("shop"))),
+            "presence_shifted shop",
+        ),
+    ];
+    for (rule, fault, expected) in faults {
+        for other in others {
+            let mut topic = Topic::steady(&format!("fields: {{{rule}}}}}, {{match: '*', {other}"));
+            assert_eq!(topic.run(8, fault).loud()[0], format!("opened page {expected}"), "{rule} under {other}");
+        }
+    }
+}
+
 #[test]
 fn a_page_goes_to_those_whose_assertion_broke() {
     let config = "owner: checkout, labels: {tier: gold}, runbook: general}, \

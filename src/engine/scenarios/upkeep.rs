@@ -109,7 +109,8 @@ fn a_damaged_baseline_is_refused_and_changes_nothing() {
     topic.events();
     topic.engine.close_open_window();
     let sound = exported(&topic);
-    let damages: [(&str, Value, &str); 4] = [
+    let damages: [(&str, Value, &str); 5] = [
+        ("/fields", json!({"a.".repeat(200_000) + "a": {}}), "over 256 levels deep"),
         ("/fields/price/statistics/log_size/usual", json!(1e300), "price has a figure out of range"),
         ("/fields/price/never", json!("nul"), "unknown statistic \"nul\""),
         ("/fields/status/values/paid", json!(7), "status has a share out of range"),

@@ -5,7 +5,6 @@ use crate::{
     detect::{Context, Pace},
     incident::{Evidence, Setting},
     model::{Kind, Offsets, Severity, Span},
-    profile::find_discriminator,
     trail::Day,
 };
 
@@ -67,6 +66,7 @@ impl TopicEngine {
             let is_last = self.windows.left_of_backlog().is_none();
             let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
             findings.retain(|finding| finding.severity == Severity::Page || finding.source.is_rule());
+            evidence.expect(findings.iter().filter_map(|finding| finding.probe.as_ref()));
             let (broken, mended): (Vec<_>, Vec<_>) =
                 findings.into_iter().partition(|finding| is_last && !evidence.has_mended(finding));
             mended.iter().for_each(|finding| state.holds.note_backlog(&self.name, finding, &reached));
@@ -82,8 +82,9 @@ impl TopicEngine {
         }
         self.apply_acceptances();
         let state = &mut self.state;
+        state.baseline.expire(&profile, (&self.rules, &tick, state.salt), state.book.followed_fields());
         if !state.baseline.layout.is_split() && (tick.block + 1).is_power_of_two() {
-            state.baseline.segment_by(find_discriminator(&block.sample, &self.rules));
+            state.baseline.seek_event_types(&block.sample, &self.rules, tick.learning);
         }
         state.resume_from.extend(self.windows.offsets());
         state.resume_window = self.windows.open().map(|open| open.start);

@@ -53,6 +53,10 @@ impl Decided {
         self.outcomes.drain(..self.outcomes.len().saturating_sub(MAX_OUTCOMES));
     }
 
+    pub(super) fn accepted_incidents(&self) -> impl Iterator<Item = &Incident> {
+        self.accepted.iter().map(|accepted| &accepted.incident)
+    }
+
     /// The longest of the mutes by selector that cover an incident.
     pub(super) fn mute_for(&self, event: &DriftEvent) -> Option<DecisionNote> {
         let covering = self.mutes.iter().filter(|mute| mute.selector.matches(event));

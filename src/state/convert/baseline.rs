@@ -18,14 +18,14 @@ use crate::{
 };
 
 structs! {
-    Baseline => Baseline { layout, whole, segments, topic, assertions, declared, wire }
+    Baseline => Baseline { layout, whole, segments, topic, assertions, declared, wire, expired }
     scope::Scope => Scope { fields, messages }
     topic::TopicBaseline => TopicBaseline { undecodable, volume, over_limit_for }
     Watch => Watch { is_broken, clean_blocks, breaks, carried; violations }
 
     field::FieldBaseline => FieldBaseline {
         parent, types, present, last_new_key, is_late, is_identifier, values, landmarks, notes, histories, trend,
-        upstart, regime, has_drifted, is_sensitive,
+        upstart, regime, has_drifted, is_sensitive, absent_since,
     }
     field::Trend => Trend { last, steps, rises }
     field::regime::Regime => Regime { gathering, complete, is_accepted }

@@ -11,7 +11,7 @@ structs! {
     schedule::Schedule => Schedule { began_at, records_at, profiles_at, spent }
 
     ledger::Ledger => Ledger { fields, next_number, written_numbers, withdrawn, renamed, days, blocks, provisional, news }
-    ledger::Known => Known { entry, longest, is_provisional }
+    ledger::Known => Known { entry, longest, is_provisional, seen_on }
     ledger::Page => Page { written, unwritten, touched_in }
     Sighting => Sighting { first, last, longest, shortest }
     First => First { at, schema_id }
