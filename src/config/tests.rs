@@ -52,7 +52,7 @@ fn one_team_cannot_cancel_the_assertion_of_another() {
 
 #[test]
 fn no_entry_samples_away_or_delays_the_rule_of_another() {
-    let lax = "{match: '*', sample: 0.01, window: 30d, max_silence: 9d, segment_by: region}";
+    let lax = "{match: '*', owner: other, sample: 0.01, window: 30d, max_silence: 9d, segment_by: region}";
     let both_orders =
         |own: &str| [format!("topics: [{own}, {lax}]"), format!("topics: [{lax}, {own}]")].map(|yaml| rules(&yaml));
     for rule in ["required: 0.9", "arithmetic: true", "page: true", "max_length: 5", "values: [a]"] {
@@ -68,6 +68,13 @@ fn no_entry_samples_away_or_delays_the_rule_of_another() {
     for rules in both_orders("{match: orders, owner: web, fields: {id: {sensitive: true, required: false}}}") {
         assert_eq!((rules.sample, rules.window.as_secs()), (Some(0.01), 30 * 86_400));
     }
+}
+
+#[test]
+fn a_window_with_no_owner_is_a_default_only_for_later_rules() {
+    let (default, rule) = ("{match: '*', window: 3h}", "{match: orders, owner: web, fields: {id: {required: true}}}");
+    let window = |first, second| rules(&format!("topics: [{first}, {second}]")).window.as_secs();
+    assert_eq!((window(default, rule), window(rule, default)), (3 * 3600, 300));
 }
 
 #[test]

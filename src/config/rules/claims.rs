@@ -38,11 +38,16 @@ fn by_author<T>(
     claimants.map(move |own| entries.iter().rev().filter(|entry| share_an_author(own, entry)).find_map(&setting))
 }
 
-/// A rule is checked when its window ends, so the shortest.
+/// A rule is checked when its window ends, so the shortest. The window of an earlier entry with no owner is the
+/// default that the rule was written on top of.
 pub fn window(entries: &[Entry]) -> Duration {
     let setting = |entry: &Entry| entry.window.map(|interval| interval.0);
     let layered = entries.iter().rev().find_map(setting).unwrap_or(DEFAULT_WINDOW);
-    by_author(entries, has_rules, setting).map(|own| own.unwrap_or(DEFAULT_WINDOW)).fold(layered, Duration::min)
+    let claimants = entries.iter().enumerate().filter(|(_, entry)| has_rules(entry));
+    let defaults = claimants
+        .map(|(place, _)| entries[..place].iter().rev().filter(|entry| entry.owner.is_none()).find_map(setting));
+    let owed = by_author(entries, has_rules, setting).zip(defaults);
+    owed.map(|(own, default)| own.or(default).unwrap_or(DEFAULT_WINDOW)).fold(layered, Duration::min)
 }
 
 pub fn sample(entries: &[Entry]) -> Option<f64> {
