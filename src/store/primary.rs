@@ -191,7 +191,10 @@ impl Store {
             stamp::renew(&self.directory)?;
             self.stamped.get_or_init(|| ());
         }
-        self.durably(|durability| durability.write(&self.database, batch))
+        match self.durability {
+            Some(_) => self.durably(|durability| durability.write(&self.database, batch)),
+            None => self.apply(&self.database, batch),
+        }
     }
 
     fn scan(&self, keys: Range<String>) -> Result<Records> {

@@ -33,6 +33,16 @@ fn a_locked_directory_is_refused_and_keeps_its_data() {
 }
 
 #[test]
+fn a_write_is_kept_with_or_without_a_journal() {
+    for role in [Role::Cache, REPLAY] {
+        let directory = tempfile::tempdir().unwrap();
+        let store = open(directory.path(), &role).unwrap();
+        store.write(records(&["a"]).into_changes()).unwrap();
+        assert_eq!(store.under(std::slice::from_ref(&("a".into().."b".into()))).unwrap(), records(&["a"]), "{role:?}");
+    }
+}
+
+#[test]
 fn a_directory_serves_only_the_role_it_was_stamped_with() {
     let cases = [
         (Role::Cache, REPLAY, "holds the cache of `run`"),

@@ -49,9 +49,9 @@ fn it_gives_the_service_s_events_and_counts_them_for_each_owner() {
             .all(|event| published.iter().any(|it| it["id"] == event["id"]))
     );
 
-    // 200 messages to each five minutes.
-    let late = replay(&format!("-t {} --since 2026-03-04T13:00:00Z", orders.topic)).exits(0).stdout();
-    assert!(late.starts_with("Replayed 400 messages"), "{late}");
+    // 200 messages to each five minutes. `arithmetic` needs no baseline, so these few page too.
+    let late = replay(&format!("-t {} --since 2026-03-04T13:00:00Z", orders.topic)).exits(1).stdout();
+    assert!(late.contains("\nReplayed 400 messages"), "{late}");
     replay(&format!("-t {} --since 1s", orders.topic)).fails("no messages", "earlier --since");
     replay(&format!("-t {}-none", broker.prefix)).fails("there is no topic", "check the name");
 }
