@@ -75,6 +75,26 @@ fn the_service_works_with_exactly_the_documented_acls() {
 
 #[test]
 #[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
+fn gate_vouches_for_a_denied_topic_only_once_it_has_been_read() {
+    let broker = with_own_topics();
+    let topic = broker.topic("orders", 1);
+    broker.append(&topic, [b"{}".to_vec()]);
+    Acl::new("Topic", &topic, "Describe").set(&broker, true);
+    Acl::new("Topic", &format!("{}.status", broker.prefix), "Read").set(&broker, true);
+    grant_documented(&broker, "nothing", &["Always"]);
+    let as_watcher =
+        |words: &str| broker.secured(SASL, &scram(PASSWORD), &format!("{words} --prefix {}", broker.prefix));
+    let _service = as_watcher(&format!("run -t {topic}"));
+    eventually("the denial", || broker.statuses(&topic).pop().filter(|status| status["state"] == "denied"));
+    for wait in ["0s", "1s"] {
+        as_watcher(&format!("gate {topic} --wait {wait}")).fails("it is denied", "--wait");
+    }
+    Acl::new("Topic", &topic, "Read").set(&broker, true);
+    as_watcher(&format!("gate {topic}")).exits(0);
+}
+
+#[test]
+#[ignore = "needs Apache Kafka in TOPICDRIFT_TEST_BROKER"]
 fn doctor_names_each_acl_that_is_taken_away() {
     let broker = with_own_topics();
     let topic = broker.topic("orders", 1);
