@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use topicdrift::TrailForBenchmark;
+use topicdrift_query::view::bench::TrailForBenchmark;
 
 const THREE_YEARS: i64 = 1096;
 const DAY_MILLIS: i64 = 86_400_000;

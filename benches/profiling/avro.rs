@@ -2,7 +2,7 @@
 
 use apache_avro::{Schema, reader::datum::GenericDatumReader, types::Value as Avro, writer::datum::GenericDatumWriter};
 use serde_json::{Value as Json, json};
-use topicdrift::TopicForBenchmark;
+use topicdrift_engine::bench::TopicForBenchmark;
 
 use crate::{
     Result, SCHEMA_ID, confluent_prefix,

@@ -18,7 +18,7 @@ use std::{
 use clap::{Parser, ValueEnum};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
-use topicdrift::TopicForBenchmark;
+use topicdrift_engine::bench::TopicForBenchmark;
 
 use race::{Outcome, Race};
 

@@ -4,7 +4,7 @@ use prost_reflect::{
     DescriptorPool, DynamicMessage, FieldDescriptor, Kind as Type, MessageDescriptor, Value as Proto, prost::Message,
 };
 use serde_json::Value as Json;
-use topicdrift::TopicForBenchmark;
+use topicdrift_engine::bench::TopicForBenchmark;
 
 use crate::{
     Result, SCHEMA_ID, confluent_prefix,

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use topicdrift::TopicForBenchmark;
+use topicdrift_engine::bench::TopicForBenchmark;
 
 use crate::Result;
 

@@ -13,8 +13,7 @@ mod registry;
 mod release;
 mod replay;
 mod samples;
-#[path = "../../src/stand_in.rs"]
-mod stand_in;
+mod schemas;
 mod support;
 mod tidy;
 mod trail;

@@ -12,10 +12,9 @@ use openssl::{
 };
 use serde_json::json;
 
-use crate::{
-    stand_in::{Request, StandIn},
-    support::{Run, START, Scratch},
-};
+use topicdrift_mock_http::{Request, StandIn};
+
+use crate::support::{Run, START, Scratch};
 
 /// What kcat prints for binary payloads: control characters escaped, and other bytes as they are.
 pub fn dump(payloads: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {

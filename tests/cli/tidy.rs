@@ -16,83 +16,30 @@ fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
     paths.filter(|path| path.extension().is_some_and(|found| found == extension)).map(read).collect()
 }
 
-fn is_test_or_benchmark(path: &Path) -> bool {
+fn is_for_checks(path: &Path) -> bool {
     let names = path.iter().filter_map(|name| Path::new(name).file_stem()?.to_str());
-    names.into_iter().any(|name| ["tests", "scenarios", "bench"].contains(&name))
+    names.into_iter().any(|name| ["tests", "bench", "faults"].contains(&name))
 }
 
-/// The modules in the table of layers, from the top and from the left.
-fn layers() -> Vec<String> {
-    let page = std::fs::read_to_string(format!("{ROOT}/docs/architecture.md")).unwrap();
-    let section = page.split("\n## ").find(|section| section.starts_with("Layers")).unwrap();
-    let cells = section.lines().filter_map(|line| line.strip_prefix("| ")?.split('|').next());
-    cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(str::to_owned).collect()
-}
-
-/// Each file of the product with its layer, and its code up to its own tests.
-fn product() -> impl Iterator<Item = (PathBuf, String, String)> {
-    files("src", "rs").into_iter().filter(|(path, _)| !is_test_or_benchmark(path)).filter_map(|(path, text)| {
-        let layer = path.iter().nth(1)?.to_str()?.trim_end_matches(".rs").to_owned();
-        let lines = text.split("#[cfg(test)]\nmod tests {").next()?.lines();
-        let code = lines.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
-        (layer != "lib" && layer != "main").then_some((path, layer, code))
-    })
-}
-
-/// The first name of each path that starts at `crate::`, those in braces too.
-fn imported(code: &str) -> Vec<&str> {
-    let mut starts = Vec::new();
-    for rest in code.split("crate::").skip(1) {
-        let Some(list) = rest.strip_prefix('{') else {
-            starts.push(rest);
-            continue;
-        };
-        starts.push(list);
-        let mut depth = 0;
-        for (at, character) in list.char_indices() {
-            match character {
-                '{' => depth += 1,
-                '}' if depth == 0 => break,
-                '}' => depth -= 1,
-                ',' if depth == 0 => starts.push(&list[at + 1..]),
-                _ => {}
-            }
-        }
-    }
-    let names = starts
-        .into_iter()
-        .filter_map(|start| start.trim_start().split(|it: char| !it.is_alphanumeric() && it != '_').next());
-    names.filter(|name| !name.is_empty()).collect()
-}
-
-#[test]
-fn a_layer_imports_only_from_those_before_it() {
-    assert_eq!(imported("use crate::{\n  a::{b, c},\n  d,\n};\nlet _ = crate::e::f(g, h);"), ["a", "d", "e"]);
-    let layers = layers();
-    let place = |name: &str| layers.iter().position(|layer| layer == name);
-    for (path, layer, code) in product() {
-        assert!(place(&layer).is_some(), "docs/architecture.md does not list the layer of {path:?}");
-        for other in imported(&code) {
-            assert!(place(other) <= place(&layer), "{path:?} imports from `{other}`, a later layer");
-        }
-    }
-}
+/// The crates that do no I/O, read no clock and start no thread.
+const CORE: [&str; 6] = ["model", "decode", "profile", "detect", "trail", "engine"];
 
 #[test]
 fn the_core_does_no_io_and_reads_no_clock() {
-    let layers = layers();
-    let core: Vec<&String> =
-        layers.iter().skip_while(|layer| *layer != "model").take_while(|layer| *layer != "record").collect();
-    assert!(core.iter().any(|layer| *layer == "engine"));
-    for (path, _, code) in product().filter(|(_, layer, _)| core.contains(&layer) && layer != "config") {
-        assert_eq!(IMPURE.iter().find(|name| code.contains(**name)), None, "{path:?}");
+    for (path, text) in CORE.iter().flat_map(|name| files(&format!("crates/{name}/src"), "rs")) {
+        let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+        let code = lines.filter(|line| !line.trim_start().starts_with("//")).collect::<String>();
+        let found = IMPURE.iter().find(|name| code.contains(**name));
+        assert!(found.is_none() || is_for_checks(&path), "{path:?} has {found:?}");
     }
 }
 
 #[test]
 fn a_file_says_what_its_job_is_and_is_short_enough_to_have_only_one() {
-    for (path, text) in ["src", "tests", "benches", "examples"].into_iter().flat_map(|folder| files(folder, "rs")) {
-        assert!(text.starts_with("//! ") || is_test_or_benchmark(&path), "{path:?} does not start with `//!`");
+    for (path, text) in
+        ["src", "crates", "tests", "benches", "examples"].into_iter().flat_map(|folder| files(folder, "rs"))
+    {
+        assert!(text.starts_with("//! ") || is_for_checks(&path), "{path:?} does not start with `//!`");
         assert!(text.lines().count() <= MAX_LINES, "{path:?} has over {MAX_LINES} lines");
     }
 }

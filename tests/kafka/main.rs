@@ -30,11 +30,9 @@ mod restart;
 mod rotation;
 mod secured;
 mod service;
-#[path = "../../src/cli/demo/shop.rs"]
+#[path = "../../src/demo/shop.rs"]
 mod shop;
-#[path = "../../src/stand_in.rs"]
-mod stand_in;
-#[path = "../../src/notify/stand_ins.rs"]
+#[path = "../../crates/notify/src/stand_ins.rs"]
 mod stand_ins;
 mod upgrade;
 mod wire;

@@ -17,11 +17,12 @@ use rdkafka::{
 };
 use serde_json::{Value, json};
 
+use topicdrift_mock_http::StandIn;
+
 use crate::{
     broker::{Broker, TIMEOUT},
     orders::Orders,
     process::{alerts, eventually, valid},
-    stand_in::StandIn,
     stand_ins::{self, Verdict},
 };
 

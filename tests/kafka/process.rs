@@ -44,7 +44,7 @@ impl Process {
             command.env_remove(inherited);
         }
         if arguments.starts_with("run") {
-            command.env("RUST_LOG", "info,topicdrift::service=debug");
+            command.env("RUST_LOG", "info,topicdrift_service=debug");
         }
         command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
         Self { child: command.spawn().unwrap(), stdout, stderr }

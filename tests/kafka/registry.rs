@@ -10,10 +10,11 @@ use std::{
 
 use serde_json::{Value, json};
 
+use topicdrift_mock_http::StandIn;
+
 use crate::{
     broker::Broker,
     process::{alerts, eventually},
-    stand_in::StandIn,
 };
 
 const SCHEMA: &str = r#"{"type": "record", "name": "Tick", "fields": [{"name": "level", "type": "int"}]}"#;

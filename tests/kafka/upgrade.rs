@@ -9,10 +9,11 @@ use rdkafka::{
 };
 use serde_json::Value;
 
+use topicdrift_mock_http::StandIn;
+
 use crate::{
     broker::{Broker, TIMEOUT},
     release::{assert_carried_on, documents, unpack},
-    stand_in::StandIn,
 };
 
 /// The fixture's topics on this broker, with all of their records.

@@ -9,11 +9,12 @@ use rdkafka::{
 };
 use serde_json::{Value, json};
 
+use topicdrift_mock_http::StandIn;
+
 use crate::{
     agreement::{config_of_maps, differences, read_lines, samples},
     broker::{Broker, TIMEOUT},
     process::{Process, valid},
-    stand_in::StandIn,
 };
 
 fn bytes(encoded: &Value) -> Option<Vec<u8>> {

@@ -13,11 +13,12 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
 use super::{MODULES, MUTUAL_TLS, PASSWORD, SASL, acl::Acl, scram, tls_file, trusting};
+use topicdrift_mock_http::StandIn;
+
 use crate::{
     broker::Broker,
     orders::Orders,
     process::{alerts, eventually},
-    stand_in::StandIn,
 };
 
 #[test]

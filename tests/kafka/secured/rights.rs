@@ -5,11 +5,12 @@ use std::sync::mpsc;
 use serde_json::Value;
 
 use super::{PASSWORD, SASL, acl::Acl, scram};
+use topicdrift_mock_http::StandIn;
+
 use crate::{
     broker::{Broker, TIMEOUT},
     orders::Orders,
     process::{alerts, eventually},
-    stand_in::StandIn,
 };
 
 /// As an administrator would, for a user who may not create them.

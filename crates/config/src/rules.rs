@@ -1,0 +1,194 @@
+//! Layers the entries that match a topic into the rules for it and for each of its fields.
+
+mod claims;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{
+    HashKey, PurgedKeys,
+    file::{Entry, FieldEntry, LocalSchema, Scalar, Thresholds, ValuePolicy},
+};
+use topicdrift_model::{FieldId, Part, Path};
+
+/// Everything that the config says about one topic.
+#[derive(Debug, Clone)]
+pub struct TopicRules {
+    pub window: Duration,
+    pub segment_by: Option<Path>,
+    pub max_silence: Option<Duration>,
+    /// The share of messages that is judged, if that is not all.
+    pub sample: Option<f64>,
+    pub assertions: Vec<Assertion>,
+    /// Fields that `purge` erased, in any part. They outrank the config.
+    pub withheld: Vec<Path>,
+    pub purged_keys: Vec<PurgedKeys>,
+    pub hash_key: Option<HashKey>,
+    pub entries: Vec<Entry>,
+}
+
+/// A rule that needs no baseline. Each entry's stands alone, so one team cannot weaken another's.
+#[derive(Debug, Clone)]
+pub struct Assertion {
+    pub segment: Option<String>,
+    pub field: FieldId,
+    /// The least share that must be present and not null.
+    pub required: Option<f64>,
+    pub max_length: Option<u32>,
+    pub values: Option<Vec<Scalar>>,
+    pub owner: Option<String>,
+}
+
+/// How one field is judged.
+#[derive(Debug, Clone, Default)]
+pub struct FieldRules {
+    pub arithmetic: bool,
+    /// It is marked so for this very event type, or for all of them if the topic's totals are meant.
+    pub is_arithmetic_here: bool,
+    pub page: bool,
+    pub ignore: bool,
+    pub limits: Limits,
+    /// Those who marked the field `arithmetic` or `page`.
+    pub owners: Vec<String>,
+}
+
+/// `Thresholds` with the defaults filled in.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub rate: f64,
+    pub always_filled: f64,
+    pub value_share: f64,
+    pub factor: f64,
+    pub outliers: f64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { rate: 0.1, always_filled: 0.02, value_share: 0.25, factor: 1.5, outliers: 0.1 }
+    }
+}
+
+impl Limits {
+    fn apply(&mut self, set: &Thresholds) {
+        self.rate = set.rate.unwrap_or(self.rate);
+        // Someone who loosens `rate` expects it to cover a field that was always filled, too.
+        let loosened = set.rate.filter(|rate| *rate > Self::default().rate || *rate < self.always_filled);
+        self.always_filled = set.always_filled.or(loosened).unwrap_or(self.always_filled);
+        self.value_share = set.value_share.unwrap_or(self.value_share);
+        self.factor = set.factor.unwrap_or(self.factor);
+        self.outliers = set.outliers.unwrap_or(self.outliers);
+    }
+
+    fn tighten(&mut self, other: Self) {
+        self.rate = self.rate.min(other.rate);
+        self.always_filled = self.always_filled.min(other.always_filled);
+        self.value_share = self.value_share.min(other.value_share);
+        self.factor = self.factor.min(other.factor);
+        self.outliers = self.outliers.min(other.outliers);
+    }
+}
+
+impl TopicRules {
+    pub(super) fn new(entries: Vec<Entry>, window: Option<Duration>) -> Self {
+        Self {
+            window: window.unwrap_or_else(|| claims::window(&entries)),
+            segment_by: claims::segment_by(&entries),
+            max_silence: claims::max_silence(&entries),
+            sample: claims::sample(&entries),
+            assertions: claims::assertions(&entries),
+            withheld: Vec::new(),
+            purged_keys: Vec::new(),
+            hash_key: None,
+            entries,
+        }
+    }
+
+    fn entries_for(&self, segment: Option<&str>) -> impl DoubleEndedIterator<Item = &Entry> + Clone {
+        self.entries.iter().filter(move |entry| entry.segment.is_none() || entry.segment.as_deref() == segment)
+    }
+
+    pub fn field(&self, segment: Option<&str>, field: &FieldId) -> FieldRules {
+        let (limits, ignore) = claims::leniency(self.entries_for(segment), field);
+        let mut rules = FieldRules { limits, ignore, ..FieldRules::default() };
+        for entry in self.entries_for(segment).filter(|entry| entry.part.unwrap_or_default() == field.part) {
+            let Some(set) = entry.fields.get(&field.path) else { continue };
+            let (arithmetic, page) = (set.arithmetic == Some(true), set.page == Some(true));
+            rules.arithmetic |= arithmetic;
+            rules.is_arithmetic_here |= arithmetic && entry.segment.as_deref() == segment;
+            rules.page |= page;
+            rules.owners.extend(entry.owner.clone().filter(|_| arithmetic || page));
+        }
+        rules
+    }
+
+    /// Whether the config withholds a field's values. One entry that does outranks any number that do not.
+    ///
+    /// Segments are disregarded here, since a value shown for one would leak through the topic's totals.
+    pub fn sensitivity(&self, field: &FieldId) -> Option<bool> {
+        let hides_all =
+            |entry: &Entry| entry.values == Some(ValuePolicy::None) && entry.part.is_none_or(|part| part == field.part);
+        if self.withheld.iter().any(|path| field.path.is_within(path)) || self.entries.iter().any(hides_all) {
+            return Some(true);
+        }
+        self.entries.iter().flat_map(|entry| covering(entry, field)).filter_map(|(_, set)| set.sensitive).max()
+    }
+
+    /// Whether any field can page, and so must be judged at every window however small.
+    pub fn can_page(&self) -> bool {
+        !self.assertions.is_empty() || self.entries.iter().any(|entry| entry.fields.values().any(claims::pages))
+    }
+
+    /// Those who marked `field`, or anything inside it, with `page`.
+    pub fn paged_within(&self, segment: Option<&str>, field: &FieldId) -> Option<Vec<String>> {
+        let marks = |entry: &&Entry| {
+            entry.part.unwrap_or_default() == field.part
+                && entry.fields.iter().any(|(path, set)| set.page == Some(true) && path.is_within(&field.path))
+        };
+        let entries: Vec<&Entry> = self.entries_for(segment).filter(marks).collect();
+        (!entries.is_empty()).then(|| entries.iter().filter_map(|entry| entry.owner.clone()).collect())
+    }
+
+    pub fn named_fields(&self) -> Vec<FieldId> {
+        let named = |entry: &Entry| {
+            Vec::from_iter(
+                entry.fields.keys().map(|path| FieldId { part: entry.part.unwrap_or_default(), path: path.clone() }),
+            )
+        };
+        self.entries.iter().flat_map(named).collect()
+    }
+
+    /// The event types that entries select.
+    pub fn selected_segments(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().filter_map(|entry| entry.segment.as_deref())
+    }
+
+    /// In order of precedence, weakest first.
+    pub fn local_schemas(&self) -> impl Iterator<Item = (Part, &LocalSchema)> {
+        self.entries.iter().flat_map(Entry::local_schemas)
+    }
+
+    pub fn owners(&self) -> Vec<String> {
+        self.entries.iter().filter_map(|entry| entry.owner.clone()).collect()
+    }
+
+    pub fn silence_owners(&self) -> Vec<String> {
+        self.entries
+            .iter()
+            .filter(|entry| entry.max_silence.is_some())
+            .filter_map(|entry| entry.owner.clone())
+            .collect()
+    }
+
+    /// The labels and runbook for an event. The entries of its `owners` outrank the others.
+    pub fn annotations(&self, segment: Option<&str>, owners: &[String]) -> (BTreeMap<String, String>, Option<String>) {
+        let mut entries: Vec<&Entry> = self.entries_for(segment).collect();
+        entries.sort_by_key(|entry| entry.owner.as_ref().is_none_or(|owner| owners.contains(owner)));
+        let labels = entries.iter().flat_map(|entry| entry.labels.clone()).collect();
+        (labels, entries.iter().rev().find_map(|entry| entry.runbook.clone()))
+    }
+}
+
+/// An entry's settings for `field` and for the objects around it, outermost first.
+fn covering<'a>(entry: &'a Entry, field: &'a FieldId) -> impl Iterator<Item = (&'a Path, &'a FieldEntry)> {
+    let in_part = entry.part.unwrap_or_default() == field.part;
+    entry.fields.iter().filter(move |(path, _)| in_part && field.path.is_within(path))
+}

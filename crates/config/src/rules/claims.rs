@@ -1,0 +1,142 @@
+//! Keeps one entry from weakening the rules of another.
+//!
+//! Entries lie on top of one another. But whoever states a rule is owed at least what their own entries would give
+//! them with no others there, so each setting is the strictest of the layered one and of those. The entries of one
+//! `owner` have one author, and an entry with no owner stands alone.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{Assertion, Limits, covering};
+use crate::file::{Entry, FieldEntry, Required, Scalar};
+use topicdrift_model::{FieldId, Path};
+
+const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
+
+/// Whether it marks the field so that findings on it page.
+pub fn pages(set: &FieldEntry) -> bool {
+    set.arithmetic == Some(true) || set.page == Some(true)
+}
+
+fn has_rules(entry: &Entry) -> bool {
+    let is_required = |set: &FieldEntry| set.required.and_then(Required::share).is_some();
+    entry.fields.values().any(|set| pages(set) || is_required(set) || set.max_length.is_some() || set.values.is_some())
+}
+
+fn share_an_author(one: &Entry, other: &Entry) -> bool {
+    std::ptr::eq(one, other) || (one.owner.is_some() && one.owner == other.owner)
+}
+
+/// The last value of a setting in the entries of each author who `has_claim`.
+fn by_author<T>(
+    entries: &[Entry],
+    has_claim: impl Fn(&Entry) -> bool,
+    setting: impl Fn(&Entry) -> Option<T>,
+) -> impl Iterator<Item = Option<T>> {
+    let claimants = entries.iter().filter(move |entry| has_claim(entry));
+    claimants.map(move |own| entries.iter().rev().filter(|entry| share_an_author(own, entry)).find_map(&setting))
+}
+
+/// A rule is checked when its window ends, so the shortest. The window of an earlier entry with no owner is the
+/// default that the rule was written on top of.
+pub fn window(entries: &[Entry]) -> Duration {
+    let setting = |entry: &Entry| entry.window.map(|interval| interval.0);
+    let layered = entries.iter().rev().find_map(setting).unwrap_or(DEFAULT_WINDOW);
+    let claimants = entries.iter().enumerate().filter(|(_, entry)| has_rules(entry));
+    let defaults = claimants
+        .map(|(place, _)| entries[..place].iter().rev().filter(|entry| entry.owner.is_none()).find_map(setting));
+    let owed = by_author(entries, has_rules, setting).zip(defaults);
+    owed.map(|(own, default)| own.or(default).unwrap_or(DEFAULT_WINDOW)).fold(layered, Duration::min)
+}
+
+pub fn sample(entries: &[Entry]) -> Option<f64> {
+    let layered = entries.iter().rev().find_map(|entry| entry.sample)?;
+    let owed = by_author(entries, has_rules, |entry| entry.sample).map(|own| own.unwrap_or(1.0));
+    Some(owed.fold(layered, f64::max)).filter(|share| *share < 1.0)
+}
+
+pub fn max_silence(entries: &[Entry]) -> Option<Duration> {
+    let setting = |entry: &Entry| entry.max_silence.map(|interval| interval.0);
+    by_author(entries, |entry| entry.max_silence.is_some(), setting).flatten().min()
+}
+
+/// Under another field, a rule for one event type would match no record.
+pub fn segment_by(entries: &[Entry]) -> Option<Path> {
+    let setting = |entry: &Entry| entry.segment_by.clone();
+    let owed = by_author(entries, |entry| entry.segment.is_some() && has_rules(entry), setting).flatten().last();
+    owed.or_else(|| entries.iter().rev().find_map(setting))
+}
+
+/// A field's thresholds, and whether it is ignored.
+pub fn leniency<'a>(entries: impl Iterator<Item = &'a Entry> + Clone, field: &FieldId) -> (Limits, bool) {
+    let layered = layer(entries.clone(), field, Default::default());
+    let (mut limits, mut ignore) = layered;
+    for claimant in entries.clone().filter(|entry| entry.part.unwrap_or_default() == field.part) {
+        let own = |beneath| layer(entries.clone().filter(|entry| share_an_author(claimant, entry)), field, beneath);
+        // The loss of an object pages for the fields inside it.
+        if claimant.fields.iter().any(|(path, set)| pages(set) && path.is_within(&field.path)) {
+            limits.tighten(own(Default::default()).0);
+        }
+        // What an owner sets for a field is their rule. Without an owner it is a default, for later entries to adjust.
+        let is_watched = |(_, set): (_, &FieldEntry)| set.ignore == Some(false) || set.thresholds.are_any_set();
+        if claimant.owner.is_some() && covering(claimant, field).any(is_watched) {
+            let (own_limits, is_ignored) = own((layered.0, false));
+            limits.tighten(own_limits);
+            ignore &= is_ignored;
+        }
+    }
+    (limits, ignore)
+}
+
+/// Lays `entries` over what is `beneath`. Settings for a field outrank those for a whole topic.
+fn layer<'a>(
+    entries: impl Iterator<Item = &'a Entry> + Clone,
+    field: &FieldId,
+    beneath: (Limits, bool),
+) -> (Limits, bool) {
+    let (mut limits, mut ignore) = beneath;
+    for entry in entries.clone().filter(|entry| entry.part.is_none_or(|part| part == field.part)) {
+        limits.apply(&entry.thresholds);
+    }
+    for entry in entries {
+        for (_, set) in covering(entry, field) {
+            ignore = set.ignore.unwrap_or(ignore);
+            limits.apply(&set.thresholds);
+        }
+    }
+    (limits, ignore)
+}
+
+/// One for each field, event type and owner. An owner may revise their own, and the others only add up.
+pub fn assertions(entries: &[Entry]) -> Vec<Assertion> {
+    let (mut all, mut places) = (Vec::<Assertion>::new(), BTreeMap::new());
+    for entry in entries {
+        for (path, set) in &entry.fields {
+            let field = FieldId { part: entry.part.unwrap_or_default(), path: path.clone() };
+            let place = *places.entry((field.clone(), &entry.segment, &entry.owner)).or_insert_with(|| {
+                let (segment, owner) = (entry.segment.clone(), entry.owner.clone());
+                all.push(Assertion { segment, field, required: None, max_length: None, values: None, owner });
+                all.len() - 1
+            });
+            if entry.owner.is_some() { all[place].revise(set) } else { all[place].add(set) }
+        }
+    }
+    all.retain(|rule| rule.required.is_some() || rule.max_length.is_some() || rule.values.is_some());
+    all
+}
+
+impl Assertion {
+    fn revise(&mut self, set: &FieldEntry) {
+        self.required = set.required.map_or(self.required, Required::share);
+        self.max_length = set.max_length.or(self.max_length);
+        self.values = set.values.clone().or(self.values.take());
+    }
+
+    fn add(&mut self, set: &FieldEntry) {
+        self.required = self.required.into_iter().chain(set.required.and_then(Required::share)).reduce(f64::max);
+        self.max_length = self.max_length.into_iter().chain(set.max_length).min();
+        if let Some(listed) = &set.values {
+            let is_listed = |value: &Scalar| listed.iter().any(|other| other.spelled() == value.spelled());
+            self.values.get_or_insert_with(|| listed.clone()).retain(is_listed);
+        }
+    }
+}

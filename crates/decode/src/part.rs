@@ -1,0 +1,192 @@
+//! Reads a value or a key: recognises its format, and hands it to that format's reader.
+
+use std::sync::Arc;
+
+use super::{
+    Catalog, avro,
+    connect::{Envelopes, Opened},
+    cursor::Cursor,
+    framing::{self, Encoding, Frame, Framing, WireFormat},
+    json, protobuf,
+    refusal::{Limit, MAX_BYTES, OVERSIZED, Read, Refusal},
+    schema::{Root, Roots, Schema, shape::Id},
+    tape::{Stored, Tape, Token},
+};
+use topicdrift_model::{Declaration, Header, Part};
+
+/// No message lies deeper among the messages of a file.
+const MAX_INDEXES: i64 = 100;
+
+#[derive(Debug, Default)]
+pub struct PartReader {
+    pub tape: Tape,
+    /// `None` where it says nothing: for a number, which is as much text as JSON, and for a key that is absent.
+    pub format: Option<WireFormat>,
+    pub declaration: Option<Arc<Declaration>>,
+    pub lacks_column_types: bool,
+    envelopes: Envelopes,
+    entries: Vec<protobuf::Entry>,
+}
+
+impl PartReader {
+    pub fn read_value(&mut self, bytes: &[u8], headers: &[Header], catalog: &Catalog) -> Read {
+        let by_schema = match self.by_schema(Part::Value, bytes, headers, catalog) {
+            Some(outcome) if outcome.is_ok() || self.format.is_some_and(|format| format.framing != Framing::None) => {
+                return outcome;
+            }
+            Some(Err(Refusal::Limit(Limit::Size))) => return Err(Refusal::Limit(Limit::Size)),
+            outcome => outcome.and_then(Result::err),
+        };
+        self.format = None;
+        let Err(refusal) = self.plain_json(bytes) else { return Ok(()) };
+        if matches!(refusal, Refusal::Limit(_)) || json::opens_a_document(bytes) {
+            return Err(refusal);
+        }
+        if let Some(refusal) = by_schema {
+            return Err(refusal);
+        }
+        if framing::is_glue(bytes) {
+            self.format = Some(WireFormat { encoding: Encoding::Unknown, framing: Framing::Glue });
+            return Err(Refusal::Glue);
+        }
+        self.raw(Some(bytes));
+        match self.tape.root().token() {
+            Token::Text(_) if bytes.is_empty() || !catalog.allows_plain_text() => Err(refusal),
+            Token::Text(_) => {
+                self.format = Some(WireFormat { encoding: Encoding::Text, framing: Framing::None });
+                Ok(())
+            }
+            _ => Err(Refusal::Unknown),
+        }
+    }
+
+    /// A key that cannot be decoded is taken as it stands: a binary integer can look just like a frame.
+    ///
+    /// A bare key such as `123` stays text, or a mix of `123` and `a1b` would look like two types.
+    pub fn read_key(&mut self, key: Option<&[u8]>, headers: &[Header], catalog: &Catalog) {
+        if let Some(bytes) = key
+            && let outcome = self.by_schema(Part::Key, bytes, headers, catalog)
+            && (outcome.is_some_and(|outcome| outcome.is_ok())
+                || (bytes.starts_with(b"{") && self.plain_json(bytes).is_ok()))
+        {
+            return;
+        }
+        self.raw(key);
+        (self.format, self.declaration) = (key.map(|_| WireFormat::default()), None);
+    }
+
+    fn raw(&mut self, bytes: Option<&[u8]>) {
+        self.tape.clear();
+        self.tape.push_raw(Stored::EMPTY, bytes);
+    }
+
+    fn plain_json(&mut self, bytes: &[u8]) -> Read {
+        json::read(bytes, &mut self.tape)?;
+        let is_document = matches!(self.tape.root().token(), Token::Object(_) | Token::Array(_));
+        let opened = self.envelopes.open(&mut self.tape);
+        let framing = if matches!(opened, Opened::NoEnvelope) { Framing::None } else { Framing::Connect };
+        self.format = is_document.then_some(WireFormat { encoding: Encoding::Json, framing });
+        if let Opened::Typed(compiled) = opened {
+            self.declare(&compiled.root);
+        }
+        Ok(())
+    }
+
+    /// `None` if the bytes name no schema, and the topic has none for them.
+    fn by_schema(&mut self, part: Part, bytes: &[u8], headers: &[Header], catalog: &Catalog) -> Option<Read> {
+        (self.format, self.declaration, self.lacks_column_types) = (None, None, false);
+        if bytes.len() > MAX_BYTES || bytes == OVERSIZED {
+            return Some(Err(Refusal::Limit(Limit::Size)));
+        }
+        if let Some(frame) = catalog.frame(part, bytes, headers) {
+            self.format = Some(WireFormat { encoding: Encoding::Unknown, framing: frame.framing });
+            return Some(self.framed(part, &frame, headers, catalog));
+        }
+        let local = catalog.unframed(part)?;
+        self.format = Some(WireFormat::default());
+        Some(self.body(&local.schema, bytes, [local.message, None], false))
+    }
+
+    fn framed(&mut self, part: Part, frame: &Frame<'_>, headers: &[Header], catalog: &Catalog) -> Read {
+        let setting = |name| framing::apicurio_header(part, name, headers);
+        let schema = match catalog.schema(&frame.schema) {
+            Ok(schema) if setting("encoding") != Some(b"JSON") => schema,
+            // JSON needs no schema to be read.
+            answer => {
+                let is_json = json::opens_a_document(frame.body) && json::read(frame.body, &mut self.tape).is_ok();
+                self.set_encoding(if is_json { Encoding::Json } else { Encoding::Unknown });
+                return if is_json { Ok(()) } else { Err(answer.err().unwrap_or(Refusal::Malformed("JSON"))) };
+            }
+        };
+        let Roots::Protobuf(messages) = &schema.roots else {
+            let has_raw_bytes = matches!(frame.framing, Framing::Confluent | Framing::ConfluentHeader);
+            return self.body(&schema, frame.body, [None; 2], has_raw_bytes);
+        };
+        if let Some((id, body)) =
+            apicurio_type_name(frame.body).and_then(|(name, body)| Some((messages.named(name)?, body)))
+        {
+            return self.body(&schema, body, [Some(id), None], false);
+        }
+        if matches!(frame.framing, Framing::Apicurio | Framing::ApicurioHeader) {
+            let class = setting("msgType").and_then(|class| str::from_utf8(class).ok()?.rsplit(['.', '$']).next());
+            let id = class.and_then(|name| messages.named(name)).or_else(|| messages.indexed(std::iter::empty(), true));
+            return self.body(&schema, frame.body, [id, None], false);
+        }
+        let mut input = Cursor::new(frame.indexes.unwrap_or(frame.body), "Protobuf framing");
+        let count = if input.rest.is_empty() { 0 } else { input.zigzag()? };
+        let start = input;
+        (0..=MAX_INDEXES).contains(&count).then_some(()).ok_or_else(|| input.malformed())?;
+        (0..count).try_for_each(|_| input.zigzag().map(drop))?;
+        let candidates = [true, false].map(|counts_map_entries| {
+            let mut indexes = start;
+            messages.indexed(
+                (0..count).map(|_| indexes.zigzag().map_or(usize::MAX, |index| index as usize)),
+                counts_map_entries,
+            )
+        });
+        self.body(&schema, if frame.indexes.is_some() { frame.body } else { input.rest }, candidates, false)
+    }
+
+    /// Of two `candidates` for a Protobuf message's type, the first that fits is taken.
+    fn body(&mut self, schema: &Schema, body: &[u8], candidates: [Option<Id>; 2], has_raw_bytes: bool) -> Read {
+        let (root, encoding) = match &schema.roots {
+            Roots::Avro { .. } => (avro::read(schema, body, has_raw_bytes, &mut self.tape)?, Encoding::Avro),
+            Roots::Json(root) => (json::read(body, &mut self.tape).map(|()| root)?, Encoding::Json),
+            Roots::Protobuf(messages) => {
+                let mut read = |id| protobuf::read(&schema.shapes, id, body, &mut self.entries, &mut self.tape);
+                let id = match candidates {
+                    [Some(first), Some(second)]
+                        if first != second && read(first) != Ok(true) && read(second) == Ok(true) =>
+                    {
+                        second
+                    }
+                    [first, second] => {
+                        first.or(second).ok_or(Refusal::Malformed("Protobuf: its schema has no such message"))?
+                    }
+                };
+                read(id)?;
+                (messages.root(&schema.shapes, id), Encoding::Protobuf)
+            }
+        };
+        self.set_encoding(encoding);
+        self.declare(root);
+        Ok(())
+    }
+
+    fn set_encoding(&mut self, encoding: Encoding) {
+        self.format.get_or_insert_default().encoding = encoding;
+    }
+
+    fn declare(&mut self, root: &Root) {
+        (self.declaration, self.lacks_column_types) = (Some(root.declaration.clone()), root.lacks_column_types);
+    }
+}
+
+/// Apicurio puts a delimited message before the body, whose one field is the name of the body's type.
+fn apicurio_type_name(bytes: &[u8]) -> Option<(&str, &[u8])> {
+    let mut outer = Cursor::new(bytes, "");
+    let length = outer.varint().ok()?;
+    let mut inner = Cursor::new(outer.take(length).ok()?.strip_prefix(b"\x0a")?, "");
+    (inner.varint().ok()? == inner.rest.len() as u64).then_some(())?;
+    Some((str::from_utf8(inner.rest).ok()?, outer.rest))
+}

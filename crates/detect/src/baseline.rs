@@ -1,0 +1,218 @@
+//! Everything learned about one topic.
+
+mod decisions;
+mod expiry;
+mod portable;
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+pub use decisions::Change;
+pub use portable::PortableBaseline;
+
+use super::{
+    Context, Finding, Probe, Salt, Source,
+    assertions::Assertions,
+    classify::classify,
+    declared::Declared,
+    field::FieldBaseline,
+    scope::{Scope, stats_of},
+    segments,
+    statistic::Statistic,
+    topic::TopicBaseline,
+    wire::{self, WireBaseline},
+};
+use topicdrift_config::TopicRules;
+use topicdrift_model::{FieldId, Path};
+use topicdrift_profile::{Fields, Layout, MAX_PATHS, Profile, Sample, find_discriminator, position};
+
+#[derive(Debug, Clone, Default)]
+pub struct Baseline {
+    pub layout: Layout,
+    pub whole: Scope,
+    pub segments: BTreeMap<String, Scope>,
+    pub topic: TopicBaseline,
+    pub assertions: Assertions,
+    pub declared: Declared,
+    pub wire: WireBaseline,
+    /// A hash of each field that has expired, with the block in which it did.
+    pub expired: BTreeMap<u64, u64>,
+}
+
+impl Baseline {
+    /// Judges a block, and then learns from it. `is_complete` is false for a window that is still open.
+    pub fn judge(&mut self, profile: &Profile, context: &Context<'_>, is_complete: bool) -> Vec<Finding> {
+        let mut findings = self.declared.judge_event_types(&self.layout, profile, context);
+        self.adopt(&profile.layout);
+        let evidence = self.evidence();
+        let (mut in_fields, is_full) = self.judge_fields(&profile.without_snapshot(), context, evidence);
+        in_fields.retain(|finding| !self.declared.has_announced(finding));
+        findings.extend(in_fields);
+        if profile.streamed.is_some() {
+            findings.extend(wire::judge_row_types(&mut self.whole, &profile.fields, "a snapshot", context));
+        }
+        findings.extend(self.declared.judge(profile, context));
+        findings.extend(self.wire.judge(profile, &context.tick));
+        findings.extend(self.topic.judge(profile, context, evidence, is_complete));
+        findings.extend(self.topic.judge_limit(profile, is_full, context.tick.block));
+        findings.extend(self.assertions.judge(profile, context));
+        findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
+    }
+
+    /// Judges rows that are a table as it stands, such as a compacted topic's backlog. They show fields and types, but
+    /// only the last record of each key, so they teach no distribution.
+    pub fn judge_table(&mut self, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
+        let mut findings = self.declared.judge_event_types(&self.layout, profile, context);
+        self.adopt(&profile.layout);
+        findings.extend(wire::judge_row_types(&mut self.whole, &profile.fields, "the backlog", context));
+        let mut room = MAX_PATHS.saturating_sub(self.path_count());
+        self.whole.count_types(&profile.fields, &mut room);
+        findings.extend(self.declared.judge(profile, context));
+        findings.extend(self.wire.judge(profile, &context.tick));
+        findings.extend(self.assertions.judge(profile, context));
+        findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
+    }
+
+    /// In all event types, each by its weight.
+    pub fn path_count(&self) -> usize {
+        self.scopes().flat_map(|scope| scope.fields.keys()).map(|id| id.path.weight()).sum()
+    }
+
+    pub(super) fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        std::iter::once(&self.whole).chain(self.segments.values())
+    }
+
+    pub(super) fn scopes_mut(&mut self) -> impl Iterator<Item = &mut Scope> {
+        std::iter::once(&mut self.whole).chain(self.segments.values_mut())
+    }
+
+    /// The largest of n normal deviates grows as the root of 2 ln n, so a wide topic is no louder than a narrow one.
+    fn evidence(&self) -> f64 {
+        let series: usize =
+            self.scopes().flat_map(|scope| scope.fields.values()).map(|field| field.series_count()).sum();
+        (2.0 * (100.0 * series.max(30) as f64).ln()).sqrt()
+    }
+
+    /// Also says whether there is no room for more paths.
+    fn judge_fields(&mut self, profile: &Profile, context: &Context<'_>, evidence: f64) -> (Vec<Finding>, bool) {
+        let mut room = MAX_PATHS.saturating_sub(self.path_count());
+
+        // The totals have first claim on the paths that are left.
+        let mut room_for_segments = room;
+        self.whole.admit(&profile.fields, &mut room_for_segments);
+        let mut within_segments = Vec::new();
+        for name in profile.segments.keys() {
+            if room_for_segments > 0 || self.segments.contains_key(name) {
+                let scope = self.segments.entry(name.clone()).or_default();
+                within_segments.extend(scope.judge(
+                    profile,
+                    Some((name, &self.whole)),
+                    context,
+                    evidence,
+                    &mut room_for_segments,
+                ));
+            }
+        }
+        let mut findings = self.whole.judge(profile, None, context, evidence, &mut room);
+        findings.extend(within_segments);
+        self.excuse_returns(&mut findings, profile, context.salt);
+        let reconciled =
+            findings.into_iter().filter_map(|finding| segments::reconcile(finding, &self.segments, profile, context));
+        (reconciled.collect(), room.min(room_for_segments) == 0)
+    }
+
+    /// How many records broke each rule that was violated in the latest block.
+    pub fn violations(&self) -> BTreeMap<String, u64> {
+        self.assertions.violations()
+    }
+
+    /// For after a block that is to raise nothing, not even a broken rule, unless that is among the `reported`.
+    pub fn let_pass(&mut self, reported: &[Source]) {
+        self.assertions.forget_all_but(reported);
+        self.topic.over_limit_for = 0;
+        self.declared.accept_all();
+        self.wire.accept_all();
+    }
+
+    /// Learns from a block in silence.
+    pub fn learn(&mut self, profile: &Profile, context: &Context<'_>) {
+        self.judge(profile, context, true);
+        self.let_pass(&[]);
+    }
+
+    fn adopt(&mut self, layout: &Layout) {
+        for map in Vec::from_iter(layout.maps.difference(&self.layout.maps).cloned()) {
+            self.scopes_mut().for_each(|scope| scope.forget_keys_of(&map));
+        }
+        // Until a second schema name comes, the first one's baseline is the totals.
+        if let (Some(first), 1, 2..) =
+            (self.layout.schema_names.first(), self.layout.schema_names.len(), layout.schema_names.len())
+        {
+            self.segments.entry(first.clone()).or_insert_with(|| self.whole.clone());
+        }
+        self.layout.maps.clone_from(&layout.maps);
+        self.layout.schema_names.clone_from(&layout.schema_names);
+        self.layout.split = layout.split;
+    }
+
+    /// Splits by another field from now on. The topic's totals keep all that they have learned.
+    pub fn segment_by(&mut self, path: Option<Path>) {
+        if path.is_some() && path != self.layout.segment_by {
+            (self.layout.segment_by, self.segments) = (path, BTreeMap::new());
+        }
+    }
+
+    /// Splits by the field that names the event type in `sample`, if one does.
+    pub fn seek_event_types(&mut self, sample: &Sample, rules: &TopicRules, is_learning: bool) {
+        let is_drifting = |path: &Path| {
+            let field = self.whole.fields.get(&FieldId::value(path.clone()));
+            !is_learning && field.is_some_and(FieldBaseline::is_filling_drifting)
+        };
+        self.segment_by(find_discriminator(sample, rules, is_drifting));
+    }
+
+    /// Erases the stored values of fields that `rules` mark as sensitive, and exact positions.
+    pub fn forget_sensitive(&mut self, rules: &TopicRules) {
+        for (id, field) in self.scopes_mut().flat_map(|scope| &mut scope.fields) {
+            let mut labels = field.values.members.iter().filter_map(|member| member.label.as_deref());
+            let is_position = || labels.any(|label| position::is_spelled_in(&id.path, label));
+            if rules.sensitivity(id).unwrap_or_else(is_position) {
+                field.values.forget_labels();
+            }
+        }
+    }
+
+    fn scope(&self, segment: Option<&String>) -> Option<&Scope> {
+        segment.map_or(Some(&self.whole), |name| self.segments.get(name))
+    }
+
+    /// Whether what `source` reported of `field` still holds.
+    pub fn still_holds(&self, field: Option<&FieldId>, source: &Source) -> bool {
+        match (source, field) {
+            (Source::Series { statistic, .. }, None) => self.topic.is_off_course(*statistic),
+            (Source::Series { segment, statistic }, Some(id)) => self
+                .scope(segment.as_ref())
+                .and_then(|scope| scope.fields.get(id))
+                .is_some_and(|field| field.is_off_course(*statistic)),
+            (Source::Assertion(key), _) => self.assertions.is_broken(key),
+            (Source::Declared(change), _) => self.declared.still_holds(*change),
+            (Source::WireFormat, _) => self.wire.has_new_format(),
+            (Source::Snapshot, _) => self.wire.is_snapshotting(),
+            (Source::Limit, _) => self.topic.over_limit_for > 0,
+            (Source::Addition | Source::Silence | Source::Gap, _) => false,
+        }
+    }
+
+    /// Reads the probed statistic in the fields of one record, if it has one.
+    pub fn scorer(&self, probe: &Probe, salt: Salt) -> impl Fn(&Fields) -> Option<f32> {
+        let field = self.scope(probe.segment.as_ref()).and_then(|scope| scope.fields.get(&probe.field));
+        let landmarks = field.map(|field| Cow::Borrowed(&field.landmarks)).unwrap_or_default();
+        let (parent, salt) = (probe.field.parent(), salt.of(&probe.field));
+        move |fields| match probe.statistic {
+            Statistic::Undecodable => Some(f32::from(fields.is_empty())),
+            statistic => {
+                let stats = stats_of(fields, &probe.field, parent.as_ref())?;
+                Some(statistic.read(&stats, &landmarks, salt)?.figure.value)
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a decision does to a baseline.
+
+use super::Baseline;
+use crate::{Source, field::FieldBaseline, scope::Scope, statistic::Statistic};
+use topicdrift_config::TopicRules;
+use topicdrift_model::{FieldId, Kind, Path};
+
+/// What a baseline needs to know of a finding, to make it normal.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Change {
+    pub kind: Kind,
+    pub field: Option<FieldId>,
+    pub source: Source,
+    /// The block in which its incident opened.
+    pub opened_in: u64,
+}
+
+impl Change {
+    /// Whether a statistic of the field `id` can have moved with this change.
+    fn moves(&self, id: &FieldId, statistic: Statistic) -> bool {
+        use Kind::*;
+        match self.kind {
+            FieldAdded | FieldRemoved | FieldRenamed | TypeChanged if self.field.as_ref() != Some(id) => true,
+            _ if self.field.as_ref() != Some(id) => false,
+            FieldAdded | FieldRemoved | FieldRenamed | PresenceShifted => statistic == Statistic::Missing,
+            NullRateShifted => statistic == Statistic::Null,
+            EmptyRateShifted => statistic == Statistic::Empty,
+            ArrayLengthShifted => statistic == Statistic::ArrayLength,
+            _ => statistic.is_of_content(),
+        }
+    }
+
+    fn rests_on(&self, id: Option<&FieldId>, statistic: Statistic) -> bool {
+        matches!(self.source, Source::Series { .. })
+            && self.field.as_ref() == id
+            && self.source.is_like(&Source::Series { segment: None, statistic })
+    }
+}
+
+impl Baseline {
+    /// Makes `changes` normal, with every statistic that has moved with them but has yet to be reported.
+    /// What the findings of `still_open` incidents rest on stays as it is. `block` is the next to be judged.
+    pub fn accept(&mut self, changes: &[Change], still_open: &[Change], block: u64) {
+        let is_free = |id: Option<&FieldId>, statistic| !still_open.iter().any(|open| open.rests_on(id, statistic));
+        let mut renewed: Vec<&FieldId> = Vec::new();
+        for change in changes {
+            let is_young = change.opened_in + 2 >= block;
+            match change.source {
+                Source::Declared(id) => self.declared.accept(id),
+                Source::WireFormat => self.wire.accept(),
+                _ => {}
+            }
+            let Some(changed) = &change.field else {
+                match change.source {
+                    Source::Series { statistic, .. } if !is_free(None, statistic) => {}
+                    Source::Series { statistic: Statistic::Volume, .. } => self.topic.volume.accept(false, false),
+                    Source::Series { .. } => self.topic.undecodable.accept(true, is_young),
+                    _ => {}
+                }
+                continue;
+            };
+            if matches!(change.kind, Kind::FieldRemoved | Kind::FieldRenamed)
+                && is_free(Some(changed), Statistic::Missing)
+            {
+                self.forget_if_gone(changed);
+            }
+            let fields = self.scopes_mut().flat_map(|scope| scope.fields.range_mut(changed.clone()..));
+            for (id, field) in fields.filter(|(id, _)| id.is_within(changed)) {
+                field.accept(|statistic| change.moves(id, statistic) && is_free(Some(id), statistic), is_young);
+            }
+            if change.moves(changed, Statistic::Variety) && !renewed.contains(&changed) {
+                renewed.push(changed);
+            }
+        }
+        for id in renewed {
+            self.scopes_mut().filter_map(|scope| scope.fields.get_mut(id)).for_each(FieldBaseline::adopt_regime);
+        }
+    }
+
+    /// A field that is forgotten is a new field if it comes back.
+    fn forget_if_gone(&mut self, gone: &FieldId) {
+        let has_lost = |scope: &Scope| scope.fields.get(gone).is_some_and(FieldBaseline::has_vanished);
+        let is_everywhere = has_lost(&self.whole);
+        for scope in self.scopes_mut().filter(|scope| is_everywhere || has_lost(scope)) {
+            scope.fields.retain(|id, _| !id.is_within(gone));
+        }
+    }
+
+    pub fn is_rule_broken(&self, key: &str) -> bool {
+        self.assertions.is_broken(key)
+    }
+
+    /// Forgets what was learned of the fields within `path`, and returns whether there were any.
+    /// They stay known by name, so that they are not reported as new.
+    pub fn reset_fields(&mut self, path: &Path) -> bool {
+        let fields = self.scopes_mut().flat_map(|scope| &mut scope.fields).filter(|(id, _)| id.path.is_within(path));
+        fields.map(|(id, field)| *field = FieldBaseline::afresh(id)).count() > 0
+    }
+
+    /// Forgets all that was learned but how records are built, and which rules are broken.
+    pub fn reset(&mut self) {
+        *self = Self { layout: self.layout.clone(), assertions: self.assertions.clone(), ..Self::default() };
+    }
+
+    pub fn is_segmented_within(&self, path: &Path) -> bool {
+        self.layout.discriminator().is_some_and(|discriminator| discriminator.path.is_within(path))
+    }
+
+    /// The topmost paths that `rules` withhold in every part, and that the baseline still holds values under.
+    pub fn newly_sensitive(&self, rules: &TopicRules) -> Vec<Path> {
+        let (withheld, shown): (Vec<_>, Vec<_>) =
+            self.whole.fields.iter().partition(|(id, _)| rules.sensitivity(id) == Some(true));
+        let mut paths: Vec<Path> = Vec::new();
+        for path in withheld.iter().filter(|(_, field)| !field.is_sensitive()).map(|(id, _)| &id.path) {
+            if !paths.iter().any(|top| path.is_within(top)) && !shown.iter().any(|(id, _)| id.path.is_within(path)) {
+                paths.push(path.clone());
+            }
+        }
+        paths
+    }
+
+    /// Erases the values of the fields within `path`.
+    pub fn purge(&mut self, path: &Path) {
+        let fields = self.scopes_mut().flat_map(|scope| &mut scope.fields);
+        fields.filter(|(id, _)| id.path.is_within(path)).for_each(|(_, field)| field.forget_values());
+    }
+}

@@ -1,0 +1,147 @@
+//! What counts as a move of each statistic: the severity table in code.
+
+use super::{
+    landmarks::Landmarks,
+    statistic::{Look, Statistic},
+};
+use topicdrift_config::FieldRules;
+
+/// A factor that is met in the topic shows a little smaller in some windows.
+const FACTOR_TOLERANCE: f64 = 0.92;
+/// When a tenth of the values is multiplied, the smallest of them land inside the usual range.
+const OUTLIER_TOLERANCE: f64 = 0.7;
+/// From this factor on, a move is nearer to a change of unit than to anything else.
+pub const LEAP: f64 = 7.0;
+
+/// Which moves of a statistic are faults, and not the choice of whoever picked a few samples.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Few {
+    #[default]
+    Neither,
+    Rising,
+    Either,
+}
+
+impl Few {
+    fn of(statistic: Statistic) -> Self {
+        use Statistic::*;
+        match statistic {
+            // Samples may well fill a field that is mostly left out.
+            Missing | Null | Empty | Type(_) | Undecodable | Garbled | OddShape | Respelled => Self::Rising,
+            Zero | Decimals(_) | Longer(_) => Self::Rising,
+            Look(self::Look::NotAscii) => Self::Neither,
+            Look(_) | Negative | Magnitude | TextLength => Self::Either,
+            // They may well share their values, and be at one end of a range.
+            Value(_) | Upstart | Repeats | Variety | Pile | FarAbove | FarBelow => Self::Neither,
+            ArrayLength | Lag | Volume => Self::Neither,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Criteria {
+    pub is_rate: bool,
+    /// The move that earns a ticket: points for a rate, the statistic's own units for a level.
+    pub size: f64,
+    /// The same for a rate that has always been 0.
+    pub size_from_zero: f64,
+    /// The same for a rate that has always been 1.
+    pub size_from_one: f64,
+    /// Only a rise, or only a fall, matters.
+    pub only_rising: Option<bool>,
+    /// A single exception to a perfect record at this bound is a finding, whatever the thresholds.
+    pub first_exception: Option<f32>,
+    /// A few exceptions in one block are, where people's own text brings the odd one.
+    pub few_exceptions: bool,
+    /// Someone is to be paged for an exception, so it does not wait for learning to end.
+    pub is_asserted: bool,
+    /// Nor does it wait for the record to be a long one.
+    pub needs_no_baseline: bool,
+    /// A few samples can show the move, though they may be hand-written, or all of one moment.
+    pub shows_in_few: Few,
+    /// A level that leaps needs no second window.
+    pub first_leap: bool,
+    /// Staying at this bound is a disappearance, however small the move.
+    pub vanishes_at: Option<f64>,
+    /// The level climbs by nature, so only a jump from its recent past counts.
+    pub climbs: bool,
+    /// A smaller move is worth a log line.
+    pub logs: bool,
+    /// A move that recurs by the clock is worth only a log line.
+    pub may_recur: bool,
+    /// It is one of the figures that `show` draws, so more of its past is kept.
+    pub is_traced: bool,
+}
+
+impl Criteria {
+    pub fn of(statistic: Statistic, rules: &FieldRules, landmarks: &Landmarks, climbs: bool) -> Self {
+        let limits = rules.limits;
+        let sized = |size: f64| Self {
+            is_rate: statistic.is_rate(),
+            size,
+            size_from_zero: size,
+            size_from_one: size,
+            may_recur: true,
+            shows_in_few: Few::of(statistic),
+            is_traced: !statistic.is_rate()
+                || matches!(statistic, Statistic::Missing | Statistic::Null | Statistic::Empty | Statistic::Type(_))
+                || (landmarks.is_set && matches!(statistic, Statistic::Value(_))),
+            ..Self::default()
+        };
+        let rising = |size: f64| Self { only_rising: Some(true), ..sized(size) };
+        let filled = Self { size_from_zero: limits.always_filled, logs: true, ..sized(limits.rate) };
+        let factor = sized(limits.factor.ln() * FACTOR_TOLERANCE);
+        let outliers = limits.outliers * OUTLIER_TOLERANCE;
+        match statistic {
+            Statistic::Missing => Self { vanishes_at: Some(1.0), ..filled },
+            Statistic::Null | Statistic::Empty => filled,
+            Statistic::Type(_) => Self {
+                first_exception: Some(0.0),
+                is_asserted: rules.arithmetic,
+                needs_no_baseline: rules.is_arithmetic_here,
+                may_recur: false,
+                logs: false,
+                ..filled
+            },
+            Statistic::Garbled => Self { few_exceptions: true, size_from_zero: 0.01, may_recur: false, ..rising(0.02) },
+            Statistic::Undecodable | Statistic::Respelled => {
+                Self { first_exception: Some(0.0), size_from_zero: 0.01, may_recur: false, ..rising(0.02) }
+            }
+            Statistic::Look(Look::NotAscii) => Self { vanishes_at: Some(0.0), ..sized(f64::INFINITY) },
+            Statistic::Look(Look::Numeric | Look::Date | Look::Zoned | Look::Uuid) => Self {
+                size_from_one: limits.always_filled / 2.0,
+                size_from_zero: limits.rate,
+                is_asserted: rules.arithmetic,
+                needs_no_baseline: rules.is_arithmetic_here,
+                first_exception: (rules.arithmetic && statistic == Statistic::Look(Look::Numeric)).then_some(1.0),
+                ..sized(limits.value_share)
+            },
+            Statistic::Look(_) => Self {
+                size_from_one: limits.always_filled * 2.0,
+                size_from_zero: limits.rate,
+                ..sized(limits.value_share)
+            },
+            Statistic::OddShape => Self { size_from_zero: limits.always_filled * 1.5, ..rising(limits.rate) },
+            Statistic::Value(_) => Self { vanishes_at: landmarks.is_set.then_some(0.0), ..sized(limits.value_share) },
+            Statistic::Upstart => rising(if landmarks.is_set { limits.value_share } else { limits.outliers }),
+            Statistic::Repeats => Self { size_from_zero: limits.always_filled, ..rising(limits.rate / 2.0) },
+            Statistic::Variety => Self { only_rising: Some(false), logs: true, ..sized(10f64.ln()) },
+            Statistic::Magnitude if climbs || landmarks.is_set => {
+                Self { climbs, first_leap: rules.arithmetic, ..sized(LEAP.ln()) }
+            }
+            Statistic::Magnitude => Self { first_leap: rules.arithmetic, logs: true, ..factor },
+            Statistic::Negative => {
+                Self { size_from_zero: outliers / 2.0, size_from_one: outliers, ..sized(limits.outliers * 1.5) }
+            }
+            Statistic::Zero if landmarks.is_set => Self { size_from_zero: outliers, ..rising(limits.value_share) },
+            Statistic::Zero => Self { size_from_zero: outliers, ..rising(limits.outliers) },
+            Statistic::FarAbove | Statistic::FarBelow | Statistic::Pile => rising(outliers),
+            Statistic::Decimals(_) => Self { size_from_zero: limits.value_share, ..sized(0.4) },
+            Statistic::TextLength => factor,
+            Statistic::Longer(_) => Self { size_from_zero: 0.005, may_recur: false, ..rising(0.02) },
+            Statistic::ArrayLength => Self { logs: true, ..factor },
+            Statistic::Lag => sized(0.45),
+            Statistic::Volume => sized(2f64.ln()),
+        }
+    }
+}

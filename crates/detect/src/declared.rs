@@ -1,0 +1,270 @@
+//! Changes that a writer schema declares. They need no baseline: each new schema is compared with the one before.
+
+mod changes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    Context, Finding, Source,
+    spelling::{percent, quoted, rounded},
+};
+use topicdrift_decode::Encoding;
+use topicdrift_model::{Declaration, FieldId, Kind, Part, Path, Position, Signature, Timestamp};
+use topicdrift_profile::{Layout, Profile, SchemaSighting};
+
+/// Named schemas and tables of one topic. Further ones are not compared.
+const MAX_LINEAGES: usize = 10_000;
+const MAX_KNOWN: usize = 1000;
+const MAX_DEPARTURES: usize = 20_000;
+/// The schema in force must be absent for this many blocks before an earlier one counts as back.
+const ABSENT_BLOCKS: u32 = 3;
+/// And for as many records as would have brought it this many times.
+const ABSENT_TIMES: u64 = 10;
+
+#[derive(Debug, Clone, Default)]
+pub struct Declared {
+    /// By part, encoding and name. Two encodings have different types, so their schemas are not compared.
+    pub lineages: BTreeMap<(Part, Encoding, Option<String>), Lineage>,
+    /// Fields whose addition was reported from a schema, and so is no news when their first values come.
+    pub announced: BTreeSet<FieldId>,
+    /// Reported names of schemas, which like any addition await a decision.
+    pub new_types: BTreeSet<u64>,
+}
+
+/// The versions of one schema.
+#[derive(Debug, Clone)]
+pub struct Lineage {
+    /// The newest that is still written.
+    pub in_force: Declaration,
+    pub known: Vec<u64>,
+    /// Fields that differ from what was normal, and have been reported.
+    pub departures: BTreeMap<Path, Departure>,
+    pub latest_change: Option<(Timestamp, Position)>,
+    pub tenure: Tenure,
+    /// Each return to an earlier schema makes the next one wait longer, so two writers that take turns are reported once.
+    pub returns: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct Departure {
+    /// `None` for a field that did not exist.
+    pub normal: Option<Signature>,
+    /// The changes that were reported of it.
+    pub reported: Vec<u64>,
+    /// An addition stays open until someone decides, even if the field goes again.
+    pub awaits_decision: bool,
+}
+
+/// How often the schema in force has been seen.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Tenure {
+    pub records: u64,
+    /// Of any version, up to the last block that had this one.
+    pub among: u64,
+    pub absent_records: u64,
+    pub absent_blocks: u32,
+}
+
+impl Declared {
+    /// A baseline that has seen only these schemas.
+    pub fn starting_from(schemas: Vec<(Part, Encoding, Declaration)>) -> Self {
+        let lineage = |(part, encoding, schema): (_, _, Declaration)| {
+            ((part, encoding, schema.name.clone()), Lineage::new(&schema))
+        };
+        Self { lineages: schemas.into_iter().take(MAX_LINEAGES).map(lineage).collect(), ..Self::default() }
+    }
+
+    pub fn in_force(&self) -> Vec<(Part, Encoding, Declaration)> {
+        self.lineages
+            .iter()
+            .map(|((part, encoding, _), lineage)| (*part, *encoding, lineage.in_force.clone()))
+            .collect()
+    }
+
+    pub fn judge(&mut self, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
+        let mut by_lineage: BTreeMap<_, Vec<&SchemaSighting>> = BTreeMap::new();
+        for schema in profile.wire.schemas_in_order() {
+            by_lineage.entry((schema.part, schema.encoding, schema.declaration.name.clone())).or_default().push(schema);
+        }
+        let newcomers = by_lineage.iter().filter(|(key, _)| !self.lineages.contains_key(key));
+        let mut inherited: BTreeMap<_, Declaration> = newcomers
+            .filter_map(|(key, schemas)| {
+                let peers =
+                    self.lineages.iter().filter(|((part, encoding, _), _)| (*part, *encoding) == (key.0, key.1));
+                let mut earlier = peers.map(|(_, lineage)| &lineage.in_force);
+                Some((key.clone(), earlier.find_map(|old| changes::inherit(old, &schemas[0].declaration))?))
+            })
+            .collect();
+        let mut findings = Vec::new();
+        for (key, schemas) in by_lineage {
+            if self.lineages.len() >= MAX_LINEAGES && !self.lineages.contains_key(&key) {
+                continue;
+            }
+            let is_one_of_several = key.0 == Part::Value && profile.layout.schema_names.len() > 1;
+            let segment = key.2.clone().filter(|_| schemas[0].declaration.is_table || is_one_of_several);
+            let first = inherited.remove(&key);
+            let lineage = self
+                .lineages
+                .entry(key)
+                .or_insert_with(|| Lineage::new(first.as_ref().unwrap_or(&schemas[0].declaration)));
+            let found = lineage.follow(&schemas, context);
+            findings.extend(found.into_iter().map(|finding| Finding { segment: segment.clone(), ..finding }));
+        }
+        let new_names = findings.iter().filter(|finding| matches!(finding.kind, Kind::FieldAdded | Kind::FieldRenamed));
+        let room = MAX_DEPARTURES.saturating_sub(self.announced.len());
+        self.announced.extend(new_names.filter_map(|finding| Some(finding.probe.as_ref()?.field.clone())).take(room));
+        findings
+    }
+
+    /// A schema under a new name is a new event type. `known` is the layout before this block.
+    pub fn judge_event_types(&mut self, known: &Layout, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
+        if context.tick.learning || known.schema_names.is_empty() {
+            return Vec::new();
+        }
+        let added = |name: &String| {
+            let first = profile
+                .wire
+                .schemas_in_order()
+                .into_iter()
+                .find(|schema| schema.declaration.name.as_ref() == Some(name))?;
+            let (id, share) = (xxh3_64(name.as_bytes()), first.seen.tally.count as f64 / profile.messages as f64);
+            self.new_types.insert(id);
+            let summary =
+                format!("a new event type, {}, is in {} of messages (was in none)", quoted(name), percent(share));
+            let finding = Finding::new(Kind::SegmentAdded, None, Source::Declared(id), context.tick.block, summary);
+            let finding = Finding { segment: Some(name.clone()), first_seen: first.seen.tally.first(), ..finding };
+            Some(finding.with_figure("share", 0.0, rounded(share)))
+        };
+        profile.layout.schema_names.difference(&known.schema_names).filter_map(added).collect()
+    }
+
+    /// Whether `finding` only sees in the data a new field that a schema has announced.
+    pub fn has_announced(&self, finding: &Finding) -> bool {
+        finding.kind == Kind::FieldAdded && finding.field.as_ref().is_some_and(|field| self.announced.contains(field))
+    }
+
+    pub fn still_holds(&self, change: u64) -> bool {
+        let mut departures = self.lineages.values().flat_map(|lineage| lineage.departures.values());
+        self.new_types.contains(&change) || departures.any(|departure| departure.reported.contains(&change))
+    }
+
+    /// Makes what a change brought the normal state of its fields.
+    pub fn accept(&mut self, change: u64) {
+        self.new_types.remove(&change);
+        for lineage in self.lineages.values_mut() {
+            lineage.departures.retain(|_, departure| !departure.reported.contains(&change));
+        }
+    }
+
+    /// For schemas that were learned in silence.
+    pub fn accept_all(&mut self) {
+        self.lineages.values_mut().for_each(|lineage| lineage.departures.clear());
+        self.announced.clear();
+    }
+}
+
+impl Lineage {
+    fn new(first: &Declaration) -> Self {
+        Self {
+            in_force: first.clone(),
+            known: vec![first.fingerprint],
+            departures: BTreeMap::new(),
+            latest_change: None,
+            tenure: Tenure::default(),
+            returns: 0,
+        }
+    }
+
+    /// `schemas` are a block's, in the order of their first records.
+    fn follow(&mut self, schemas: &[&SchemaSighting], context: &Context<'_>) -> Vec<Finding> {
+        // The new side of a comparison is the later one, whatever the dates of its rows.
+        self.latest_change.take_if(|_| context.tick.is_comparison);
+        let mut findings = Vec::new();
+        for schema in schemas {
+            if self.known.contains(&schema.declaration.fingerprint) {
+                continue;
+            }
+            self.known.drain(..self.known.len().saturating_sub(MAX_KNOWN));
+            self.known.push(schema.declaration.fingerprint);
+            if !self.is_straggler(schema, schemas) {
+                findings.extend(self.move_to(schema, context));
+            }
+        }
+        if let Some(returned) = self.find_return(schemas, context) {
+            findings.extend(self.move_to(returned, context));
+        }
+        findings
+    }
+
+    fn sighting<'a>(&self, schemas: &[&'a SchemaSighting]) -> Option<&'a SchemaSighting> {
+        schemas.iter().copied().find(|schema| schema.declaration.fingerprint == self.in_force.fingerprint)
+    }
+
+    /// An older version from a writer that is seldom heard is no step back. Registries number schemas in order.
+    fn is_straggler(&self, schema: &SchemaSighting, all: &[&SchemaSighting]) -> bool {
+        if schema.latest_change.is_some() {
+            return schema.latest_change < self.latest_change;
+        }
+        let number = |declaration: &Declaration| declaration.schema_id.as_ref()?.parse::<u64>().ok();
+        let is_older = number(&schema.declaration).zip(number(&self.in_force)).is_some_and(|(new, old)| new < old);
+        let took_over = self.sighting(all).is_none_or(|current| current.seen.last < schema.seen.tally.first());
+        is_older && !(took_over && schema.seen.tally.count >= ABSENT_TIMES)
+    }
+
+    /// An earlier version that has taken the place of the one in force.
+    fn find_return<'a>(&mut self, schemas: &[&'a SchemaSighting], context: &Context<'_>) -> Option<&'a SchemaSighting> {
+        let latest = *schemas.iter().max_by_key(|schema| (schema.latest_change, schema.seen.last))?;
+        if latest.latest_change.is_some() {
+            // A table has one schema at a time. Rows that are sent again after a restart keep their old times.
+            let is_later = latest.latest_change > self.latest_change;
+            self.latest_change = self.latest_change.max(latest.latest_change);
+            return Some(latest).filter(|_| is_later && latest.declaration.fingerprint != self.in_force.fingerprint);
+        }
+        let (current, tenure) = (self.sighting(schemas), &mut self.tenure);
+        tenure.absent_records += schemas.iter().map(|schema| schema.seen.tally.count).sum::<u64>();
+        tenure.absent_blocks += 1;
+        if let Some(current) = current {
+            let (records, among) = (tenure.records + current.seen.tally.count, tenure.among + tenure.absent_records);
+            *tenure = Tenure { records, among, ..Tenure::default() };
+            return None;
+        }
+        let is_gone = tenure.absent_blocks >= ABSENT_BLOCKS << self.returns.min(8)
+            && tenure.absent_records * tenure.records >= ABSENT_TIMES * tenure.among;
+        self.returns += u32::from(is_gone);
+        Some(latest).filter(|_| is_gone || context.tick.is_comparison)
+    }
+
+    fn move_to(&mut self, schema: &SchemaSighting, context: &Context<'_>) -> Vec<Finding> {
+        let before = std::mem::replace(&mut self.in_force, (*schema.declaration).clone());
+        self.tenure = Tenure::default();
+        let mut differences = changes::differences(&before, &schema.declaration);
+        differences.retain(|path| {
+            let now = schema.declaration.columns.get(*path).map(|column| &column.signature);
+            let departure = self.departures.get(*path).filter(|departure| departure.normal.as_ref() == now);
+            match departure.map(|departure| departure.awaits_decision) {
+                Some(false) => drop(self.departures.remove(*path)),
+                Some(true) => {}
+                None => return true,
+            }
+            false
+        });
+        let changes = changes::explain(&differences, &before, schema, context);
+        for change in &changes {
+            for path in change.paths.iter().take(MAX_DEPARTURES.saturating_sub(self.departures.len())) {
+                let normal = before.columns.get(path).map(|column| column.signature.clone());
+                let awaits_decision = change.finding.kind == Kind::FieldAdded;
+                let departure = self.departures.entry(path.clone()).or_insert(Departure {
+                    normal,
+                    reported: Vec::new(),
+                    awaits_decision,
+                });
+                departure.reported.retain(|id| *id != change.id);
+                departure.reported.drain(..departure.reported.len().saturating_sub(MAX_KNOWN));
+                departure.reported.push(change.id);
+            }
+        }
+        changes.into_iter().map(|change| change.finding).collect()
+    }
+}

@@ -1,0 +1,34 @@
+//! What `arithmetic` expects of a field that has no baseline yet.
+
+use super::{FieldBaseline, History};
+use crate::statistic::{Look, Statistic};
+use topicdrift_profile::{FieldStats, ValueType, text};
+
+impl FieldBaseline {
+    /// Gives a field its usual type before its first values are judged, so that an odd one among them is not learned.
+    pub(super) fn expect_numbers(&mut self, stats: &FieldStats) {
+        if stats.filled().count == 0 || self.history(Statistic::Type(ValueType::Number)).is_some() {
+            return;
+        }
+        let expected = self.expected_type(stats);
+        let perfect = |value: bool| History::Perfect { value: value.into(), weight: 1.0, points: 0 };
+        self.histories.extend(ValueType::ALL.map(|kind| (Statistic::Type(kind), perfect(kind == expected))));
+        if expected == ValueType::String && stats.text.traits.select(|traits| traits & text::NUMERIC != 0).count > 0 {
+            self.histories.push((Statistic::Look(Look::Numeric), perfect(true)));
+        }
+    }
+
+    /// The type that it has been seen to have, or else that of its first value that is more than words.
+    fn expected_type(&self, stats: &FieldStats) -> ValueType {
+        let seen = ValueType::ALL.into_iter().filter(|kind| self.types[*kind as usize] > 0);
+        let first_usable = |kind: ValueType| match kind {
+            ValueType::String => stats.text.traits.select(|traits| traits & (text::NUMERIC | text::DATE) != 0).first(),
+            _ => stats.of_type(kind).first(),
+        };
+        let usable = ValueType::ALL.into_iter().filter_map(|kind| Some((first_usable(kind)?, kind)));
+        (seen.max_by_key(|kind| self.types[*kind as usize]))
+            .or_else(|| usable.min().map(|(_, kind)| kind))
+            // Empty text may stand for null among numbers that are sent as text.
+            .unwrap_or(if stats.text.is_empty() { ValueType::String } else { ValueType::Number })
+    }
+}

@@ -1,0 +1,146 @@
+//! One thing found wrong, before findings are grouped into incidents.
+
+use super::{rank::Rank, statistic::Statistic};
+use topicdrift_model::{FieldId, Figures, Kind, Position, Related, Severity};
+
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    /// `None` for the topic as a whole.
+    pub field: Option<FieldId>,
+    /// The event type to which it is confined.
+    pub segment: Option<String>,
+    /// The event type that accounts for most of it.
+    pub centred_on: Option<String>,
+    pub source: Source,
+    pub probe: Option<Probe>,
+    /// The block in which it began.
+    pub since: u64,
+    /// A further change of something already reported.
+    pub again: bool,
+    pub rank: Rank,
+    /// How far the statistic lies from its centre in the latest block.
+    pub(super) overall_gap: f64,
+    /// What happened, as a clause that follows the field's name.
+    pub summary: String,
+    pub baseline: Figures,
+    pub observed: Figures,
+    pub first_seen: Option<Position>,
+    pub related: Vec<Related>,
+    /// Those whose assertion broke.
+    pub owners: Vec<String>,
+}
+
+impl Finding {
+    pub fn new(kind: Kind, field: Option<FieldId>, source: Source, since: u64, summary: String) -> Self {
+        Self {
+            kind,
+            severity: Severity::Ticket,
+            field,
+            segment: None,
+            centred_on: None,
+            source,
+            probe: None,
+            since,
+            again: false,
+            rank: Rank::of(kind),
+            overall_gap: 0.0,
+            summary,
+            baseline: Figures::new(),
+            observed: Figures::new(),
+            first_seen: None,
+            related: Vec::new(),
+            owners: Vec::new(),
+        }
+    }
+
+    pub(super) fn ranked(self, rank: Rank) -> Self {
+        Self { rank, ..self }
+    }
+
+    pub fn with_figure(
+        mut self,
+        name: &str,
+        before: impl Into<serde_json::Value>,
+        now: impl Into<serde_json::Value>,
+    ) -> Self {
+        self.baseline.insert(name.to_owned(), before.into());
+        self.observed.insert(name.to_owned(), now.into());
+        self
+    }
+}
+
+/// What raised a finding, and so what knows when it is over.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Source {
+    Series {
+        segment: Option<String>,
+        statistic: Statistic,
+    },
+    /// A new field, value or event type, or a new type in a snapshot, which no later data undoes.
+    Addition,
+    /// A rule of the config, in words.
+    Assertion(String),
+    /// A change in a schema, by a hash of the field and its new state.
+    Declared(u64),
+    WireFormat,
+    Snapshot,
+    Limit,
+    Silence,
+    Gap,
+}
+
+impl Source {
+    /// The event type whose own baseline raised it.
+    pub fn segment(&self) -> Option<&str> {
+        if let Self::Series { segment, .. } = self { segment.as_deref() } else { None }
+    }
+
+    pub fn is_rule(&self) -> bool {
+        matches!(self, Self::Assertion(_))
+    }
+
+    /// Whether it watches for a cut, a flipped sign, outliers or duplicates.
+    pub fn is_sharp(&self) -> bool {
+        use Statistic::{FarAbove, Longer, Negative, Pile, Repeats};
+        matches!(self, Self::Series { statistic: FarAbove | Longer(_) | Negative | Pile | Repeats, .. })
+    }
+
+    /// Whether both watch one statistic, in whichever event type. The shares of a field's values count as one.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_share =
+            |statistic: &Statistic| matches!(statistic, Statistic::Value(_) | Statistic::Upstart | Statistic::Variety);
+        match (self, other) {
+            (
+                Self::Series { statistic: Statistic::Type(ours), .. },
+                Self::Series { statistic: Statistic::Type(theirs), .. },
+            ) => ours == theirs,
+            (Self::Series { statistic: ours, .. }, Self::Series { statistic: theirs, .. }) => {
+                std::mem::discriminant(ours) == std::mem::discriminant(theirs) || (is_share(ours) && is_share(theirs))
+            }
+            _ => true,
+        }
+    }
+}
+
+/// How to tell whether a single record takes part in a finding.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Probe {
+    pub field: FieldId,
+    pub segment: Option<String>,
+    pub statistic: Statistic,
+    pub rising: bool,
+    /// Offenders lie past this figure. `None` when they cannot be told from sound records.
+    pub cut: Option<f64>,
+}
+
+impl Probe {
+    pub(super) fn rate(field: &FieldId, statistic: Statistic, rising: bool) -> Self {
+        Self { field: field.clone(), segment: None, statistic, rising, cut: Some(if rising { 0.0 } else { 1.0 }) }
+    }
+
+    pub fn offends(&self, score: f64) -> Option<bool> {
+        self.cut.map(|cut| if self.rising { score > cut } else { score < cut })
+    }
+}

@@ -1,0 +1,279 @@
+//! A topic's open incidents: groups findings into new ones, and resolves those that are over.
+
+pub mod decisions;
+mod rewrite;
+
+use std::collections::BTreeMap;
+
+use decisions::Decided;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    Evidence, cause,
+    kinship::{self, Aspect, Member},
+    open::Incident,
+    sentence::sentence,
+};
+use crate::{Baseline, Finding, Source};
+use topicdrift_config::TopicRules;
+use topicdrift_model::{DriftEvent, EVENT_SCHEMA_VERSION, EventState, FieldId, Kind, Severity, Span, TopicName};
+
+/// Past this many, the oldest of the least severe is closed, so that the status still fits in one record.
+const MAX_OPEN: usize = 300;
+const MAX_COUNTERS: usize = 50_000;
+
+/// Where and when events are published.
+pub struct Setting<'a> {
+    pub name: &'a TopicName,
+    pub rules: &'a TopicRules,
+    pub window: Span,
+    pub block: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Book {
+    pub open: Vec<Incident>,
+    /// How many incidents each name has had, by its hash.
+    pub counters: BTreeMap<u64, u32>,
+    pub decided: Decided,
+}
+
+impl Book {
+    pub fn open_events(&self) -> Vec<DriftEvent> {
+        self.open.iter().map(|incident| incident.latest.clone()).collect()
+    }
+
+    pub fn is_open(&self, id: &str) -> bool {
+        self.open.iter().any(|incident| incident.latest.incident == id)
+    }
+
+    /// Each field whose series tell an open incident when it is over, with the event type that they are of.
+    pub fn followed_fields(&self) -> impl Iterator<Item = (Option<&str>, &FieldId)> {
+        let members = self.open.iter().flat_map(|incident| &incident.members);
+        let of_series = members.filter(|member| matches!(member.source, Source::Series { .. }));
+        of_series.filter_map(|member| Some((member.source.segment(), member.field.as_ref()?)))
+    }
+
+    /// Files each finding under an open incident or a new one.
+    pub fn file(
+        &mut self,
+        mut findings: Vec<Finding>,
+        evidence: &Evidence<'_>,
+        setting: &Setting<'_>,
+    ) -> Vec<DriftEvent> {
+        findings.sort_by_key(|finding| {
+            (finding.severity == Severity::Log, finding.rank, std::cmp::Reverse(finding.severity))
+        });
+        if !findings.is_empty() {
+            let incidents = self.open.iter().chain(self.decided.accepted_incidents());
+            evidence.expect(incidents.flat_map(|incident| kinship::probes_compared(&incident.members)));
+            evidence.expect(findings.iter().filter_map(|finding| finding.probe.as_ref()));
+        }
+        let mut events = Vec::new();
+        let mut groups: Vec<Vec<(Finding, Member)>> = Vec::new();
+        for finding in findings {
+            let member = Member::from(&finding);
+            if self.decided.absorbs(&finding, &member, evidence, setting.block) {
+                continue;
+            }
+            // A side effect of a better finding must not escalate an old log line beside it.
+            let is_side_effect = groups
+                .iter()
+                .flatten()
+                .any(|(_, better)| better.field == member.field && kinship::share_a_cause(better, &member, evidence));
+            let mut candidates =
+                self.open.iter_mut().filter(|incident| !is_side_effect || incident.latest.severity > Severity::Log);
+            if let Some(incident) = candidates.find(|incident| incident.covers(&finding, &member, evidence)) {
+                events.extend(incident.absorb(finding, member, setting));
+                continue;
+            }
+            let is_kin = |group: &Vec<(Finding, Member)>| {
+                kinship::worth_comparing(group.iter().map(|(_, other)| other), &member)
+                    .any(|other| kinship::share_a_cause(other, &member, evidence))
+            };
+            let mut kin = groups.extract_if(.., |group| is_kin(group)).flatten().collect::<Vec<_>>();
+            kin.push((finding, member));
+            groups.push(kin);
+        }
+        events.extend(groups.into_iter().map(|group| self.open(group, evidence, setting)));
+        events.extend(std::iter::from_fn(|| self.make_room(setting)));
+        events
+    }
+
+    /// Opens an incident for a finding that is news even while one like it is open.
+    pub fn file_alone(&mut self, finding: Finding, evidence: &Evidence<'_>, setting: &Setting<'_>) -> Vec<DriftEvent> {
+        let member = Member::from(&finding);
+        let opened = self.open(vec![(finding, member)], evidence, setting);
+        [opened].into_iter().chain(self.make_room(setting)).collect()
+    }
+
+    /// Consumers know only `resolved` as an end that nobody decided, so the summary says what really happened.
+    fn make_room(&mut self, setting: &Setting<'_>) -> Option<DriftEvent> {
+        let candidates = self.open.iter().enumerate().filter(|_| self.open.len() > MAX_OPEN);
+        let (least, _) = candidates.min_by_key(|(_, incident)| incident.latest.severity)?;
+        let mut incident = self.open.remove(least);
+        incident.latest.summary = format!(
+            "no longer followed, though it may go on, as the topic has over {MAX_OPEN} open incidents. The drift was: {}",
+            incident.latest.summary
+        );
+        Some(incident.publish(EventState::Resolved, setting))
+    }
+
+    fn open(
+        &mut self,
+        mut group: Vec<(Finding, Member)>,
+        evidence: &Evidence<'_>,
+        setting: &Setting<'_>,
+    ) -> DriftEvent {
+        let lead = lead_of(&group);
+        group[..=lead].rotate_right(1);
+        let mut rest = group.into_iter();
+        let (finding, member) = rest.next().expect("a group has a finding");
+        let rest: Vec<(Finding, Member)> = rest.collect();
+
+        let (part, path) = (
+            finding.field.as_ref().map(|id| id.part).unwrap_or_default(),
+            finding.field.as_ref().map(|id| id.path.clone()),
+        );
+        // It is confined to one event type only if all that was found on its field is.
+        let is_confined =
+            rest.iter().all(|(other, _)| other.field != finding.field || other.segment == finding.segment);
+        let segment = finding.segment.clone().filter(|_| is_confined);
+        let name = serde_json::json!([setting.name.cluster, setting.name.topic, part, segment, path, finding.kind])
+            .to_string();
+        if self.counters.len() >= MAX_COUNTERS {
+            self.counters.pop_first();
+        }
+        let earlier = self.counters.entry(xxh3_128(name.as_bytes()) as u64).or_default();
+        let identity = format!("{name}{earlier}");
+        *earlier += 1;
+
+        let symptoms =
+            rest.iter().map(|(other, _)| other).filter(|other| other.kind != Kind::ValueAdded).chain([&finding]);
+        let symptoms: Vec<&FieldId> = symptoms
+            .flat_map(|finding| finding.field.iter().chain(finding.probe.as_ref().map(|probe| &probe.field)))
+            .collect();
+        let cause = finding
+            .probe
+            .as_ref()
+            .filter(|_| finding.severity > Severity::Log && finding.kind != Kind::SegmentAdded)
+            .and_then(|probe| cause::find(probe, finding.first_seen, &symptoms, evidence));
+        let event = DriftEvent {
+            schema_version: EVENT_SCHEMA_VERSION,
+            id: String::new(),
+            incident: format!("{:08x}", xxh3_128(identity.as_bytes()) as u32),
+            state: EventState::Opened,
+            severity: finding.severity,
+            kind: finding.kind,
+            cluster: setting.name.cluster.clone(),
+            topic: setting.name.topic.clone(),
+            summary: sentence(&finding, segment.as_deref(), cause.as_ref()),
+            segment,
+            part,
+            path,
+            window: setting.window,
+            baseline: finding.baseline,
+            observed: finding.observed,
+            first_seen: finding.first_seen,
+            cause,
+            related: finding.related,
+            owners: finding.owners,
+            labels: BTreeMap::new(),
+            runbook: None,
+            sample_rate: None,
+            decision: None,
+        };
+        let mut incident = Incident {
+            members: vec![member],
+            latest: event,
+            identity,
+            published: BTreeMap::new(),
+            since: finding.since,
+            opened_in: setting.block,
+        };
+        rest.into_iter().for_each(|(finding, member)| incident.add(finding, member));
+        if let Some(mute) = self.decided.mute_for(&incident.latest) {
+            (incident.latest.state, incident.latest.decision) = (EventState::Muted, Some(mute));
+        }
+        let event = incident.publish(EventState::Opened, setting);
+        self.decided.note_opening(&incident);
+        // A logged addition asks for no decision, so nothing would ever close it.
+        if incident.latest.severity > Severity::Log || incident.lead().source != Source::Addition {
+            self.open.push(incident);
+        }
+        event
+    }
+
+    /// Resolves each incident of which nothing holds any more.
+    pub fn review(&mut self, baseline: &Baseline, setting: &Setting<'_>) -> Vec<DriftEvent> {
+        self.resolve(setting, |incident| {
+            // One opened on a window that was still filling gets time for the baseline to see it too.
+            setting.block >= incident.opened_in + 3
+                && !matches!(incident.lead().source, Source::Addition | Source::Silence | Source::Gap)
+                && !incident.holds(baseline)
+        })
+    }
+
+    pub fn end_silence(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
+        self.resolve(setting, |incident| incident.lead().source == Source::Silence)
+    }
+
+    pub fn has_open_gap(&self) -> bool {
+        self.open.iter().any(|incident| incident.lead().source == Source::Gap)
+    }
+
+    pub fn end_gaps(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
+        self.resolve(setting, |incident| incident.lead().source == Source::Gap)
+    }
+
+    pub fn give_up(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
+        let closed = |mut incident: Incident| {
+            let summary = &mut incident.latest.summary;
+            *summary = format!("no longer followed, as the topic is gone. The drift was: {summary}");
+            incident.publish(EventState::Resolved, setting)
+        };
+        self.open.drain(..).map(closed).collect()
+    }
+
+    fn resolve(&mut self, setting: &Setting<'_>, is_over: impl Fn(&Incident) -> bool) -> Vec<DriftEvent> {
+        let resolved = |mut incident: Incident| {
+            incident.latest.summary = format!("back to normal. The drift was: {}", incident.latest.summary);
+            incident.latest.observed.clear();
+            incident.publish(EventState::Resolved, setting)
+        };
+        self.open.extract_if(.., |incident| is_over(incident)).map(resolved).collect()
+    }
+}
+
+/// The finding that names a group: the most severe field's, unless one on an object around it explains it.
+fn lead_of(group: &[(Finding, Member)]) -> usize {
+    let severity_of = |finding: &Finding| {
+        group.iter().filter(|(other, _)| other.field == finding.field).map(|(other, _)| other.severity).max()
+    };
+    // What shows only within an event type says less than what shows in the same field's totals.
+    let is_side_effect = |finding: &Finding| {
+        let in_totals = |(other, _): &(Finding, Member)| {
+            other.field == finding.field && other.source.segment().is_none() && other.severity >= finding.severity
+        };
+        finding.source.segment().is_some()
+            && kinship::aspect(finding.kind) == Aspect::Content
+            && group.iter().any(in_totals)
+    };
+    let standing = |index: &usize| {
+        let finding = &group[*index].0;
+        let depth = finding.field.as_ref().map_or(0, |id| id.path.steps().len());
+        (
+            std::cmp::Reverse(severity_of(finding)),
+            finding.severity == Severity::Log,
+            is_side_effect(finding),
+            finding.rank,
+            depth,
+            std::cmp::Reverse(finding.severity),
+        )
+    };
+    let lead = (0..group.len()).min_by_key(standing).unwrap_or(0);
+    let explaining = (0..group.len()).filter(|index| {
+        group[*index].0.severity > Severity::Log && kinship::explains(&group[*index].1, &group[lead].1)
+    });
+    explaining.min_by_key(|index| group[*index].1.field.as_ref().map(|id| id.path.as_str().len())).unwrap_or(lead)
+}

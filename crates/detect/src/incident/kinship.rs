@@ -1,0 +1,180 @@
+//! Whether two findings that began together have one cause.
+
+use super::Evidence;
+use crate::{Change, Finding, Probe, Source};
+use topicdrift_model::{FieldId, Kind, Position};
+
+const MEMBERS_COMPARED: usize = 8;
+
+/// What an incident remembers of each of its findings.
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub kind: Kind,
+    pub field: Option<FieldId>,
+    pub centred_on: Option<String>,
+    pub source: Source,
+    pub probe: Option<Probe>,
+    pub first_seen: Option<Position>,
+}
+
+impl From<&Finding> for Member {
+    fn from(finding: &Finding) -> Self {
+        let Finding { kind, field, centred_on, source, probe, first_seen, .. } = finding;
+        Self {
+            kind: *kind,
+            field: field.clone(),
+            centred_on: centred_on.clone(),
+            source: source.clone(),
+            probe: probe.clone(),
+            first_seen: *first_seen,
+        }
+    }
+}
+
+/// The aspects of a field that can drift independently.
+#[derive(PartialEq)]
+pub enum Aspect {
+    Presence,
+    Nulls,
+    Emptiness,
+    ArrayLength,
+    Content,
+    Topic(Kind),
+}
+
+pub fn aspect(kind: Kind) -> Aspect {
+    use Kind::*;
+    match kind {
+        FieldRemoved | FieldRenamed | FieldAdded | PresenceShifted => Aspect::Presence,
+        NullRateShifted => Aspect::Nulls,
+        EmptyRateShifted => Aspect::Emptiness,
+        ArrayLengthShifted => Aspect::ArrayLength,
+        Undecodable | WireFormatChanged | SnapshotStarted | VolumeShifted | TopicSilent | DataGap | LimitReached => {
+            Aspect::Topic(kind)
+        }
+        _ => Aspect::Content,
+    }
+}
+
+/// Kinds that a change in who sends the records can bring about.
+pub fn is_distribution(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(
+        kind,
+        ValueMixShifted
+            | ValueRemoved
+            | CardinalityShifted
+            | NumericShifted
+            | UnitChanged
+            | LengthShifted
+            | ArrayLengthShifted
+    )
+}
+
+impl Member {
+    pub fn change(&self, opened_in: u64) -> Change {
+        Change { kind: self.kind, field: self.field.clone(), source: self.source.clone(), opened_in }
+    }
+
+    pub fn is_same_drift(&self, other: &Self) -> bool {
+        self.field == other.field && self.kind == other.kind
+    }
+
+    /// Whether it can take several windows longer than its cause to show.
+    pub fn is_gradual(&self) -> bool {
+        is_distribution(self.kind) && !self.is_sharp()
+    }
+
+    /// Whether it is a shift in values that a mere change of population does not bring about.
+    pub fn is_sharp(&self) -> bool {
+        let is_lost_everywhere = self.kind == Kind::ValueRemoved && self.source.segment().is_none();
+        self.kind == Kind::UnitChanged || is_lost_everywhere || self.source.is_sharp()
+    }
+}
+
+/// The first few of a group, and any on the newcomer's own field, since each comparison reads the whole sample.
+pub fn worth_comparing<'a>(
+    group: impl IntoIterator<Item = &'a Member>,
+    newcomer: &Member,
+) -> impl Iterator<Item = &'a Member> {
+    let numbered = group.into_iter().enumerate();
+    numbered.filter(|(index, known)| *index < MEMBERS_COMPARED || known.field == newcomer.field).map(|(_, known)| known)
+}
+
+/// Those of a group that `share_a_cause` may score, since it scores none on the newcomer's own field.
+pub fn probes_compared(group: &[Member]) -> impl Iterator<Item = &Probe> {
+    group.iter().take(MEMBERS_COMPARED).filter_map(|member| member.probe.as_ref())
+}
+
+pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> bool {
+    if let Some(verdict) = super::declared::share_a_cause(one, other) {
+        return verdict;
+    }
+    if one.field == other.field {
+        return aspect(one.kind) == aspect(other.kind);
+    }
+    // When several distributions of one event type move at once, its producer or its population has changed.
+    let is_local =
+        one.centred_on.is_some() && one.centred_on == other.centred_on && one.is_gradual() && other.is_gradual();
+    if explains(one, other) || explains(other, one) || is_local {
+        return true;
+    }
+    let (Some(ours), Some(theirs)) = (&one.probe, &other.probe) else { return false };
+    if ours.field == theirs.field && aspect(one.kind) == Aspect::Presence && aspect(other.kind) == Aspect::Presence {
+        // The new name of a renamed field.
+        return true;
+    }
+    let (our_scores, their_scores) = (evidence.scores(ours), evidence.scores(theirs));
+    // Before both had begun, their absence is no sign of kinship.
+    let onset = one.first_seen.max(other.first_seen);
+    let since_onset = evidence.records().iter().map(|record| Some(record.position) >= onset);
+    let both = our_scores.iter().zip(their_scores.iter()).zip(since_onset).filter(|(_, is_since)| *is_since);
+    let pairs: Vec<(f64, f64)> = both.filter_map(|((ours, theirs), _)| ours.zip(theirs)).collect();
+    let offences: Vec<(bool, bool)> =
+        pairs.iter().filter_map(|(left, right)| ours.offends(*left).zip(theirs.offends(*right))).collect();
+    let alike = one.kind == other.kind;
+    if offences.iter().all(|(ours, theirs)| ours == theirs)
+        && alike
+        && one.first_seen.is_some()
+        && one.first_seen == other.first_seen
+        && !offences.is_empty()
+    {
+        return true;
+    }
+    let direction = if ours.rising == theirs.rising { 1.0 } else { -1.0 };
+    let correlation = correlation(&pairs) * direction;
+    let needed = if one.is_gradual() && other.is_gradual() { 0.25 } else { 0.5 };
+    (correlation >= needed && correlation.powi(2) * pairs.len() as f64 >= 12.0)
+        || lies_within(offences.iter().copied())
+        || lies_within(offences.iter().map(|(ours, theirs)| (*theirs, *ours)))
+}
+
+/// Whether `outer`, a finding on an object or array, accounts for `inner`, one on something inside it.
+pub fn explains(outer: &Member, inner: &Member) -> bool {
+    let (Some(around), Some(inside)) = (&outer.field, &inner.field) else { return false };
+    let is_structural =
+        matches!(outer.kind, Kind::FieldAdded | Kind::FieldRenamed | Kind::FieldRemoved | Kind::TypeChanged);
+    let selects = aspect(outer.kind) != Aspect::Content
+        && (is_distribution(inner.kind) || matches!(inner.kind, Kind::PrecisionChanged));
+    around != inside && inside.is_within(around) && (is_structural || selects)
+}
+
+fn correlation(pairs: &[(f64, f64)]) -> f64 {
+    let count = pairs.len() as f64;
+    let mean = |pick: &dyn Fn(&(f64, f64)) -> f64| pairs.iter().map(pick).sum::<f64>() / count;
+    let (left, right) = (mean(&|pair| pair.0), mean(&|pair| pair.1));
+    let spread = (mean(&|pair| (pair.0 - left).powi(2)) * mean(&|pair| (pair.1 - right).powi(2))).sqrt();
+    if spread > 1e-12 { mean(&|pair| (pair.0 - left) * (pair.1 - right)) / spread } else { 0.0 }
+}
+
+/// Whether nearly every record with the first offence has the second, which is too rare for that to be luck.
+fn lies_within(offences: impl Iterator<Item = (bool, bool)>) -> bool {
+    let (mut all, mut first, mut second, mut both) = (0.0f64, 0.0, 0.0, 0.0);
+    for (has_first, has_second) in offences {
+        all += 1.0;
+        first += f64::from(has_first);
+        second += f64::from(has_second);
+        both += f64::from(has_first && has_second);
+    }
+    both >= 0.95 * first && second <= 0.6 * all && (second / all).powf(both) < 1e-4
+}

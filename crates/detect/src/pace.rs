@@ -1,0 +1,149 @@
+//! How much of a topic has been seen, and so how much must gather before it is judged.
+
+use topicdrift_model::{Span, Timestamp};
+
+pub const LEARNING_WINDOWS: u64 = 20;
+pub const LEARNING_MESSAGES: u64 = 2000;
+/// On a quiet topic, windows are judged together until they hold this many messages.
+const BLOCK_MESSAGES: u64 = 64;
+const DATED_BLOCKS: usize = 64;
+
+/// A reading of a topic's clock, which runs in windows and messages.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Odometer {
+    pub windows: u64,
+    pub messages: u64,
+}
+
+/// One block of windows, as the detectors see it.
+#[derive(Debug, Clone, Copy)]
+pub struct Tick {
+    /// Counts blocks from zero.
+    pub block: u64,
+    pub span: Span,
+    pub before: Odometer,
+    pub after: Odometer,
+    /// Windows since the block before, empty ones included.
+    pub elapsed: u64,
+    /// Learn from it, and judge only assertions.
+    pub learning: bool,
+    /// Learn from it, and judge nothing.
+    pub is_silent: bool,
+    /// The block stands for a lasting state by itself: a rare batch, or one side of a diff.
+    pub stands_alone: bool,
+    /// One side of a diff, where nothing is known of variation over time.
+    pub is_comparison: bool,
+    /// The points that a statistic needs before it is judged.
+    pub min_points: u32,
+    /// A lighter reading is carried over into the next.
+    pub min_point_weight: f32,
+    pub is_segment: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Pace {
+    pub blocks: u64,
+    /// Counts windows that held a record.
+    pub seen: Odometer,
+    pub elapsed: u64,
+    pub last_end: Option<Timestamp>,
+    /// When each of the latest blocks ended, oldest first, for the time axis of a chart.
+    pub ends: Vec<Timestamp>,
+    /// The number of blocks that learning took, once it is over.
+    pub learned_in: Option<u64>,
+}
+
+impl Pace {
+    pub fn blocks(&self) -> u64 {
+        self.blocks
+    }
+
+    pub fn end_of(&self, block: u64) -> Option<Timestamp> {
+        self.ends.iter().rev().nth(usize::try_from(self.blocks.checked_sub(block + 1)?).ok()?).copied()
+    }
+
+    /// Whether a block with this many messages is ready. A topic that is usually busy has each window judged alone.
+    pub fn is_enough(&self, messages: u64) -> bool {
+        let usually_busy = self.seen.windows > 0 && self.seen.messages / self.seen.windows >= BLOCK_MESSAGES / 2;
+        messages >= BLOCK_MESSAGES || (messages > 0 && usually_busy)
+    }
+
+    /// Describes the next block, which holds `content` and covers `span`, and moves past it.
+    pub fn advance(&mut self, span: Span, width: i64, content: Odometer, silent: bool) -> Tick {
+        let elapsed = (span.end.0.saturating_sub(self.last_end.unwrap_or(span.start).0) / width).max(1) as u64;
+        let before = self.seen;
+        self.seen =
+            Odometer { windows: before.windows + content.windows, messages: before.messages + content.messages };
+        let comes_in_batches = self.elapsed >= 8 * before.windows && elapsed >= 8;
+        let tick = Tick {
+            block: self.blocks,
+            span,
+            before,
+            after: self.seen,
+            elapsed,
+            learning: silent || self.learned_in.is_none(),
+            is_silent: silent,
+            stands_alone: comes_in_batches && content.messages >= 300,
+            is_comparison: false,
+            min_point_weight: 8.0,
+            is_segment: false,
+            min_points: self.learned_in.map_or(0, |blocks| blocks.saturating_sub(2).clamp(2, 12) as u32),
+        };
+        (self.blocks, self.elapsed, self.last_end) = (self.blocks + 1, self.elapsed + elapsed, Some(span.end));
+        self.ends.push(span.end);
+        self.ends.drain(..self.ends.len().saturating_sub(DATED_BLOCKS));
+        if self.elapsed >= LEARNING_WINDOWS && self.seen.messages >= LEARNING_MESSAGES && self.blocks >= 3 {
+            self.learned_in.get_or_insert(self.blocks);
+        }
+        tick
+    }
+
+    /// Describes a block that teaches no distribution, and so brings the end of learning no nearer.
+    pub fn pass(&mut self, span: Span, width: i64, content: Odometer, silent: bool) -> Tick {
+        let tick = self.clone().advance(span, width, content, silent);
+        self.blocks += 1;
+        Tick { learning: silent, ..tick }
+    }
+
+    /// Blocks go on being numbered, since open incidents refer to them.
+    pub fn start_learning(&mut self) {
+        *self = Self { blocks: self.blocks, ..Self::default() };
+    }
+
+    /// For a baseline that was learned elsewhere.
+    pub fn end_learning(&mut self) {
+        self.learned_in.get_or_insert(LEARNING_WINDOWS);
+    }
+
+    /// Windows and messages so far, while they are too few to judge by.
+    pub fn still_learning(&self) -> Option<(u64, u64)> {
+        self.learned_in.is_none().then_some((self.elapsed, self.seen.messages))
+    }
+}
+
+impl Tick {
+    /// The same block by the clock of one event type, which had `before` messages and now has `after`.
+    pub fn within_segment(self, before: u64, after: u64) -> Self {
+        let (before, after) =
+            (Odometer { messages: before, ..self.before }, Odometer { messages: after, ..self.after });
+        Self { before, after, min_point_weight: self.min_point_weight * 4.0, is_segment: true, ..self }
+    }
+
+    /// The old side of a diff is learned, and the new side judged.
+    pub fn comparison(span: Span, is_old: bool) -> Self {
+        Self {
+            block: u64::from(!is_old),
+            span,
+            before: Odometer::default(),
+            after: Odometer::default(),
+            elapsed: 1,
+            learning: is_old,
+            is_silent: is_old,
+            stands_alone: true,
+            is_comparison: true,
+            min_points: 1,
+            min_point_weight: 0.0,
+            is_segment: false,
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Which of several findings with one cause gives the incident its name.
+
+use topicdrift_model::Kind;
+
+/// A finding's claim to name an incident, strongest first.
+///
+/// What brings other findings in its train comes before them: a new unit also moves the range and the decimals. A
+/// schema's word comes just before the same thing seen in the data, so that the name does not depend on timing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    WholeTopic,
+    DeclaredRename,
+    Rename,
+    DeclaredRemoval,
+    Removal,
+    /// A broken `max_length`, before the new signature that broke it.
+    DeclaredTooLong,
+    DeclaredType,
+    Type,
+    BrokenRule,
+    /// A time that is cut down to its date also repeats.
+    TimeZone,
+    /// One value that crowds out a varied field explains its new format, length and range too.
+    Collapse,
+    /// Values have lost detail on their way. Rounded numbers go by the decimal places that are left.
+    Mangled(u8),
+    /// Any leap in size explains the new values that come with it.
+    Leap,
+    UnitOfOutliers,
+    DeclaredAddition,
+    Addition,
+    Presence,
+    NewValue,
+    /// Text that is cut off, or a text that takes over, shows as a new format too.
+    CauseOfFormat,
+    Format,
+    /// A new pattern, or a text that spreads through a varied field, says less than a format that has a name.
+    VagueFormat,
+    Size,
+    Outliers,
+    LostValue,
+    RisingShare,
+    FallingShare,
+    Repeats,
+    LengthOrDecimals,
+    Volume,
+}
+
+impl Rank {
+    const GARBLED: Self = Self::Mangled(0);
+    pub const RESPELLED: Self = Self::Mangled(1);
+
+    /// The rank of a kind, where nothing more is known of the finding.
+    pub fn of(kind: Kind) -> Self {
+        use Kind::*;
+        match kind {
+            SegmentAdded | WireFormatChanged | SnapshotStarted | DataGap | LimitReached | Undecodable | TopicSilent => {
+                Self::WholeTopic
+            }
+            FieldRenamed => Self::Rename,
+            FieldRemoved => Self::Removal,
+            SignatureChanged | TypeChanged => Self::Type,
+            ContractViolated => Self::BrokenRule,
+            EncodingChanged => Self::GARBLED,
+            UnitChanged => Self::Leap,
+            FieldAdded => Self::Addition,
+            PresenceShifted | NullRateShifted | EmptyRateShifted | ArrayLengthShifted => Self::Presence,
+            ValueAdded => Self::NewValue,
+            FormatChanged | TimeShifted => Self::Format,
+            NumericShifted => Self::Size,
+            ValueRemoved => Self::LostValue,
+            ValueMixShifted => Self::RisingShare,
+            CardinalityShifted => Self::Repeats,
+            LengthShifted | PrecisionChanged => Self::LengthOrDecimals,
+            VolumeShifted => Self::Volume,
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Replaces a name or a fingerprint wherever a baseline holds it, and keeps all that was learned under it.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Baseline, Change, Probe, Salt, Source,
+    field::{FieldBaseline, regime::Regime},
+    landmarks::Notes,
+    statistic::Statistic,
+    value_set::ValueSet,
+};
+use topicdrift_model::{FieldId, Path};
+
+#[derive(Clone, Copy)]
+pub enum Rewrite<'a> {
+    /// Each event type's old name, with its new one.
+    Segments(&'a BTreeMap<String, String>),
+    /// Gives the path with `*` for its withheld keys, if it has any.
+    Keys(&'a dyn Fn(&Path) -> Option<Path>),
+    /// Gives a value's fingerprint under another hash key, if that can be told.
+    Fingerprints(&'a dyn Fn(&FieldId, u64) -> Option<u64>),
+}
+
+impl Rewrite<'_> {
+    pub fn segment(self, segment: &mut Option<String>) {
+        if let (Self::Segments(names), Some(name)) = (self, segment)
+            && let Some(new) = names.get(name)
+        {
+            name.clone_from(new);
+        }
+    }
+
+    pub fn path(self, path: &mut Path) {
+        if let Self::Keys(withhold) = self
+            && let Some(new) = withhold(path)
+        {
+            *path = new;
+        }
+    }
+
+    fn statistic(self, field: &FieldId, statistic: &mut Statistic) {
+        if let (Self::Fingerprints(rekey), Statistic::Value(fingerprint)) = (self, statistic) {
+            *fingerprint = rekey(field, *fingerprint).unwrap_or(*fingerprint);
+        }
+    }
+
+    pub fn source(self, field: &mut Option<FieldId>, source: &mut Source) {
+        if let Source::Series { segment, statistic } = source {
+            self.segment(segment);
+            field.iter().for_each(|field| self.statistic(field, statistic));
+        }
+        field.iter_mut().for_each(|field| self.path(&mut field.path));
+    }
+
+    pub fn change(self, change: &mut Change) {
+        self.source(&mut change.field, &mut change.source);
+    }
+
+    pub fn probe(self, probe: &mut Probe) {
+        self.segment(&mut probe.segment);
+        self.statistic(&probe.field, &mut probe.statistic);
+        self.path(&mut probe.field.path);
+    }
+}
+
+impl Baseline {
+    pub fn rewrite(&mut self, rewrite: Rewrite<'_>) {
+        match rewrite {
+            Rewrite::Segments(names) => {
+                let moved = Vec::from_iter(self.segments.extract_if(.., |name, _| names.contains_key(name)));
+                self.segments.extend(moved.into_iter().map(|(name, scope)| (names[&name].clone(), scope)));
+            }
+            Rewrite::Keys(withhold) => self.withhold_keys(withhold),
+            Rewrite::Fingerprints(rekey) => {
+                let fields = self.scopes_mut().flat_map(|scope| &mut scope.fields);
+                fields.for_each(|(id, field)| field.rekey(&|fingerprint| rekey(id, fingerprint)));
+            }
+        }
+    }
+
+    fn withhold_keys(&mut self, withhold: &dyn Fn(&Path) -> Option<Path>) {
+        if self.layout.segment_by.take_if(|path| withhold(path).is_some()).is_some() {
+            self.segments.clear();
+        }
+        self.layout.maps.retain(|map| withhold(&map.path).is_none());
+        for scope in self.scopes_mut() {
+            let withheld = Vec::from_iter(scope.fields.extract_if(.., |id, _| withhold(&id.path).is_some()));
+            // The field stays known under `*`, so that it is not reported as new.
+            for (id, _) in withheld {
+                let id = FieldId { path: withhold(&id.path).unwrap_or_else(Path::root), ..id };
+                scope.fields.entry(id.clone()).or_insert_with(|| FieldBaseline::afresh(&id));
+            }
+        }
+    }
+
+    /// For each value that is stored with its spelling, its stored fingerprint and the one that `salt` gives it.
+    pub fn fingerprints_by_spelling(&self, salt: Salt) -> BTreeMap<(FieldId, u64), u64> {
+        let mut found = BTreeMap::new();
+        for (id, field) in self.scopes().flat_map(|scope| &scope.fields) {
+            for member in &field.values.members {
+                let new = member.spelling(field.types, Salt::default()).map(|it| it.fingerprint(salt.of(id)));
+                found.extend(new.map(|new| ((id.clone(), member.fingerprint), new)));
+            }
+        }
+        found
+    }
+}
+
+impl FieldBaseline {
+    /// Where some value cannot be carried over, the field's values are learned again, as after an import.
+    fn rekey(&mut self, rekey: &dyn Fn(u64) -> Option<u64>) {
+        let (values, marks) = (&mut self.values, &mut self.landmarks);
+        let known = values.members.iter_mut().map(|member| &mut member.fingerprint).chain(&mut marks.habitual);
+        if known.into_iter().all(|fingerprint| rekey(*fingerprint).map(|new| *fingerprint = new).is_some()) {
+            self.histories.retain_mut(|(statistic, _)| match statistic {
+                Statistic::Value(fingerprint) => rekey(*fingerprint).map(|new| *fingerprint = new).is_some(),
+                _ => true,
+            });
+        } else {
+            *values =
+                ValueSet { overflowed: values.overflowed, succession: values.succession, ..ValueSet::relearning() };
+            marks.habitual.clear();
+            self.histories.retain(|(statistic, _)| !matches!(statistic, Statistic::Value(_) | Statistic::Upstart));
+            self.regime = self.notes.is_none().then(Regime::accepted);
+        }
+        marks.respellings = marks.respellings.iter().filter_map(|fingerprint| rekey(*fingerprint)).collect();
+        self.upstart.0 = rekey(self.upstart.0).unwrap_or(0);
+        self.notes.iter_mut().for_each(|notes| notes.rekey(rekey));
+        if let Some(regime) = &mut self.regime {
+            regime.complete.iter_mut().chain([&mut regime.gathering]).for_each(|notes| notes.rekey(rekey));
+            regime.complete.take_if(|notes| notes.values == 0);
+        }
+    }
+}
+
+impl Notes {
+    /// They start again if some value cannot be carried over.
+    fn rekey(&mut self, rekey: &dyn Fn(u64) -> Option<u64>) {
+        match self.counts.iter().map(|(fingerprint, count)| Some((rekey(*fingerprint)?, *count))).collect() {
+            Some(counts) => self.counts = counts,
+            None => *self = Self::default(),
+        }
+    }
+}

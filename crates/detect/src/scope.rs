@@ -1,0 +1,102 @@
+//! The baselines of all fields of one event type, or of a whole topic.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use super::{Context, Finding, additions, field::FieldBaseline, wording};
+use topicdrift_model::{FieldId, Path};
+use topicdrift_profile::{FieldStats, Fields, Profile, ValueType};
+
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    pub fields: BTreeMap<FieldId, FieldBaseline>,
+    pub messages: u64,
+}
+
+/// A field's figures in a profile. One that is absent still has a denominator, as long as its parent is there.
+pub fn stats_of<'a>(fields: &'a Fields, id: &FieldId, parent: Option<&FieldId>) -> Option<Cow<'a, FieldStats>> {
+    if let Some(stats) = fields.get(id) {
+        return Some(Cow::Borrowed(stats));
+    }
+    let parent = fields.get(parent?).filter(|parent| parent.of_type(ValueType::Object).count > 0)?;
+    is_keyed(id).then(|| Cow::Owned(FieldStats::absent_from(parent)))
+}
+
+/// An element or a map's entry cannot be missing.
+pub fn is_keyed(id: &FieldId) -> bool {
+    let path = id.path.as_str();
+    !path.ends_with("[]") && !path.ends_with(".*") && path != "*"
+}
+
+impl Scope {
+    /// The unknown `fields` that fit in `room`, which they use up. None is left once a field does not fit.
+    pub fn admit<'a>(&self, fields: &'a Fields, room: &mut usize) -> Vec<&'a FieldId> {
+        let fits = |id: &&FieldId| {
+            let left = room.checked_sub(id.path.weight());
+            *room = left.unwrap_or(0);
+            left.is_some()
+        };
+        fields.keys().filter(|id| !self.fields.contains_key(id)).take_while(fits).collect()
+    }
+
+    /// Judges and then learns one block. An event type comes `within` the scope of the whole topic.
+    /// `room` is the number of new paths that may still be admitted.
+    pub fn judge(
+        &mut self,
+        profile: &Profile,
+        within: Option<(&str, &Scope)>,
+        context: &Context<'_>,
+        evidence: f64,
+        room: &mut usize,
+    ) -> Vec<Finding> {
+        let segment = within.map(|(name, _)| name);
+        let Some(fields) = profile.scope(segment) else { return Vec::new() };
+        let before = self.messages;
+        self.messages += fields.get(&FieldId::value(Path::root())).map_or(0, |root| root.records);
+        let tick = if segment.is_some() { context.tick.within_segment(before, self.messages) } else { context.tick };
+        let context = &Context { tick, ..*context };
+        let unknown = self.admit(fields, room);
+        let mut findings = additions::judge(self, &unknown, fields, segment, context);
+        let mut skipped = Vec::new();
+        for id in unknown {
+            let objects = id.parent().and_then(|parent| self.fields.get(&parent)).map_or(0, FieldBaseline::objects);
+            if objects > 0 && is_keyed(id) && within.is_some_and(|(_, whole)| whole.fields.contains_key(id)) {
+                self.fields.insert(id.clone(), FieldBaseline::hitherto_missing(id, objects));
+                continue;
+            }
+            let is_late = objects > 0;
+            // Its first block may lie partly before it existed.
+            skipped.extend(is_late.then_some(id));
+            self.fields.insert(id.clone(), FieldBaseline::new(id, is_late && !context.tick.learning));
+        }
+        let discriminator = profile.layout.discriminator();
+        for (id, baseline) in &mut self.fields {
+            let Some(stats) = stats_of(fields, id, baseline.parent.as_ref()) else { continue };
+            let was_refused = profile.refused.count > 0 && matches!(stats, Cow::Owned(_));
+            if !was_refused && skipped.binary_search(&id).is_err() {
+                let (rules, context) = (context.rules.field(segment, id), &context.of(id));
+                let is_discriminator = discriminator.as_ref() == Some(id);
+                let seen = baseline.observe(&stats, &rules, is_discriminator, context, evidence);
+                let subject = wording::Subject { id, segment, stats: &stats, baseline, context };
+                findings.extend(seen.shifts.iter().map(|(statistic, shift)| subject.shift(*statistic, shift)));
+                findings.extend(subject.new_values(&seen.new_values, is_discriminator).filter(|_| segment.is_none()));
+            }
+            baseline.count_types(&stats);
+        }
+        findings
+    }
+
+    /// Learns only which fields there are, and their types. `room` is the number of new paths that may be admitted.
+    pub fn count_types(&mut self, fields: &Fields, room: &mut usize) {
+        for id in self.admit(fields, room) {
+            self.fields.insert(id.clone(), FieldBaseline::new(id, false));
+        }
+        for (id, stats) in fields {
+            self.fields.get_mut(id).into_iter().for_each(|field| field.count_types(stats));
+        }
+    }
+
+    /// Drops what was learned under an object before it was known to be a map.
+    pub fn forget_keys_of(&mut self, map: &FieldId) {
+        self.fields.retain(|id, _| id == map || !id.is_within(map));
+    }
+}

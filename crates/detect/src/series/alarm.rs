@@ -1,0 +1,110 @@
+//! A move that has been reported: when it ends, and whether it keeps coming back by the clock.
+
+use std::ops::RangeInclusive;
+
+use super::point::Figure;
+use crate::pace::Tick;
+use topicdrift_model::Span;
+
+const DAY: i64 = 86_400_000;
+
+#[derive(Debug, Clone)]
+pub struct Alarm {
+    pub rising: bool,
+    /// The messages before the latest change was reported. Points from then on show the new regime.
+    pub since: u64,
+    pub raised_in: Span,
+    /// The mean while it lasts.
+    pub level: Figure,
+    /// The lowest and highest points of the alarm, but for the latest run.
+    pub range: (f32, f32),
+    pub points: u32,
+    /// Reported as a log line, since it has come at this time before.
+    pub is_recurrence: bool,
+    pub calm: Figure,
+    pub calm_points: u32,
+}
+
+/// An alarm that has ended.
+#[derive(Debug, Clone, Copy)]
+pub struct Episode {
+    pub raised_in: Span,
+    pub level: f32,
+    pub points: u32,
+}
+
+impl Alarm {
+    pub fn new(rising: bool, level: Figure, tick: &Tick, is_recurrence: bool) -> Self {
+        let calm = Figure::default();
+        Self {
+            rising,
+            since: tick.before.messages,
+            raised_in: tick.span,
+            level,
+            range: (level.value, level.value),
+            points: 0,
+            is_recurrence,
+            calm,
+            calm_points: 0,
+        }
+    }
+
+    /// Takes in a point, and returns whether the statistic is back within `slack` of `usual`.
+    ///
+    /// A faint drift often skips a window by chance, so the calm must also be unlikely under the drift itself, or
+    /// else last to the end of `patience`, which is a number of points.
+    pub fn has_ended(
+        &mut self,
+        point: Figure,
+        usual: Figure,
+        slack: f64,
+        patience: RangeInclusive<u32>,
+        is_rate: bool,
+    ) -> bool {
+        self.points += 1;
+        let calm = self.calm.plus(point);
+        let distance = |figure: Figure| (figure.get() - usual.get()).abs();
+        let halfway = distance(self.level) / 2.0;
+        let leeway = if slack == 0.0 { 0.0 } else { slack.max(halfway) };
+        if distance(point) > leeway && (distance(calm) > slack || distance(point) > 2.0 * halfway) {
+            self.level = self.level.plus(calm);
+            (self.calm, self.calm_points) = (Figure::default(), 0);
+            return false;
+        }
+        (self.calm, self.calm_points) = (calm, self.calm_points + 1);
+        if distance(calm) > slack && self.calm_points >= 3 {
+            // Not yet back: judge the calm by its newer points.
+            (self.calm, self.calm_points) = (point, 1);
+            return false;
+        }
+        self.calm_points >= *patience.start()
+            && (calm.surprise(self.level, is_rate) >= 4.5 || self.calm_points >= *patience.end())
+    }
+
+    pub fn forget_shown(&mut self) {
+        (self.level.shown, self.calm.shown) = (0.0, 0.0);
+    }
+
+    pub fn into_episode(self) -> Episode {
+        Episode {
+            raised_in: self.raised_in,
+            level: if self.rising { self.range.1 } else { self.range.0 },
+            points: self.points,
+        }
+    }
+}
+
+/// Whether two earlier episodes, as large as this move, began at the same time of day or week.
+pub fn recurs(episodes: &[Episode], usual: f64, level: f64, now: Span) -> bool {
+    let length = |span: Span| span.end.0 - span.start.0;
+    let alike = |episode: &&Episode| (f64::from(episode.level) - usual) / (level - usual) >= 0.6;
+    [DAY, 7 * DAY].into_iter().any(|period| {
+        let in_phase = |episode: &&Episode| {
+            let tolerance = (period / 12).max(length(now).max(length(episode.raised_in)));
+            let apart = now.end.0 - episode.raised_in.end.0;
+            let phase = apart.rem_euclid(period);
+            tolerance * 4 <= period && apart > period / 2 && phase.min(period - phase) <= tolerance
+        };
+        episodes.iter().filter(alike).filter(in_phase).count() >= 2
+    })
+}

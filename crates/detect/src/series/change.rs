@@ -1,0 +1,231 @@
+//! The ways in which a series can be found to have changed.
+
+use super::{Figure, LONG, Point, RUNS, SHORT, Series, Shift, mean};
+use crate::{
+    criteria::{Criteria, Few, LEAP},
+    pace::Tick,
+};
+use topicdrift_model::Severity;
+
+/// A record is perfect only after this many observations.
+const PERFECT_RECORD: f32 = 100.0;
+/// No rate or level is judged on fewer observations, unless it is plainly wrong in a comparison.
+const MIN_RUN_WEIGHT: f32 = 30.0;
+/// That takes this many wrong values.
+const PLAIN_VALUES: f64 = 3.0;
+/// What is seen in under this share of values is rare, and plainly wrong if most samples have it.
+const RARE: f64 = 0.02;
+/// A level is plainly wrong this many standard deviations of single values away, or at the second after a leap.
+const PLAIN_DEVIATIONS: (f64, f64) = (4.0, 2.0);
+/// Sightings that must be overdue before something counts as gone.
+const OVERDUE_SIGHTINGS: f64 = 15.0;
+
+/// A run must go this many times as far from the centre as any before it.
+const BEYOND_REACH: f64 = 1.3;
+/// Or else stay out three times as long as ever before, and this many points more.
+const OUTLASTING_POINTS: f32 = 24.0;
+/// A move that only just counts needs a long run. A short one needs this multiple of the size.
+const SHORT_RUN_SIZE: f64 = 1.6;
+/// Each third of a run must show this share of the move.
+const PERSISTENT_SHARE: f64 = 0.5;
+/// A history of this many points is taken to show half of the true variance.
+const YOUTH_POINTS: f64 = 20.0;
+/// The share of the evidence that is still demanded once natural variation is counted as noise.
+const NATURAL_EVIDENCE: f64 = 0.8;
+/// Event types multiply the statistics, so their natural variation is taken as this many times as wide.
+const SEGMENT_CAUTION: f64 = 2.0;
+
+impl Series {
+    /// Changes that need no persistence: an exception to a perfect record, a leap, or a disappearance.
+    pub(super) fn sudden_change(
+        &self,
+        latest: Figure,
+        criteria: &Criteria,
+        tick: &Tick,
+        evidence: f64,
+    ) -> Option<Shift> {
+        let centre = self.usual()?;
+        let is_known = centre.weight >= PERFECT_RECORD || tick.is_comparison;
+        if let Some(shift) = self.disappearance(criteria, tick).filter(|_| is_known) {
+            return Some(shift);
+        }
+        if self.alarm.is_some() {
+            return None;
+        }
+        let gap = latest.get() - centre.get();
+        let is_first_exception = criteria.first_exception == Some(centre.value) && gap != 0.0;
+        if !is_known {
+            return (is_first_exception && criteria.needs_no_baseline).then(|| Shift::new(centre, latest));
+        }
+        let are_a_few =
+            self.habit.keeps_to(0.0) && gap >= 2.0 * criteria.size_from_zero && gap * f64::from(latest.weight) >= 2.5;
+        let is_exception = is_first_exception || (criteria.few_exceptions && are_a_few);
+        let from = if criteria.climbs { self.recent.last()?.figure } else { centre };
+        let leap = (latest.get() - from.get()).abs()
+            - if criteria.climbs { 0.0 } else { self.habit.reach(SHORT, gap > 0.0) * 0.5 };
+        let is_leap = criteria.first_leap
+            && leap >= LEAP.ln()
+            && latest.weight >= 8.0
+            && latest.surprise(from, false) >= evidence
+            && (criteria.climbs || self.stands_out(latest, from, SHORT, 3.0, criteria, evidence));
+        (is_exception || is_leap).then(|| Shift::new(from, latest))
+    }
+
+    fn disappearance(&self, criteria: &Criteria, tick: &Tick) -> Option<Shift> {
+        let (bound, centre, absence) = (criteria.vanishes_at?, self.habit.centre, self.absence);
+        if self
+            .alarm
+            .as_ref()
+            .is_some_and(|alarm| (alarm.level.get() - bound).abs() < 0.1 * (centre.get() - bound).abs())
+        {
+            return None;
+        }
+        let was_always_there = bound == 1.0 && self.habit.keeps_to(0.0);
+        let is_gone = if was_always_there {
+            absence.now >= if tick.is_comparison { 5.0 } else { 12.0 }
+        } else {
+            // Sightings come in clumps, so the longest gap so far says more than their mean rate.
+            let overdue = f64::from(absence.now) * (centre.get() - bound).abs();
+            // A value also goes when all values change, which takes a short run to show and says more.
+            let is_due = bound == 1.0 || absence.now >= 1.3 * RUNS[SHORT].messages as f32;
+            let lasts = tick.stands_alone || (is_due && absence.points >= 3 && absence.now * 4.0 <= centre.weight);
+            lasts && !absence.is_inherited && overdue >= OVERDUE_SIGHTINGS && absence.now > 4.0 * absence.longest
+        };
+        let to = Figure::rate(bound as f32, absence.now);
+        is_gone.then(|| Shift { vanished: true, ..Shift::new(centre, to) })
+    }
+
+    /// A run that is far from the centre, stands out from noise, and is beyond what has lasted before.
+    pub(super) fn lasting_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        let centre = self.usual()?;
+        if criteria.climbs {
+            return self.jump(criteria.size, criteria, tick, evidence);
+        }
+        let mut logged = None;
+        let caution = if tick.is_segment { SEGMENT_CAUTION } else { 1.0 };
+        for length in [SHORT, LONG] {
+            let Some(points) = self.run(length, tick) else { continue };
+            let run = mean(points);
+            let (rising, gap) = (run.value > centre.value, (run.get() - centre.get()).abs());
+            let size = self.size(criteria, rising);
+            if gap < size * 0.35
+                || (run.weight < MIN_RUN_WEIGHT && !(tick.is_comparison && is_plain(run, centre, criteria)))
+                || run.surprise(centre, criteria.is_rate) < evidence
+                || !persists(points, centre, criteria)
+            {
+                continue;
+            }
+            let is_unprecedented = gap >= self.habit.reach(length, rising) * BEYOND_REACH
+                && self.stands_out(run, centre, length, caution * caution, criteria, evidence);
+            let outlasts =
+                !tick.is_segment && self.displacement.now >= self.displacement.longest * 3.0 + OUTLASTING_POINTS;
+            let is_large = length == LONG
+                || tick.stands_alone
+                || size < criteria.size
+                || gap >= (size * SHORT_RUN_SIZE).min(size.max(LEAP.ln()));
+            if gap >= size && is_large && (is_unprecedented || outlasts) {
+                return Some(Shift::new(centre, settled(points, centre)));
+            }
+            let is_logged = self.excursion.as_ref().is_some_and(|excursion| excursion.logged);
+            if criteria.logs && is_unprecedented && !is_logged && (length == LONG || tick.is_comparison) {
+                logged = Some(Shift { severity: Severity::Log, ..Shift::new(centre, run) });
+            }
+        }
+        logged
+    }
+
+    /// Weighs a move against sampling noise and the statistic's own variation together.
+    fn stands_out(
+        &self,
+        run: Figure,
+        usual: Figure,
+        length: usize,
+        variances: f64,
+        criteria: &Criteria,
+        evidence: f64,
+    ) -> bool {
+        let gap = run.steadied(criteria.is_rate) - usual.steadied(criteria.is_rate);
+        let caution = 1.0 + YOUTH_POINTS / f64::from(self.habit.points.max(1));
+        let natural = variances * caution * self.habit.spread(length).natural_variance() / (gap * gap);
+        let sampling = run.surprise(usual, criteria.is_rate).powi(-2);
+        (natural + sampling).powf(-0.5) >= evidence * NATURAL_EVIDENCE
+    }
+
+    /// A second change while the first is still open. It must be abrupt, or a ramp would be reported at every step.
+    pub(super) fn further_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        let (alarm, centre) = (self.alarm.as_ref()?, self.habit.centre);
+        let shift = self.jump(criteria.size * if tick.is_segment { 4.0 } else { 1.5 }, criteria, tick, evidence)?;
+        let from_centre = |figure: Figure| figure.get() - centre.get();
+        let heads_home = from_centre(shift.to) / from_centre(shift.from) < 1.0
+            && from_centre(shift.to) / from_centre(shift.from) > -0.5;
+        let is_uncharted = (f64::from(alarm.range.0) - shift.to.get()).max(shift.to.get() - f64::from(alarm.range.1))
+            >= criteria.size * 0.7;
+        let is_news = is_uncharted
+            && !heads_home
+            && from_centre(shift.to).abs() >= self.size(criteria, from_centre(shift.to) > 0.0);
+        (is_news && criteria.first_exception.is_none()).then_some(Shift { again: !alarm.is_recurrence, ..shift })
+    }
+
+    /// Compares the short run with the points just before it.
+    fn jump(&self, size: f64, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+        let points = self.run(SHORT, tick)?;
+        let earlier = &self.recent[..self.recent.len() - points.len()];
+        let in_regime = |point: &Point| self.alarm.as_ref().is_none_or(|alarm| point.start >= alarm.since);
+        let earlier = &earlier[earlier.iter().position(in_regime)?..];
+        let (before, run) = (mean(earlier), mean(points));
+        let is_jump = (run.get() - before.get()).abs() >= size
+            && (earlier.len() >= 2 || tick.stands_alone)
+            && run.surprise(before, criteria.is_rate) >= evidence
+            && persists(points, before, criteria)
+            && (criteria.climbs
+                || self.stands_out(
+                    run,
+                    before,
+                    SHORT,
+                    if tick.is_segment { 2.0 * SEGMENT_CAUTION.powi(2) } else { 2.0 },
+                    criteria,
+                    evidence,
+                ));
+        is_jump.then(|| Shift::new(before, settled(points, before)))
+    }
+}
+
+/// Whether a `few` samples show what the usual values all but never do. They are seldom a fair draw, so it is not
+/// enough that chance is ruled out.
+fn is_plain(few: Figure, usual: Figure, criteria: &Criteria) -> bool {
+    let (rising, gap, count) = (few.value > usual.value, (few.get() - usual.get()).abs(), f64::from(few.weight));
+    let can_show = criteria.shows_in_few == Few::Either || (rising && criteria.shows_in_few == Few::Rising);
+    if !can_show || usual.weight < MIN_RUN_WEIGHT {
+        return false;
+    }
+    if !criteria.is_rate {
+        // A factor of ten often measures as less in so few values.
+        let is_leap = gap + usual.scatter() / count.sqrt() >= LEAP.ln();
+        let deviations = if is_leap { PLAIN_DEVIATIONS.1 } else { PLAIN_DEVIATIONS.0 };
+        return count >= PLAIN_VALUES && gap >= deviations * usual.scatter();
+    }
+    let before = if rising { usual.get() } else { 1.0 - usual.get() };
+    (gap * count).round() >= PLAIN_VALUES && (before == 0.0 || (before < RARE && gap > 0.5))
+}
+
+/// Whether the move shows throughout the run, so that it is no single burst.
+fn persists(points: &[Point], usual: Figure, criteria: &Criteria) -> bool {
+    let run = mean(points);
+    let pieces = points.len().min(3);
+    let shows = |piece: Figure| (piece.get() - usual.get()) / (run.get() - usual.get()) >= PERSISTENT_SHARE;
+    let pieces =
+        (0..pieces).map(|index| mean(&points[index * points.len() / pieces..(index + 1) * points.len() / pieces]));
+    // One piece may fall short if it is too small to tell.
+    let doubts: Vec<Figure> = pieces.filter(|piece| !shows(*piece)).collect();
+    match doubts[..] {
+        [] => true,
+        [piece] => points.len() >= 3 && piece.surprise(run, criteria.is_rate) < 2.0,
+        _ => false,
+    }
+}
+
+/// The level that a run has reached. Its first point may lie partly before the change, and is then left out.
+fn settled(points: &[Point], usual: Figure) -> Figure {
+    let (run, rest) = (mean(points), mean(&points[1..]));
+    if rest.weight > 0.0 && (rest.get() - usual.get()) / (run.get() - usual.get()) > 1.0 { rest } else { run }
+}

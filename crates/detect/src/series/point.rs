@@ -1,0 +1,118 @@
+//! One statistic's figure in one block, and in a run of blocks.
+
+use topicdrift_model::Position;
+use topicdrift_profile::sketch::Tally;
+
+/// A weighted figure. Figures add up to their weighted mean.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Figure {
+    pub value: f32,
+    /// Independent observations behind it.
+    pub weight: f32,
+    /// A level's variance among single observations.
+    pub variance: f32,
+    /// What a person is told in place of a level: a median or a plain mean.
+    pub shown: f32,
+}
+
+impl Figure {
+    pub fn rate(value: f32, weight: f32) -> Self {
+        Self { value, weight, variance: 0.0, shown: value }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let weight = self.weight + other.weight;
+        if self.weight == 0.0 || other.weight == 0.0 {
+            return if self.weight == 0.0 { other } else { self };
+        }
+        let mix = |ours: f32, theirs: f32| ours + (theirs - ours) * (other.weight / weight);
+        Self {
+            value: mix(self.value, other.value),
+            weight,
+            variance: mix(self.variance, other.variance),
+            shown: mix(self.shown, other.shown),
+        }
+    }
+
+    pub fn get(self) -> f64 {
+        f64::from(self.value)
+    }
+
+    /// A level's standard deviation among single observations.
+    pub fn scatter(self) -> f64 {
+        f64::from(self.variance).max(0.0).sqrt()
+    }
+
+    /// The value on a scale where noise is the same everywhere: the arcsine square root for a rate.
+    pub fn steadied(self, is_rate: bool) -> f64 {
+        if is_rate { self.get().clamp(0.0, 1.0).sqrt().asin() } else { self.get() }
+    }
+
+    /// The sampling variance of `steadied`.
+    pub fn noise(self, is_rate: bool) -> f64 {
+        f64::from(if is_rate { 0.25 } else { self.variance } / self.weight.max(1.0))
+    }
+
+    /// How many standard errors of sampling separate this from `usual`.
+    pub fn surprise(self, usual: Self, is_rate: bool) -> f64 {
+        if !is_rate {
+            // A small sample often has too little spread by chance.
+            let noise = self.noise(false).max(Self { weight: self.weight, ..usual }.noise(false));
+            return (self.get() - usual.get()).abs() / (noise + usual.noise(false) + 1e-9).sqrt();
+        }
+        // The likelihood ratio stays honest near 0 and 1, where the normal approximation does not.
+        let pooled = self.plus(usual).get().clamp(1e-9, 1.0 - 1e-9);
+        let term = |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
+        let deviance =
+            |side: Self| f64::from(side.weight) * (term(side.get(), pooled) + term(1.0 - side.get(), 1.0 - pooled));
+        (2.0 * (deviance(self) + deviance(usual))).max(0.0).sqrt()
+    }
+}
+
+/// A figure fresh from a profile, with the first record on each side of it.
+#[derive(Debug, Clone, Copy)]
+pub struct Reading {
+    pub figure: Figure,
+    first_high: Option<Position>,
+    first_low: Option<Position>,
+}
+
+impl Reading {
+    /// `records` caps the weight, since values of one record are not independent.
+    pub fn rate(hits: Tally, others: Tally, records: u64) -> Option<Self> {
+        let total = hits.count.saturating_add(others.count);
+        let value = (hits.count as f64 / total as f64) as f32;
+        let figure = Figure::rate(value, total.min(records) as f32);
+        (figure.weight > 0.0).then_some(Self { figure, first_high: hits.first(), first_low: others.first() })
+    }
+
+    pub fn level(value: f64, variance: f64, shown: f64, among: Tally, records: u64) -> Self {
+        let weight = among.count.min(records).max(1) as f32;
+        let figure =
+            Figure { value: value as f32, weight, variance: variance as f32, shown: shown.clamp(-1e37, 1e37) as f32 };
+        Self { figure, first_high: among.first(), first_low: among.first() }
+    }
+
+    /// The first record that pulls the figure up, or down.
+    pub fn first(&self, rising: bool) -> Option<Position> {
+        // A tally that came from a file or from a draw has no position.
+        if rising { self.first_high } else { self.first_low }.filter(|first| *first != Position::default())
+    }
+}
+
+/// A figure in a series, with the number of messages before it.
+#[derive(Debug, Clone, Copy)]
+pub struct Point {
+    pub figure: Figure,
+    pub start: u64,
+}
+
+pub fn mean(points: &[Point]) -> Figure {
+    let mut sums = [0.0f64; 4];
+    for Point { figure, .. } in points {
+        let terms = [figure.value, 1.0, figure.variance, figure.shown];
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += f64::from(term) * f64::from(figure.weight));
+    }
+    let [value, _, variance, shown] = sums.map(|sum| (sum / sums[1].max(1e-9)) as f32);
+    Figure { value, weight: sums[1] as f32, variance, shown }
+}

@@ -1,0 +1,98 @@
+//! Figures of the topic as a whole: its volume, what cannot be decoded, and the limits.
+
+use super::{
+    Context, Finding, Probe, Source,
+    criteria::Criteria,
+    landmarks::Landmarks,
+    series::{Reading, Series, Shift},
+    spelling::{amount, percent, rounded},
+    statistic::Statistic,
+};
+use topicdrift_config::FieldRules;
+use topicdrift_model::{FieldId, Kind, Path, Severity};
+use topicdrift_profile::{Profile, path_limits, sketch::Tally};
+
+/// A message that is too large comes now and then, and must not be reported each time.
+const BLOCKS_WITHIN_LIMITS: u32 = 300;
+
+#[derive(Debug, Clone, Default)]
+pub struct TopicBaseline {
+    pub undecodable: Series,
+    pub volume: Series,
+    /// The blocks that must stay within the limits before that counts as over.
+    pub over_limit_for: u32,
+}
+
+impl TopicBaseline {
+    pub fn is_off_course(&self, statistic: Statistic) -> bool {
+        if statistic == Statistic::Volume { &self.volume } else { &self.undecodable }.is_off_course()
+    }
+
+    /// The volume of a window that is still open says nothing, so it counts only when `is_complete`.
+    pub fn judge(
+        &mut self,
+        profile: &Profile,
+        context: &Context<'_>,
+        evidence: f64,
+        is_complete: bool,
+    ) -> Vec<Finding> {
+        let tick = &context.tick;
+        let criteria = |statistic| Criteria::of(statistic, &FieldRules::default(), &Landmarks::default(), false);
+        let source = |statistic| Source::Series { segment: None, statistic };
+        let since = |shift: &Shift| shift.onset.map_or(tick.block, |onset| onset.block);
+        let mut findings = Vec::new();
+
+        let undecodable = profile.undecodable_tally().with_count(profile.undecodable - past_limits(profile).count);
+        let reading = Reading::rate(undecodable, (profile.profiled() + profile.rowless).into(), u64::MAX);
+        if let Some(shift) = reading
+            .and_then(|reading| self.undecodable.observe(reading, &criteria(Statistic::Undecodable), tick, evidence))
+        {
+            let (before, now) = (shift.from.get(), shift.to.get());
+            let reason = profile.refusal.as_ref().map(|why| format!("; of one, {why}")).unwrap_or_default();
+            let summary = format!("{} of messages are undecodable (was {}){reason}", percent(now), percent(before));
+            let mut finding =
+                Finding::new(Kind::Undecodable, None, source(Statistic::Undecodable), since(&shift), summary);
+            finding.first_seen = shift.onset.and_then(|onset| onset.first);
+            finding.probe = Some(Probe::rate(&FieldId::value(Path::root()), Statistic::Undecodable, true));
+            findings.push(finding.with_figure("undecodable_rate", rounded(before), rounded(now)));
+        }
+
+        let per_window = profile.messages as f64 / tick.elapsed as f64;
+        let reading = Reading::level(per_window.ln(), 1.0, per_window, Tally::from(profile.messages), u64::MAX);
+        if is_complete && let Some(shift) = self.volume.observe(reading, &criteria(Statistic::Volume), tick, evidence) {
+            let (before, now) = (f64::from(shift.from.shown), f64::from(shift.to.shown));
+            let summary = format!("about {} messages now arrive in a window (was {})", amount(now), amount(before));
+            let finding = Finding::new(Kind::VolumeShifted, None, source(Statistic::Volume), since(&shift), summary);
+            findings.push(Finding { severity: Severity::Log, ..finding }.with_figure(
+                "messages_per_window",
+                rounded(before),
+                rounded(now),
+            ));
+        }
+        findings
+    }
+
+    pub fn judge_limit(&mut self, profile: &Profile, is_full: bool, block: u64) -> Option<Finding> {
+        let (was_over, refused) = (self.over_limit_for > 0, past_limits(profile));
+        let has_too_many_paths = is_full || profile.refused.count > 0;
+        self.over_limit_for = match (refused.count, has_too_many_paths) {
+            (1.., _) => BLOCKS_WITHIN_LIMITS,
+            (0, true) => self.over_limit_for.max(1),
+            (0, false) => self.over_limit_for.saturating_sub(1),
+        };
+        (self.over_limit_for > 0 && !was_over).then(|| {
+            let (summary, first_seen) = match profile.wire.limit.as_ref().filter(|_| refused.count > 0) {
+                Some(why) => {
+                    (format!("a message was refused, as {why} ({} in this window)", refused.count), refused.first())
+                }
+                None => (format!("some fields are not watched, as {}", path_limits()), profile.refused.first()),
+            };
+            Finding { first_seen, ..Finding::new(Kind::LimitReached, None, Source::Limit, block, summary) }
+        })
+    }
+}
+
+/// Corrupt bytes often claim an absurd length, so where most refusals are of that sort, all are.
+fn past_limits(profile: &Profile) -> Tally {
+    Some(profile.wire.over_limit).filter(|refused| refused.count * 2 > profile.undecodable).unwrap_or_default()
+}

@@ -1,0 +1,199 @@
+//! Words for a rate that has moved.
+
+use serde_json::{Map, Value};
+
+use super::{Blank, Subject};
+use crate::{
+    Finding,
+    criteria::LEAP,
+    rank::Rank,
+    series::Shift,
+    spelling::{amount, percent, quoted, rounded, times},
+    statistic::{self, Look, Statistic},
+};
+use topicdrift_model::Kind;
+use topicdrift_profile::{ValueType, text};
+
+impl Subject<'_> {
+    pub(super) fn rate(&self, statistic: Statistic, shift: &Shift, blank: &Blank<'_>) -> Finding {
+        let (before, now) = (shift.from.get(), shift.to.get());
+        let plain = |kind: Kind, figure: &str, what: &str| {
+            let summary = format!("{} of values {what} (was {})", percent(now), percent(before));
+            blank.worded(kind, summary).with_figure(figure, rounded(before), rounded(now))
+        };
+
+        let lengths = &self.stats.text.lengths;
+        let commonest = self
+            .stats
+            .values
+            .common
+            .first()
+            .map_or(0.0, |value| value.tally.count as f64 / self.stats.values.total as f64);
+        match statistic {
+            // Duplicates that are all one value are a placeholder.
+            Statistic::Repeats if commonest >= 0.7 * now => self.rate(Statistic::Upstart, shift, blank),
+            Statistic::Missing => {
+                let (before, now) = (1.0 - before, 1.0 - now);
+                let (kind, summary) = match shift.vanished {
+                    true => {
+                        (Kind::FieldRemoved, format!("has disappeared: no record has it (was in {})", percent(before)))
+                    }
+                    false => (
+                        Kind::PresenceShifted,
+                        format!("is now present in {} of records (was {})", percent(now), percent(before)),
+                    ),
+                };
+                blank.worded(kind, summary).with_figure("presence", rounded(before), rounded(now))
+            }
+            Statistic::Null => plain(Kind::NullRateShifted, "null_rate", "are now null"),
+            Statistic::Empty => plain(Kind::EmptyRateShifted, "empty_rate", "are now empty"),
+            Statistic::Type(kind) => self.type_change(kind, blank),
+            Statistic::Garbled => plain(Kind::EncodingChanged, "garbled_rate", "now hold mojibake or invalid UTF-8"),
+            Statistic::Look(look) => {
+                let (figure, what) = match look {
+                    Look::Numeric => ("numeric_rate", "now parse as numbers"),
+                    Look::Date => ("date_rate", "now parse as ISO 8601 dates"),
+                    Look::Zoned => ("zoned_rate", "now state their time zone"),
+                    Look::NotAscii => {
+                        return plain(Kind::EncodingChanged, "non_ascii_rate", "now hold characters outside ASCII");
+                    }
+                    Look::Uuid => ("uuid_rate", "are now UUIDs"),
+                    Look::Upper => ("upper_case_rate", "are now all in upper case"),
+                    Look::Lower => ("lower_case_rate", "are now all in lower case"),
+                    Look::Padded => ("padded_rate", "now begin or end with a space"),
+                };
+                let mut finding = plain(Kind::FormatChanged, figure, what);
+                if self.baseline.types == [0; 6] {
+                    finding.summary = format!("only {} of its first values parse as numbers", percent(now));
+                }
+                if look == Look::Zoned { finding.ranked(Rank::TimeZone) } else { finding }
+            }
+            Statistic::OddShape => {
+                let known = &self.baseline.landmarks.shapes;
+                let odd = self
+                    .stats
+                    .text
+                    .shapes
+                    .iter()
+                    .filter(|(shape, _)| !known.contains(shape))
+                    .max_by_key(|(_, tally)| tally.count);
+                let spell = |shape: Option<u64>| quoted(&text::spell_shape(shape.unwrap_or(0)));
+                let (new, old) = (spell(odd.map(|(shape, _)| shape)), spell(known.first().copied()));
+                let what =
+                    format!("now have a new pattern, such as {new} in place of {old}, where a is letters and 9 digits");
+                plain(Kind::FormatChanged, "new_pattern_rate", &what).ranked(Rank::VagueFormat)
+            }
+            Statistic::Value(fingerprint) if shift.vanished => {
+                let summary =
+                    format!("no longer takes {} (was {} of values)", self.value_name(fingerprint), percent(before));
+                Finding { summary, ..plain(Kind::ValueRemoved, "share", "") }
+            }
+            Statistic::Value(fingerprint) => self.takeover(
+                plain(Kind::ValueMixShifted, "share", &format!("are now {}", self.value_name(fingerprint))),
+                shift,
+            ),
+            Statistic::Upstart => {
+                let leader = statistic::upstart(self.stats, &self.baseline.landmarks, self.context.salt);
+                let name = self.value_name(leader.map_or(0, |value| self.context.salt.fingerprint(value.hash)));
+                let summary = format!("{} of values are now {name} (was about {})", percent(now), percent(before));
+                self.takeover(Finding { summary, ..plain(Kind::ValueMixShifted, "share", "") }, shift)
+            }
+            Statistic::Repeats => {
+                plain(Kind::CardinalityShifted, "duplicate_rate", "now repeat an earlier one in their window")
+            }
+            Statistic::Respelled => {
+                let what = "are now usual values in another case or with other padding";
+                plain(Kind::FormatChanged, "respelled_rate", what).ranked(Rank::RESPELLED)
+            }
+            Statistic::Negative => plain(Kind::NumericShifted, "negative_rate", "are now negative"),
+            Statistic::Zero => plain(Kind::NumericShifted, "zero_rate", "are now zero"),
+            Statistic::FarAbove | Statistic::FarBelow => {
+                let fences = self.baseline.landmarks.fences.filter(|_| !self.stats.sensitive);
+                let side = if statistic == Statistic::FarAbove { "above" } else { "below" };
+                let bounds =
+                    fences.map(|(low, high)| format!(", past {}", amount(if side == "above" { high } else { low })));
+                let what = format!("are now far {side} their usual size{}", bounds.unwrap_or_default());
+                match self.unit_of_outliers(statistic == Statistic::FarAbove) {
+                    Some(factor) => {
+                        let what = format!("are now about {}, as if in another unit", times(factor));
+                        plain(Kind::UnitChanged, "outlier_rate", &what)
+                            .ranked(Rank::UnitOfOutliers)
+                            .with_figure("factor", 1.0, factor)
+                    }
+                    None => plain(Kind::NumericShifted, "outlier_rate", &what).ranked(Rank::Outliers),
+                }
+            }
+            Statistic::Decimals(places) => {
+                let what = if places == 0 {
+                    "now have decimals".to_owned()
+                } else {
+                    format!("now have more than {places} decimal places")
+                };
+                let finding = plain(Kind::PrecisionChanged, "decimals_rate", &what);
+                // Rounding also makes zeros and repeats, but scaling up by 100 loses decimals too.
+                if !shift.rising() && self.growth() < LEAP * 2.0 {
+                    finding.ranked(Rank::Mangled(places))
+                } else {
+                    finding
+                }
+            }
+            Statistic::Pile => {
+                let what =
+                    format!("are now exactly {} characters long and none is longer, as if cut off", lengths.longest);
+                plain(Kind::LengthShifted, "at_longest_rate", &what).ranked(Rank::CauseOfFormat)
+            }
+            Statistic::Longer(cap) => {
+                let what = format!(
+                    "are now longer than {cap} characters, where they used to be cut off; the longest has {}",
+                    lengths.longest
+                );
+                plain(Kind::LengthShifted, "longer_rate", &what)
+            }
+            _ => unreachable!("{statistic:?} is no rate of a field"),
+        }
+    }
+
+    /// Ranks a move in one value's share by how much of the field that value has taken.
+    fn takeover(&self, finding: Finding, shift: &Shift) -> Finding {
+        let (is_varied, is_text) = (!self.baseline.landmarks.is_set, self.stats.numbers.is_empty());
+        match shift.to.value {
+            _ if !shift.rising() => finding.ranked(Rank::FallingShare),
+            0.9.. if is_varied => Finding { kind: Kind::CardinalityShifted, ..finding.ranked(Rank::Collapse) },
+            ..=0.5 if is_text && is_varied => finding.ranked(Rank::VagueFormat),
+            _ if is_text => finding.ranked(Rank::CauseOfFormat),
+            _ => finding,
+        }
+    }
+
+    fn type_change(&self, kind: ValueType, blank: &Blank<'_>) -> Finding {
+        let shares = |counts: [u64; 6]| -> Vec<(&str, f64)> {
+            let total: u64 = counts.iter().sum();
+            ValueType::ALL
+                .iter()
+                .zip(counts)
+                .filter(|(_, count)| *count > 0)
+                .map(|(kind, count)| (kind.name(), count as f64 / total as f64))
+                .collect()
+        };
+        let usual = ValueType::ALL
+            .map(|kind| self.baseline.usual(Statistic::Type(kind)).map_or(0, |usual| (usual.get() * 1e9) as u64));
+        let (before, now) = (shares(usual), shares(self.stats.types.map(|tally| tally.count)));
+        let count = self.stats.of_type(kind).count;
+        let parsing = self.stats.text.traits.select(|traits| traits & text::NUMERIC != 0).count;
+        let aside = if kind == ValueType::String && parsing == count { ", all of which parse as numbers" } else { "" };
+        let was: Vec<String> = before.iter().map(|(name, share)| format!("{} {name}", percent(*share))).collect();
+        let share = percent(count as f64 / self.stats.filled().count.max(1) as f64);
+        let plural = |name: &str| format!("{}s", name.trim_end_matches('s'));
+        let summary = match before[..] {
+            [(expected, _)] if self.baseline.types == [0; 6] => {
+                let (found, expected) = (plural(kind.name()), plural(expected));
+                format!("{share} of its first values are {found}{aside}, where `arithmetic` expects {expected}")
+            }
+            _ => format!("{share} of values are now {}{aside} (was {})", plural(kind.name()), was.join(", ")),
+        };
+        let figure = |shares: &[(&str, f64)]| -> Map<String, Value> {
+            shares.iter().map(|(name, share)| ((*name).to_owned(), rounded(*share).into())).collect()
+        };
+        blank.worded(Kind::TypeChanged, summary).with_figure("types", figure(&before), figure(&now))
+    }
+}

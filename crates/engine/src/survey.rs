@@ -1,0 +1,140 @@
+//! One profile of a whole data set, and the comparison of two.
+
+use super::helpers::{Cores, Helpers, Share};
+use topicdrift_config::TopicRules;
+use topicdrift_decode::Catalog;
+use topicdrift_detect::{
+    Baseline, Context, Salt, Tick,
+    incident::{Book, Evidence, Setting},
+};
+use topicdrift_model::{DriftEvent, FieldId, Message, OwnedMessage, Span, TopicName};
+use topicdrift_profile::{Layout, Profile, Profiler, Sample, find_discriminator};
+
+/// The event type is sought in this many leading records, or bytes of them.
+const LEADING_RECORDS: usize = 1000;
+const LEADING_BYTES: usize = 8 << 20;
+/// With fewer records than this, a field's rates and distribution are not judged.
+const ENOUGH_RECORDS: u64 = 100;
+
+pub struct Survey {
+    rules: TopicRules,
+    profiler: Profiler,
+    sample: Sample,
+    /// Held until the event type has been sought in them, and then counted again.
+    leading: Option<(Vec<OwnedMessage>, usize)>,
+    cores: Cores,
+    helpers: Helpers<Profiler>,
+}
+
+impl Share for Profiler {
+    fn try_add(&mut self, message: &Message<'_>) -> bool {
+        self.add_if(message, |_| true).is_some()
+    }
+}
+
+/// A profile, with some of its records if it was made from data.
+pub struct Surveyed {
+    pub profile: Profile,
+    sample: Sample,
+}
+
+pub struct Comparison {
+    pub events: Vec<DriftEvent>,
+    /// Fields with too little data for rates and distributions.
+    pub unjudged: Vec<FieldId>,
+}
+
+impl From<Profile> for Surveyed {
+    fn from(profile: Profile) -> Self {
+        Self { profile, sample: Sample::default() }
+    }
+}
+
+impl Survey {
+    pub fn new(rules: TopicRules) -> Self {
+        let leading = rules.segment_by.is_none().then(Default::default);
+        Self { leading, ..Self::like(&Profile::default(), rules) }
+    }
+
+    /// Splits records by the event types and maps of `old`, so that the two can be compared.
+    pub fn like(old: &Profile, rules: TopicRules) -> Self {
+        let segment_by = rules.segment_by.clone().or_else(|| old.layout.segment_by.clone());
+        let layout = Layout { segment_by, named: rules.named_fields(), is_text: false, ..old.layout.clone() };
+        let (profiler, sample) = (Profiler::new(layout, Catalog::default()), Sample::default());
+        Self { rules, profiler, sample, leading: None, cores: Cores::default(), helpers: Helpers::default() }
+    }
+
+    /// To be called before the first record.
+    pub fn with_catalog(self, catalog: Catalog) -> Self {
+        let profiler = Profiler::new(self.profiler.layout().clone(), catalog.clone());
+        Self { profiler, sample: Sample::new(catalog), ..self }
+    }
+
+    pub fn with_cores(self, cores: Cores) -> Self {
+        Self { cores, ..self }
+    }
+
+    pub fn add(&mut self, message: &Message<'_>) {
+        self.sample.offer(message);
+        if self.leading.is_none() && self.helpers.offer(message, &self.cores, |count| self.profiler.share(count)) {
+            return;
+        }
+        if self.helpers.are_at_work() {
+            self.gather();
+        }
+        self.profiler.add(message);
+        if let Some((records, bytes)) = &mut self.leading {
+            records.push(message.into());
+            *bytes += message.size();
+            if records.len() >= LEADING_RECORDS || *bytes >= LEADING_BYTES {
+                self.settle_layout();
+            }
+        }
+    }
+
+    fn gather(&mut self) {
+        let (shares, left) = self.helpers.gather();
+        shares.into_iter().for_each(|share| self.profiler.merge(share));
+        for record in left {
+            self.profiler.add(&record.view());
+        }
+    }
+
+    fn settle_layout(&mut self) {
+        let Some((records, _)) = self.leading.take() else { return };
+        if !self.profiler.is_split()
+            && let Some(path) = find_discriminator(&self.sample, &self.rules, |_| false)
+        {
+            let layout = Layout { segment_by: Some(path), named: self.rules.named_fields(), ..Layout::default() };
+            self.profiler = Profiler::new(layout, self.sample.catalog().clone());
+            for record in &records {
+                self.profiler.add(&record.view());
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Surveyed {
+        self.settle_layout();
+        self.gather();
+        Surveyed { profile: self.profiler.finish(&self.rules), sample: self.sample }
+    }
+}
+
+/// Learns `old` as a baseline, and judges `new` as a state that has lasted.
+pub fn diff(name: &TopicName, rules: &TopicRules, old: &Profile, new: &Surveyed) -> Comparison {
+    let (salt, window) = (Salt::default(), Span::default());
+    let context = |is_old| Context { rules, tick: Tick::comparison(window, is_old), sample: &new.sample, salt };
+    let (mut old, mut profile) = (old.comparable_with(&new.profile), new.profile.comparable_with(old));
+    old.keep_parts_shared_with(&profile);
+    old.number_segments_with(&mut profile);
+    let mut baseline = Baseline::default();
+    baseline.learn(&old, &context(true));
+    let findings = baseline.judge(&profile, &context(false), false);
+    let evidence = Evidence::new(&baseline, &profile, &new.sample, salt);
+    let events = Book::default().file(findings, &evidence, &Setting { name, rules, window, block: 1 });
+    let is_thin = |id: &&FieldId| {
+        [&old, &profile].iter().any(|side| side.fields.get(id).is_some_and(|stats| stats.records < ENOUGH_RECORDS))
+    };
+    let shared = old.fields.keys().filter(|id| !id.path.is_root() && profile.fields.contains_key(id));
+    Comparison { events, unjudged: shared.filter(is_thin).cloned().collect() }
+}

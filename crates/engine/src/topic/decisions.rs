@@ -1,0 +1,191 @@
+//! Carries out what an operator decided, and reads out of a topic's state what they decide by.
+
+use std::collections::BTreeMap;
+
+use super::{TopicEngine, TopicState};
+use topicdrift_detect::{PortableBaseline, Promises, Share, Trace};
+use topicdrift_model::{
+    Action, Decision, DecisionNote, DecisionOutcome, DriftEvent, EventState, FieldId, Mute, Path, Purge, Selector,
+    Timestamp, personal,
+};
+
+/// The incidents that a decision touched, or why it was refused.
+type Verdict = Result<Vec<String>, String>;
+
+impl TopicEngine {
+    /// Its events come by `take_events`. Repeating an id changes nothing, and gives the first outcome again.
+    pub fn decide(&mut self, decision: &Decision, now: Timestamp) -> DecisionOutcome {
+        if let Some(outcome) = self.state.book.decided.outcome_of(decision) {
+            return outcome;
+        }
+        let note = decision.note();
+        let verdict = match &decision.action {
+            Action::Accept { incident } => self.accept(incident, &note),
+            Action::Mute { until, .. } if *until <= now => Err(format!("the mute ended at {until}, before it arrived")),
+            Action::Mute { selector, .. } => self.state.book.mute(selector, &note).map(|events| self.announce(events)),
+            Action::Unmute { selector } => self.state.book.unmute(selector, &note).map(|events| self.announce(events)),
+            Action::Reset { path } => self.reset(path.as_ref(), &note),
+            Action::Import { baseline } => self.import(baseline, &note),
+            Action::Purge { path, keys } => self.purge(Purge::of(path, keys), now),
+        };
+        let outcome = match verdict {
+            Ok(incidents) => DecisionOutcome::done(decision, incidents),
+            Err(why) => DecisionOutcome::refused(decision, why),
+        };
+        self.state.book.decided.remember(&outcome);
+        outcome
+    }
+
+    /// Reopens the incidents whose mute has run out.
+    pub fn end_mutes(&mut self, now: Timestamp) {
+        self.events.extend(self.state.book.end_mutes(now));
+    }
+
+    fn announce(&mut self, events: Vec<DriftEvent>) -> Vec<String> {
+        for event in events.iter().filter(|event| event.state == EventState::Accepted) {
+            self.state.holds.release(&event.incident);
+        }
+        let incidents = events.iter().map(|event| event.incident.clone()).collect();
+        self.events.extend(events);
+        incidents
+    }
+
+    /// Whether records were judged before a restart, and have yet to be read again.
+    fn has_unread(&self) -> bool {
+        let mut counted = self.state.resume_from.clone();
+        counted.extend(self.windows.offsets());
+        self.state
+            .judged_through
+            .iter()
+            .any(|(partition, judged)| counted.get(partition).is_some_and(|next| next < judged))
+    }
+
+    /// Learns the open block, so that a decision falls between two blocks.
+    fn end_block(&mut self) {
+        if self.block.messages > 0 && !self.has_unread() {
+            self.close_open_window();
+        }
+    }
+
+    fn accept(&mut self, incident: &str, note: &DecisionNote) -> Verdict {
+        self.end_block();
+        // It has ended already, so no event follows, and the baseline has nothing to take in.
+        if !self.state.book.is_open(incident) && self.state.holds.release(incident) {
+            return Ok(vec![incident.to_owned()]);
+        }
+        let (has_unread, state) = (self.has_unread(), &mut self.state);
+        if let Some(objection) = state.book.objection(incident, &state.baseline, !has_unread) {
+            return Err(objection);
+        }
+        let events = Vec::from_iter(state.book.accept(incident, note));
+        if has_unread && state.backlog_ends.is_none() && state.table_ends.is_none() {
+            state.book.decided.cut = Some(state.judged_through.clone());
+            self.resume_decisions();
+        }
+        self.apply_acceptances();
+        Ok(self.announce(events))
+    }
+
+    fn reset(&mut self, path: Option<&Path>, note: &DecisionNote) -> Verdict {
+        self.end_block();
+        let state = &mut self.state;
+        let path = path.filter(|path| !path.is_root());
+        if let Some(path) = path.filter(|path| !state.baseline.reset_fields(path)) {
+            return Err(format!("it has no field {}", personal::without_personal_keys(path)));
+        }
+        if path.is_none() {
+            state.baseline.reset();
+            state.pace.start_learning();
+        }
+        let selector = Selector { path: path.cloned(), ..Selector::default() };
+        let events = state.book.close_for(&selector, note, &state.baseline);
+        Ok(self.announce(events))
+    }
+
+    fn import(&mut self, json: &str, note: &DecisionNote) -> Verdict {
+        let damaged = |why: &dyn std::fmt::Display| format!("the baseline is damaged: {why}");
+        let portable: PortableBaseline = serde_json::from_str(json).map_err(|why| damaged(&why))?;
+        portable.check().map_err(|why| damaged(&why))?;
+        if self.block.messages > 0 {
+            // The block was profiled under the old layout.
+            self.close_open_window();
+        }
+        self.follow_hash_key();
+        let state = &mut self.state;
+        state.baseline.import(&portable, state.salt, state.pace.blocks())?;
+        state.baseline.segment_by(self.rules.segment_by.clone());
+        state.baseline.forget_sensitive(&self.rules);
+        self.rules.withheld.iter().for_each(|path| state.baseline.purge(path));
+        state.pace.end_learning();
+        let events = state.book.close_for(&Selector::default(), note, &state.baseline);
+        self.follow_privacy();
+        self.block = super::Block::new(self.state.baseline.layout.clone(), &self.catalog);
+        Ok(self.announce(events))
+    }
+
+    /// Puts into force what earlier decisions asked of the windows.
+    pub(super) fn resume_decisions(&mut self) {
+        if let Some(cut) = &self.state.book.decided.cut {
+            self.windows.hold_back_from(cut.clone());
+        }
+    }
+
+    /// To be called after each block.
+    pub(super) fn apply_acceptances(&mut self) {
+        let state = &mut self.state;
+        state.book.apply_acceptances(&mut state.baseline, state.pace.blocks());
+    }
+
+    /// Everything that was judged before the latest `accept` has now been learned.
+    pub(super) fn reach_cut(&mut self) {
+        self.state.book.decided.cut = None;
+        self.apply_acceptances();
+    }
+
+    pub(super) fn mutes(&self) -> Vec<Mute> {
+        self.state.book.decided.mutes.clone()
+    }
+
+    pub fn purges(&self) -> &[Purge] {
+        &self.state.book.decided.purges
+    }
+}
+
+impl TopicState {
+    /// Why `accept` would refuse an incident, as far as is known without the open window.
+    pub fn objection(&self, incident: &str) -> Option<String> {
+        self.book.objection(incident, &self.baseline, self.resume_from == self.judged_through)
+    }
+
+    /// `None` while the topic is learning.
+    pub fn export(&self) -> Option<PortableBaseline> {
+        self.pace.still_learning().is_none().then(|| self.baseline.export(self.salt))
+    }
+
+    /// `None` while the topic is learning.
+    pub fn promises(&self) -> Option<BTreeMap<Path, Promises>> {
+        self.pace.still_learning().is_none().then(|| self.baseline.promises(self.salt))
+    }
+
+    pub fn fields(&self) -> Vec<FieldId> {
+        self.baseline.fields()
+    }
+
+    /// Whether a field's values were withheld at some time.
+    pub fn was_sensitive(&self, field: &FieldId) -> bool {
+        self.baseline.field(field, None).is_some_and(|field| field.is_sensitive())
+    }
+
+    pub fn segments(&self) -> Vec<&str> {
+        self.baseline.segment_names().collect()
+    }
+
+    /// In one event type, or in all together.
+    pub fn traces(&self, field: &FieldId, segment: Option<&str>) -> Vec<Trace> {
+        self.baseline.field(field, segment).map(|field| field.traces(&self.pace)).unwrap_or_default()
+    }
+
+    pub fn shares(&self, field: &FieldId, segment: Option<&str>) -> Vec<Share> {
+        self.baseline.field(field, segment).map(|field| field.shares()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,132 @@
+//! Judges a block of windows: for good when it is complete, and against a copy of the baseline while it is open.
+
+use super::{Block, TopicEngine, width};
+use topicdrift_detect::{
+    Context, Pace,
+    incident::{Evidence, Setting},
+};
+use topicdrift_model::{Kind, Offsets, Severity, Span};
+use topicdrift_trail::Day;
+
+/// The end of a backlog is judged in one block of at least this many offsets, so that a rule that only some records
+/// break is seen to be broken there.
+const BACKLOG_TAIL: i64 = 200;
+
+impl TopicEngine {
+    pub(super) fn close_window(&mut self, window: Span, must_learn: bool) {
+        self.gather();
+        let held_records = std::mem::take(&mut self.block.in_open_window) > 0;
+        self.block.windows += u64::from(held_records);
+        self.progress.windows += u64::from(held_records);
+        if let Some(next) = self.windows.open().filter(|_| self.state.table_ends.is_none()) {
+            self.state.silence.note_gap(next.start.0.saturating_sub(window.start.0));
+        }
+        let messages = self.block.messages;
+        if (self.state.pace.is_enough(messages) && !self.is_in_backlog_tail()) || (must_learn && messages > 0) {
+            self.judge_and_learn(window);
+        } else if self.windows.has_just_ended(window) {
+            // A load may be let through on these records, and a trickle never has the lull that would judge them.
+            self.preview(window, Severity::Ticket);
+        } else if self.rules.can_page() {
+            self.preview(window, Severity::Page);
+        }
+        self.mark_judged();
+    }
+
+    pub(super) fn mark_judged(&mut self) {
+        self.block.trail.mark_judged();
+        for (partition, offset) in self.windows.offsets() {
+            let judged = self.state.judged_through.entry(partition).or_insert(offset);
+            *judged = offset.max(*judged);
+        }
+        if self.rules.sample.is_some_and(|share| share < 1.0) || self.opacity().is_some() {
+            self.state.judged_from.clone_from(&self.state.judged_through);
+        }
+        self.state.holds.note_judged(&self.state.book, &self.state.judged_through);
+    }
+
+    fn judge_and_learn(&mut self, window: Span) {
+        let (reached, violations) = (self.reached_by_block(), std::mem::take(&mut self.block.violations));
+        let state = &mut self.state;
+        let mut block = std::mem::replace(&mut self.block, Block::new(Default::default(), &self.catalog));
+        let (span, content) = block.extent(window);
+        let (is_backlog, is_table) = (state.backlog_ends.is_some(), state.table_ends.is_some());
+        let step = if is_table { Pace::pass } else { Pace::advance };
+        let tick = step(&mut state.pace, span, width(&self.rules), content, is_backlog);
+        let mut profile = block.profiler.finish(&self.rules);
+        state.name_event_types(&mut block.trail, Some(&mut profile));
+        state.trail.close_block(&block.trail, &profile, Day::of(window.start), &self.rules);
+        let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
+        let mut findings = match is_table {
+            true => state.baseline.judge_table(&profile, &context),
+            false => state.baseline.judge(&profile, &context, true),
+        };
+        let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
+        if is_backlog {
+            let is_last = self.windows.left_of_backlog().is_none();
+            let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
+            findings.retain(|finding| finding.severity == Severity::Page || finding.source.is_rule());
+            evidence.expect(findings.iter().filter_map(|finding| finding.probe.as_ref()));
+            let (broken, mended): (Vec<_>, Vec<_>) =
+                findings.into_iter().partition(|finding| is_last && !evidence.has_mended(finding));
+            mended.iter().for_each(|finding| state.holds.note_backlog(&self.name, finding, &reached));
+            broken.iter().for_each(|finding| state.holds.forget_backlog(&self.name, finding));
+            let reported = Vec::from_iter(broken.iter().map(|finding| finding.source.clone()));
+            self.events.extend(state.book.file(broken, &evidence, &setting));
+            state.baseline.let_pass(&reported);
+        } else {
+            let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
+            self.events.extend(state.book.review(&state.baseline, &setting));
+            self.events.extend(state.book.file(findings, &evidence, &setting));
+            state.holds.note_violations(&state.book, (&violations, &state.baseline.violations()), &reached);
+        }
+        self.apply_acceptances();
+        let state = &mut self.state;
+        state.baseline.expire(&profile, (&self.rules, &tick, state.salt), state.book.followed_fields());
+        if !state.baseline.layout.is_split() && (tick.block + 1).is_power_of_two() {
+            state.baseline.seek_event_types(&block.sample, &self.rules, tick.learning);
+        }
+        state.resume_from.extend(self.windows.offsets());
+        state.resume_window = self.windows.open().map(|open| open.start);
+        self.block = Block::new(state.baseline.layout.clone(), &self.catalog);
+    }
+
+    /// Judges the open block against a copy of the baseline, and opens incidents if a rule is broken or something is at
+    /// least `least` severe.
+    pub(super) fn preview(&mut self, window: Span, least: Severity) {
+        let reached = self.reached_by_block();
+        let (state, block) = (&mut self.state, &mut self.block);
+        if !block.has_news || state.backlog_ends.is_some() || state.table_ends.is_some() {
+            return;
+        }
+        block.has_news = least == Severity::Page;
+        let (span, content) = block.extent(window);
+        let tick = state.pace.clone().advance(span, width(&self.rules), content, false);
+        let mut profile = block.profiler.snapshot(&self.rules);
+        state.name_event_types(&mut block.trail, Some(&mut profile));
+        let mut baseline = state.baseline.clone();
+        let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
+        let mut findings = baseline.judge(&profile, &context, false);
+        // Other logged moves can wait for the window to close, but a short snapshot may be all that comes for days.
+        findings.retain(|finding| finding.severity > Severity::Log || finding.kind == Kind::SnapshotStarted);
+        if findings.iter().any(|finding| finding.severity.max(Severity::Ticket) >= least || finding.source.is_rule()) {
+            let evidence = Evidence::new(&baseline, &profile, &block.sample, state.salt);
+            let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
+            self.events.extend(state.book.file(findings, &evidence, &setting));
+        }
+        let before = std::mem::replace(&mut block.violations, baseline.violations());
+        state.holds.note_violations(&state.book, (&before, &block.violations), &reached);
+    }
+
+    /// Where the open block ends, in each partition of which it has any records.
+    fn reached_by_block(&self) -> Offsets {
+        let mut offsets = self.windows.offsets();
+        offsets.retain(|partition, offset| self.state.resume_from.get(partition) < Some(offset));
+        offsets
+    }
+
+    fn is_in_backlog_tail(&self) -> bool {
+        let is_near_end = self.windows.left_of_backlog().is_some_and(|left| left < BACKLOG_TAIL);
+        self.state.backlog_ends.is_some() && is_near_end && self.rules.can_page()
+    }
+}

@@ -1,0 +1,43 @@
+//! What the web page draws of a field.
+
+use super::*;
+use topicdrift_detect::Facet;
+use topicdrift_model::FieldId;
+
+fn field(path: &str) -> FieldId {
+    FieldId::value(path.parse().unwrap())
+}
+
+#[test]
+fn each_point_of_a_trace_has_the_time_of_its_window_across_gaps() {
+    let mut topic = Topic::steady("");
+    topic.run(2, |draft, _| drop(draft.remove("price")));
+    topic.window += 5;
+    // The last of these stays open.
+    topic.run(3, |draft, _| draft.value["price"] = json!(1_000));
+    let traces = topic.engine.state().traces(&field("price"), None);
+    let latest = |figure: &str| {
+        let trace = traces.iter().find(|trace| trace.figure == figure).unwrap();
+        assert_eq!(trace.times.len(), trace.recent.len(), "{figure}");
+        let points = trace.times.iter().map(|time| (time.0 - START) / HOUR).zip(trace.recent.iter().copied());
+        points.skip(trace.times.len() - 5).collect::<Vec<_>>()
+    };
+    assert_eq!(latest("presence"), [(24, 1.0), (25, 0.0), (26, 0.0), (32, 1.0), (33, 1.0)]);
+    let is_high = latest("median").into_iter().map(|(hour, median)| (hour, median > 500.0));
+    assert_eq!(is_high.collect::<Vec<_>>(), [(22, false), (23, false), (24, false), (32, true), (33, true)]);
+}
+
+#[test]
+fn a_new_value_shows_among_the_others_and_a_sensitive_field_has_no_shares_of_values() {
+    let values = |config: &str| {
+        let mut topic = Topic::steady(config);
+        topic.run(2, |draft, _| draft.value["status"] = json!("lost"));
+        let shares =
+            topic.engine.state().shares(&field("status"), None).into_iter().filter(|it| it.facet == Facet::Values);
+        shares.map(|it| format!("{} {:.1} {}", it.name.unwrap_or_default(), it.usual, it.latest)).collect::<Vec<_>>()
+    };
+    let mut shown = values("");
+    shown.sort();
+    assert_eq!(shown, [" 0.0 1", "paid 0.6 0", "refunded 0.2 0", "shipped 0.2 0"]);
+    assert_eq!(values("fields: {status: {sensitive: true}}"), [""; 0]);
+}

@@ -1,0 +1,52 @@
+//! Everything that speaks to a broker. All calls block, and none may run on a tokio worker.
+
+mod admin;
+mod client;
+mod cluster;
+mod complaints;
+mod connection;
+mod deliveries;
+mod embedded;
+mod feeder;
+mod group;
+mod group_offsets;
+mod java;
+mod oauth;
+mod own_topics;
+mod reader;
+mod record;
+mod replication;
+mod retry;
+mod rights;
+mod scan;
+mod scanners;
+mod sender;
+mod subscription;
+mod topic_facts;
+mod unreadable;
+mod writer;
+
+use std::time::SystemTime;
+
+pub use cluster::{Cluster, Edge, Listing, Partition, Retained};
+pub use connection::{Connection, is_client_property};
+pub use embedded::EmbeddedCluster;
+pub use feeder::Feeder;
+pub use group::{Group, Handover, SESSION_TIMEOUT};
+pub use group_offsets::GroupProgress;
+pub use java::spell_out;
+pub use own_topics::{DEFAULT_PREFIX, OwnTopics, shard_of};
+pub use reader::{Delivery, Heard, PartitionClock, Polled, Reader, denied};
+pub use rights::Operation;
+pub use scan::{Scanner, read_topic};
+pub use scanners::Scanners;
+pub use sender::send;
+pub use subscription::{Commits, Subscription, Turn};
+pub use unreadable::Unreadable;
+pub use writer::{Destination, Fault, Outgoing, Writer};
+
+use topicdrift_model::Timestamp;
+
+pub fn wall_clock() -> Timestamp {
+    Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64))
+}

@@ -1,0 +1,225 @@
+//! What a consumer's queue holds. rdkafka's own `poll` leaves out which partition and offset an error is about.
+
+use std::{
+    cell::RefCell,
+    ffi::{CStr, c_void},
+    marker::PhantomData,
+    ptr::{self, NonNull},
+    slice,
+    time::{Duration, Instant},
+};
+
+use rdkafka::{
+    ClientContext,
+    bindings::{self as rd, rd_kafka_event_t, rd_kafka_timestamp_type_t as TimestampKind},
+    config::RDKafkaLogLevel,
+    consumer::{BaseConsumer, Consumer},
+    error::{KafkaError, RDKafkaErrorCode as Code},
+    types::RDKafkaRespErr,
+};
+
+use super::{Delivery, PartitionClock, client::Client, complaints::Complaints};
+use topicdrift_model::{Header, Message, Timestamp};
+
+/// What a thread keeps of one record's headers, so that the next record's need no allocation.
+const MAX_SPARE_HEADERS: usize = 64;
+const MAX_SPARE_HEADER_BYTES: usize = 4096;
+/// As in syslog.
+const DEBUG_LEVEL: i32 = 7;
+
+/// A consumer that has a `group.id` and never joins the group, so that only records, errors and logs come.
+pub(super) struct Queue {
+    queue: NonNull<rd::rd_kafka_queue_t>,
+    pub consumer: Client<BaseConsumer<Complaints>>,
+}
+
+// SAFETY: librdkafka's queues may be used from any thread.
+unsafe impl Send for Queue {}
+unsafe impl Sync for Queue {}
+
+/// An error that the consumer reports.
+pub(super) struct Failure {
+    pub code: Code,
+    pub is_fatal: bool,
+    /// The topic, partition and offset that it is about, if any.
+    pub place: Option<(String, i32, i64)>,
+}
+
+impl Queue {
+    pub fn new(consumer: Client<BaseConsumer<Complaints>>) -> Self {
+        // SAFETY: the consumer is alive, and is dropped after the queue.
+        let queue = unsafe { rd::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) };
+        Self { queue: NonNull::new(queue).expect("a consumer with a group.id has a queue"), consumer }
+    }
+
+    pub fn poll(&self, timeout: Duration) -> Option<Result<Record<'_>, Failure>> {
+        // Most polls do not wait, and are spared reading the clock.
+        let deadline = (!timeout.is_zero()).then(|| Instant::now() + timeout);
+        loop {
+            let left =
+                deadline.map_or(0, |it| it.saturating_duration_since(Instant::now()).as_micros().div_ceil(1_000));
+            // SAFETY: the queue is alive, and each accessor is called only on its own kind of event, which owns what
+            // the accessor returns.
+            unsafe {
+                let event = Event(NonNull::new(rd::rd_kafka_queue_poll(self.queue.as_ptr(), left as i32))?);
+                match rd::rd_kafka_event_type(event.0.as_ptr()) {
+                    rd::RD_KAFKA_EVENT_FETCH => {
+                        if let Some(message) = rd::rd_kafka_event_message_next(event.0.as_ptr()).as_ref() {
+                            return Some(Ok(Record { message: message.into(), _event: event, _queue: PhantomData }));
+                        }
+                    }
+                    rd::RD_KAFKA_EVENT_ERROR => return Some(Err(self.failure(event.0.as_ptr()))),
+                    rd::RD_KAFKA_EVENT_LOG => self.log(event.0.as_ptr()),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// `event` must be a live error event.
+    unsafe fn failure(&self, event: *mut rd_kafka_event_t) -> Failure {
+        // SAFETY: the event owns its text, and the partition is a copy that is destroyed after its last use.
+        unsafe {
+            let code = rd::rd_kafka_event_error(event).into();
+            let reason = CStr::from_ptr(rd::rd_kafka_event_error_string(event)).to_string_lossy();
+            self.consumer.context().error(KafkaError::Global(code), reason.trim());
+            let place = NonNull::new(rd::rd_kafka_event_topic_partition(event)).map(|copy| {
+                let at = copy.as_ref();
+                let place = (CStr::from_ptr(at.topic).to_string_lossy().into_owned(), at.partition, at.offset);
+                rd::rd_kafka_topic_partition_destroy(copy.as_ptr());
+                place
+            });
+            Failure { code, is_fatal: rd::rd_kafka_event_error_is_fatal(event) != 0, place }
+        }
+    }
+
+    /// # Safety
+    /// `event` must be a live log event.
+    unsafe fn log(&self, event: *mut rd_kafka_event_t) {
+        let (mut facility, mut text, mut level) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the event owns both texts, which are read only if the call has set them.
+        unsafe {
+            if rd::rd_kafka_event_log(event, &mut facility, &mut text, &mut level) == 0 {
+                let level = if level == DEBUG_LEVEL { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning };
+                let [facility, text] = [facility, text].map(|it| CStr::from_ptr(it).to_string_lossy());
+                self.consumer.context().log(level, &facility, &text);
+            }
+        }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: this gives up only our own reference to it.
+        unsafe { rd::rd_kafka_queue_destroy(self.queue.as_ptr()) }
+    }
+}
+
+struct Event(NonNull<rd_kafka_event_t>);
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: whoever polls an event owns it.
+        unsafe { rd::rd_kafka_event_destroy(self.0.as_ptr()) }
+    }
+}
+
+/// A record that still lies in the consumer's buffer.
+pub struct Record<'a> {
+    message: NonNull<rd::rd_kafka_message_t>,
+    _event: Event,
+    _queue: PhantomData<&'a Queue>,
+}
+
+impl Record<'_> {
+    fn message(&self) -> &rd::rd_kafka_message_t {
+        // SAFETY: the event owns it.
+        unsafe { self.message.as_ref() }
+    }
+
+    pub fn partition(&self) -> i32 {
+        self.message().partition
+    }
+
+    pub fn offset(&self) -> i64 {
+        self.message().offset
+    }
+
+    pub fn key(&self) -> Option<&[u8]> {
+        // SAFETY: the message owns so many bytes there.
+        unsafe { bytes(self.message().key, self.message().key_len) }
+    }
+
+    pub fn value(&self) -> Option<&[u8]> {
+        // SAFETY: as for the key.
+        unsafe { bytes(self.message().payload, self.message().len) }
+    }
+
+    /// Lends the record to `visit` as the engine takes it.
+    pub fn visit<T>(&self, clock: &mut PartitionClock, now: Timestamp, visit: impl FnOnce(&Message<'_>) -> T) -> T {
+        self.lend(|delivery| visit(&delivery.message(clock, now)))
+    }
+
+    pub(super) fn lend<T>(&self, visit: impl FnOnce(&Delivery<'_>) -> T) -> T {
+        thread_local!(static SPARE: RefCell<Vec<Header>> = const { RefCell::new(Vec::new()) });
+        let mut buffers = SPARE.take();
+        let count = self.copy_headers(&mut buffers);
+        let outcome = visit(&self.delivery(&buffers[..count]));
+        buffers.truncate(MAX_SPARE_HEADERS);
+        SPARE.set(buffers);
+        outcome
+    }
+
+    fn delivery<'a>(&'a self, headers: &'a [Header]) -> Delivery<'a> {
+        let mut kind = TimestampKind::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE;
+        // SAFETY: the message keeps its topic alive.
+        let (topic, millis) = unsafe {
+            let topic = CStr::from_ptr(rd::rd_kafka_topic_name(self.message().rkt)).to_str().unwrap_or_default();
+            (topic, rd::rd_kafka_message_timestamp(self.message.as_ptr(), &mut kind))
+        };
+        let millis = (kind != TimestampKind::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE && millis != -1).then_some(millis);
+        let (partition, offset) = (self.partition(), self.offset());
+        Delivery { topic, partition, offset, millis, key: self.key(), value: self.value(), headers }
+    }
+
+    /// Overwrites the first of `headers`, and returns how many. Any producer can send a name that is not UTF-8.
+    fn copy_headers(&self, headers: &mut Vec<Header>) -> usize {
+        const FOUND: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
+        let (mut list, mut count) = (ptr::null_mut(), 0);
+        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the message owns the list, its NUL-terminated names and its values of `size` bytes, and outlives
+        // this block. Each pointer is read only after the call that sets it has succeeded.
+        unsafe {
+            if rd::rd_kafka_message_headers(self.message.as_ptr(), &mut list) != FOUND {
+                return 0;
+            }
+            while rd::rd_kafka_header_get_all(list, count, &mut name, &mut value, &mut size) == FOUND {
+                headers.resize_with(headers.len().max(count + 1), Header::default);
+                overwrite(&mut headers[count], &CStr::from_ptr(name).to_string_lossy(), bytes(value, size));
+                count += 1;
+            }
+        }
+        count
+    }
+}
+
+/// # Safety
+/// `start` must be null, or point to `length` bytes that last for `'a`.
+unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller vouches for it.
+    (!start.is_null()).then(|| unsafe { slice::from_raw_parts(start.cast(), length) })
+}
+
+fn overwrite(header: &mut Header, name: &str, value: Option<&[u8]>) {
+    name.clone_into(&mut header.0);
+    header.0.shrink_to(MAX_SPARE_HEADER_BYTES);
+    match value {
+        Some(bytes) => {
+            let buffer = header.1.get_or_insert_default();
+            bytes.clone_into(buffer);
+            buffer.shrink_to(MAX_SPARE_HEADER_BYTES);
+        }
+        None => header.1 = None,
+    }
+}

@@ -1,0 +1,36 @@
+//! Scanners that are kept between uses, since making one and closing it takes longer than most reads.
+
+use std::sync::{Mutex, MutexGuard};
+
+use super::{Connection, Scanner};
+use topicdrift_model::{error::Result, lock::lock};
+
+/// Each has threads and connections of its own.
+const MAX_IDLE: usize = 2;
+
+pub struct Scanners {
+    connection: Connection,
+    idle: Mutex<Vec<Scanner>>,
+}
+
+impl Scanners {
+    pub fn new(connection: &Connection) -> Self {
+        Self { connection: connection.clone(), idle: Mutex::default() }
+    }
+
+    /// One that has failed is not used again.
+    pub fn lend<T>(&self, work: impl FnOnce(&Scanner) -> Result<T>) -> Result<T> {
+        let kept = self.idle().pop();
+        let scanner = kept.map_or_else(|| Scanner::new(&self.connection), Ok)?;
+        let outcome = work(&scanner)?;
+        let mut idle = self.idle();
+        if idle.len() < MAX_IDLE {
+            idle.push(scanner);
+        }
+        Ok(outcome)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Scanner>> {
+        lock(&self.idle)
+    }
+}

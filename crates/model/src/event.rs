@@ -1,0 +1,151 @@
+//! The drift event, exactly as it is published.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use super::{DecisionNote, Part, Path, Position, Span};
+
+pub const EVENT_SCHEMA_VERSION: u32 = 1;
+
+/// In a summary, this joins the sentence of a worse finding to the incident's own. A purge looks for it.
+pub const ALSO_FOUND: &str = "; with it, ";
+
+/// The figures behind a summary, by name.
+pub type Figures = BTreeMap<String, serde_json::Value>;
+
+/// One change in the state of an incident.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+pub struct DriftEvent {
+    pub schema_version: u32,
+    /// The same on every replay, so that consumers can drop duplicates.
+    pub id: String,
+    /// Shared by all events of one incident.
+    pub incident: String,
+    pub state: EventState,
+    pub severity: Severity,
+    pub kind: Kind,
+    /// The configured name, else Kafka's cluster id. Null for a file.
+    pub cluster: Option<String>,
+    pub topic: String,
+    /// The event type to which the finding is confined, if any.
+    pub segment: Option<String>,
+    pub part: Part,
+    /// Null for a finding about the whole topic.
+    pub path: Option<Path>,
+    /// The window whose judgement raised the event.
+    pub window: Span,
+    pub summary: String,
+    pub baseline: Figures,
+    pub observed: Figures,
+    /// The first offending record.
+    pub first_seen: Option<Position>,
+    pub cause: Option<Cause>,
+    /// Other findings with the same cause.
+    pub related: Vec<Related>,
+    pub owners: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    pub runbook: Option<String>,
+    /// The share of messages that was judged, when the topic is sampled. Counts in the event are of that sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample_rate: Option<f64>,
+    /// The decision that caused this event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<DecisionNote>,
+}
+
+/// What the offending records share and the others lack.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+pub struct Cause {
+    /// The part that holds `path`. Null when the cause is a partition, and `path` is then `partition`.
+    pub part: Option<Part>,
+    pub path: String,
+    /// Null when the value is withheld as sensitive.
+    pub value: Option<String>,
+    /// The share of offending records that have this value.
+    pub share: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+pub struct Related {
+    pub kind: Kind,
+    pub path: Option<Path>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum EventState {
+    Opened,
+    Escalated,
+    Resolved,
+    Accepted,
+    Muted,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Log,
+    Ticket,
+    Page,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    FieldRemoved,
+    FieldRenamed,
+    FieldAdded,
+    SegmentAdded,
+    TypeChanged,
+    FormatChanged,
+    PrecisionChanged,
+    EncodingChanged,
+    SignatureChanged,
+    PresenceShifted,
+    NullRateShifted,
+    EmptyRateShifted,
+    ValueAdded,
+    ValueRemoved,
+    ValueMixShifted,
+    CardinalityShifted,
+    NumericShifted,
+    UnitChanged,
+    TimeShifted,
+    LengthShifted,
+    ArrayLengthShifted,
+    ContractViolated,
+    Undecodable,
+    WireFormatChanged,
+    SnapshotStarted,
+    VolumeShifted,
+    TopicSilent,
+    DataGap,
+    LimitReached,
+}
+
+impl Kind {
+    /// False for the kinds that are about records that never came, or were never read.
+    pub fn has_records(self) -> bool {
+        !matches!(self, Self::TopicSilent | Self::DataGap)
+    }
+}
+
+/// Displays each enum under the name that JSON gives it.
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(out)
+            }
+        }
+    )*};
+}
+
+display_as_serialized!(EventState, Severity, Kind, super::Phase);

@@ -1,0 +1,113 @@
+//! Counts that remember their earliest record.
+
+use serde::{Deserialize, Serialize};
+
+use super::hints::Hints;
+use topicdrift_model::Position;
+
+/// How many records did something, and the first that did. Only the count is ever stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "u64", into = "u64")]
+pub struct Tally {
+    pub count: u64,
+    pub first: Position,
+}
+
+impl Tally {
+    #[inline]
+    pub fn one(at: Position) -> Self {
+        Self { count: 1, first: at }
+    }
+
+    #[inline]
+    pub fn add(&mut self, at: Position) {
+        if self.count == 0 || at.precedes(&self.first) {
+            self.first = at;
+        }
+        self.count += 1;
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: Self) {
+        if other.count > 0 && (self.count == 0 || other.first.precedes(&self.first)) {
+            self.first = other.first;
+        }
+        self.count = self.count.saturating_add(other.count);
+    }
+
+    pub fn first(&self) -> Option<Position> {
+        (self.count > 0).then_some(self.first)
+    }
+
+    pub fn with_count(self, count: u64) -> Self {
+        Self { count, ..self }
+    }
+}
+
+impl From<u64> for Tally {
+    fn from(count: u64) -> Self {
+        Self { count, first: Position::default() }
+    }
+}
+
+impl From<Tally> for u64 {
+    fn from(tally: Tally) -> Self {
+        tally.count
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |mut sum, tally| {
+            sum.merge(tally);
+            sum
+        })
+    }
+}
+
+/// Tallies in order of key. The caller bounds the keys.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Table<K>(pub Vec<(K, Tally)>, #[serde(skip)] pub Hints);
+
+impl<K: Ord + Copy + Into<u64>> Table<K> {
+    #[inline(always)]
+    pub fn entry(&mut self, key: K) -> &mut Tally {
+        let slot = (key.into().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 55) as usize;
+        let index = self.1.find(&self.0, key, slot, |(key, _)| *key).unwrap_or_else(|index| self.open(index, key));
+        &mut self.0[index].1
+    }
+
+    #[cold]
+    fn open(&mut self, index: usize, key: K) -> usize {
+        self.0.insert(index, (key, Tally::default()));
+        index
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (key, tally) in other.iter() {
+            self.entry(key).merge(tally);
+        }
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (K, Tally)> + '_ {
+        self.0.iter().copied()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The sum of the tallies whose key passes `test`.
+    pub fn select(&self, test: impl Fn(K) -> bool) -> Tally {
+        self.iter().filter(|(key, _)| test(*key)).map(|(_, tally)| tally).sum()
+    }
+
+    pub fn total(&self) -> u64 {
+        self.select(|_| true).count
+    }
+}

@@ -1,0 +1,132 @@
+//! How far one partition has been read, where it has ended lately, and whether it is stuck or waiting for a schema.
+
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use super::schemas::Held;
+use crate::clock;
+use topicdrift_engine::window::Watermark;
+use topicdrift_kafka::PartitionClock;
+
+/// A partition stalls when it has records to give and gives none for this long.
+pub const STALL_LIMIT: Duration = Duration::from_secs(30);
+
+/// Where a partition ends, and since when.
+#[derive(Debug, Clone, Copy)]
+pub struct End {
+    pub offset: i64,
+    pub since: Instant,
+}
+
+pub struct Cursor {
+    pub next: i64,
+    pub end: i64,
+    /// An earlier end. Reaching it shows that we keep up, which a busy partition's present end never would.
+    pub goal: i64,
+    pub clock: PartitionClock,
+    pub is_fetching: bool,
+    /// The consumer may have stopped, or be at another offset than `next`.
+    pub must_restart: bool,
+    /// The record at `next`, while it waits for its schema.
+    pub held: Option<Held>,
+    /// `next` as of the last tick.
+    ticked: i64,
+    /// The ends that are younger than the grace period, oldest first.
+    recent_ends: VecDeque<End>,
+    /// The newest end that is older than that.
+    settled: Option<End>,
+    /// Where it ended while its topic was parked.
+    expected_end: Option<i64>,
+    pub stuck_since: Option<Instant>,
+    /// Its readable end, and since when an open transaction has hidden records behind that.
+    pub blocked_at: Option<End>,
+    /// As of the last tick, and false if the end could not be looked up then.
+    pub is_at_end: bool,
+}
+
+impl Cursor {
+    pub fn new(unread: Range<i64>) -> Self {
+        Self {
+            next: unread.start,
+            end: unread.end,
+            goal: unread.end,
+            clock: PartitionClock::default(),
+            is_fetching: false,
+            must_restart: false,
+            held: None,
+            ticked: unread.start,
+            recent_ends: [End { offset: unread.end, since: clock::now() }].into(),
+            settled: None,
+            expected_end: None,
+            stuck_since: None,
+            blocked_at: None,
+            is_at_end: false,
+        }
+    }
+
+    /// An end that stood still while nobody was reading has served that much of its grace period.
+    pub fn expect_end(&mut self, end: End) {
+        self.expected_end = Some(end.offset);
+        if end.offset == self.end {
+            self.recent_ends.clear();
+        }
+        if end.offset <= self.end {
+            self.recent_ends.push_front(end);
+        }
+    }
+
+    pub fn is_as_expected(&self) -> bool {
+        self.expected_end == Some(self.next) && self.next == self.end
+    }
+
+    pub fn latest_end(&self) -> Option<End> {
+        self.recent_ends.back().copied().or(self.settled)
+    }
+
+    /// Whether it has been read to its end, and has had nothing new for the grace period.
+    pub fn is_idle(&self) -> bool {
+        self.is_at_end && self.recent_ends.is_empty() && self.settled.is_some_and(|end| self.next <= end.offset)
+    }
+
+    /// Takes the partition's `end`, if it is known.
+    pub fn tick(
+        &mut self,
+        partition: i32,
+        end: Option<i64>,
+        grace: Duration,
+        ran_dry: bool,
+        now: Instant,
+    ) -> Watermark {
+        self.end = end.unwrap_or(self.end);
+        if self.latest_end().is_none_or(|latest| latest.offset != self.end) {
+            self.recent_ends.push_back(End { offset: self.end, since: now });
+        }
+        while let Some(old) = self.recent_ends.pop_front_if(|end| now.saturating_duration_since(end.since) >= grace) {
+            self.settled = Some(old);
+        }
+        self.is_at_end = end.is_some() && self.next >= self.end && self.held.is_none();
+        let has_moved = self.next != std::mem::replace(&mut self.ticked, self.next);
+        let is_stuck = ran_dry && self.is_fetching && !has_moved && !self.is_at_end;
+        self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or(now));
+        // A record that waits for its schema may have come after the lookup.
+        let end = end.map(|end| if self.held.is_some() { end.max(self.next + 1) } else { end });
+        Watermark { partition, read: self.next, end, settled: self.settled.map(|end| end.offset) }
+    }
+
+    /// Takes the end that includes open transactions.
+    pub fn note_uncommitted_end(&mut self, end: i64, now: Instant) {
+        let known = self.blocked_at.filter(|blocked| blocked.offset == self.end);
+        self.blocked_at = (end > self.end).then(|| known.unwrap_or(End { offset: self.end, since: now }));
+    }
+
+    pub fn is_blocked_for(&self, limit: Duration, now: Instant) -> bool {
+        self.blocked_at.is_some_and(|at| at.offset == self.end && now.saturating_duration_since(at.since) > limit)
+    }
+
+    pub fn is_stalled(&self, now: Instant) -> bool {
+        self.stuck_since.is_some_and(|since| now - since > STALL_LIMIT)
+    }
+}

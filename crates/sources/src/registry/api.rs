@@ -1,0 +1,294 @@
+//! The APIs of Confluent and Apicurio: finding which one a URL has, and fetching a schema with its references.
+
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::{Duration, Instant},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    client::{Client, Reply, URL_HELP},
+    settings::{IdKind, Settings},
+};
+use topicdrift_decode::{SchemaKind, SchemaRef, SchemaSource};
+use topicdrift_model::{error::Error, url_escaped};
+
+const MAX_REFERENCES: usize = 1_000;
+const MAX_REFERENCE_BYTES: usize = 16 << 20;
+const MAX_REFERENCE_TIME: Duration = Duration::from_secs(120);
+
+pub enum Failure {
+    /// The registry works, and cannot give this schema.
+    Absent(String),
+    /// This request failed, and others may not.
+    Request(Error),
+    Outage(Error),
+}
+
+pub struct Api {
+    client: Client,
+    id_kind: Option<IdKind>,
+    /// For each address, the APIs that it may have, likeliest first.
+    addresses: Vec<Vec<Endpoint>>,
+    /// The address that last answered.
+    current: AtomicUsize,
+}
+
+struct Endpoint {
+    base: String,
+    dialect: Dialect,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Confluent,
+    Apicurio2,
+    Apicurio3,
+}
+
+/// One schema, without those that it refers to.
+#[derive(Deserialize)]
+struct Document {
+    schema: String,
+    #[serde(rename = "schemaType")]
+    kind: Option<String>,
+    references: Option<Vec<Reference>>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    name: String,
+    #[serde(alias = "artifactId")]
+    subject: String,
+    #[serde(rename = "groupId")]
+    group: Option<String>,
+    /// A number in Confluent, and text in Apicurio.
+    #[serde(default)]
+    version: Value,
+}
+
+impl Api {
+    pub fn new(settings: Settings) -> Self {
+        let addresses = settings.urls.iter().map(|url| endpoints(url)).collect();
+        Self { client: Client::new(&settings), id_kind: settings.id_kind, addresses, current: AtomicUsize::new(0) }
+    }
+
+    pub fn fetch(&self, wanted: &SchemaRef) -> Result<SchemaSource, Failure> {
+        self.at_any_address(|endpoints| self.fetch_from(endpoints, wanted))
+    }
+
+    pub fn describe(&self) -> Result<String, Error> {
+        let described = self.at_any_address(|endpoints| {
+            let Endpoint { base, dialect } = self.working(endpoints)?;
+            let api = if *dialect == Dialect::Confluent { "Confluent's" } else { "Apicurio's" };
+            Ok(format!("{base} answers with {api} API"))
+        });
+        described.map_err(|failure| match failure {
+            Failure::Request(error) | Failure::Outage(error) => error,
+            Failure::Absent(why) => Error::new(why, URL_HELP),
+        })
+    }
+
+    fn at_any_address<T>(&self, ask: impl Fn(&[Endpoint]) -> Result<T, Failure>) -> Result<T, Failure> {
+        let mut untried = self.addresses.len();
+        loop {
+            let index = self.current.load(Ordering::Relaxed);
+            let outcome = ask(&self.addresses[index]);
+            untried -= 1;
+            if untried == 0 || matches!(outcome, Ok(_) | Err(Failure::Absent(_))) {
+                return outcome;
+            }
+            self.current.store((index + 1) % self.addresses.len(), Ordering::Relaxed);
+        }
+    }
+
+    fn fetch_from(&self, endpoints: &[Endpoint], wanted: &SchemaRef) -> Result<SchemaSource, Failure> {
+        let absent = |base: &str| Failure::Absent(format!("the schema registry at {base} does not have that"));
+        // Java's ids are signed, and a registry may answer a larger one with an error of any kind.
+        let is_possible = match wanted {
+            SchemaRef::Id(id) => i32::try_from(*id).is_ok(),
+            SchemaRef::GlobalId(id) | SchemaRef::ContentId(id) => i64::try_from(*id).is_ok(),
+            _ => true,
+        };
+        if !is_possible {
+            return Err(absent(&endpoints[0].base));
+        }
+        let mut guess_failed = None;
+        for (index, endpoint) in endpoints.iter().enumerate() {
+            let Some(path) = endpoint.path_of(wanted, self.id_kind) else { continue };
+            match self.document(endpoint, &path, "") {
+                Ok(Some(document)) => return self.resolve(endpoint, document),
+                Ok(None) => {}
+                Err(Failure::Absent(_)) => return Err(absent(&endpoint.base)),
+                // A gateway may forbid every path but those of the API that it has.
+                Err(Failure::Request(error)) if index > 0 => guess_failed = Some(error),
+                Err(failure) => return Err(failure),
+            }
+        }
+        // A bare 404 could come from a wrong URL, or from a proxy whose registry is down. But if the registry works,
+        // then bytes that only look like an id must not stall their topic for ever.
+        let working = self.working(endpoints)?;
+        match guess_failed {
+            Some(error) if endpoints.iter().any(|it| it.dialect != Dialect::Confluent && self.is_working(it)) => {
+                Err(Failure::Request(error))
+            }
+            _ => Err(absent(&working.base)),
+        }
+    }
+
+    /// The first endpoint that answers as a registry does.
+    fn working<'a>(&self, endpoints: &'a [Endpoint]) -> Result<&'a Endpoint, Failure> {
+        if self.probe(&endpoints[0])? {
+            return Ok(&endpoints[0]);
+        }
+        endpoints[1..].iter().find(|endpoint| self.is_working(endpoint)).ok_or_else(|| {
+            let cause = format!("{} answers, but not as a schema registry does", endpoints[0].base);
+            Failure::Request(Error::new(cause, URL_HELP))
+        })
+    }
+
+    fn is_working(&self, endpoint: &Endpoint) -> bool {
+        self.probe(endpoint).unwrap_or(false)
+    }
+
+    fn probe(&self, Endpoint { base, dialect }: &Endpoint) -> Result<bool, Failure> {
+        let get = |path| Ok(self.client.get(base, path)?.json::<Value>().unwrap_or_default());
+        Ok(match dialect {
+            Dialect::Confluent => get("/../../schemas/types")?.is_array() || get("/subjects")?.is_array(),
+            _ => get("/system/info")?.get("version").is_some(),
+        })
+    }
+
+    /// `None` if what is at `path` is no schema. Apicurio may keep the text under `content`, beside its references.
+    fn document(&self, endpoint: &Endpoint, path: &str, content: &str) -> Result<Option<Document>, Failure> {
+        match self.client.get(&endpoint.base, &format!("{path}{content}"))? {
+            Reply::Absent => Err(Failure::Absent(String::new())),
+            Reply::Nothing => Ok(None),
+            reply if endpoint.dialect == Dialect::Confluent => Ok(reply.json()),
+            Reply::Found { body, artifact_type } => {
+                let Ok(schema) = String::from_utf8(body) else { return Ok(None) };
+                let Some(kind) = artifact_type.or_else(|| kind_of(&schema).map(str::to_owned)) else { return Ok(None) };
+                let references = self.client.get(&endpoint.base, &format!("{path}/references"))?.json();
+                Ok(Some(Document { schema, kind: Some(kind), references }))
+            }
+        }
+    }
+
+    /// Adds all that `document` refers to, each name once and after its own references.
+    fn resolve(&self, endpoint: &Endpoint, document: Document) -> Result<SchemaSource, Failure> {
+        let kind = match document.kind.as_deref().map(str::to_ascii_uppercase).as_deref() {
+            None | Some("AVRO") => SchemaKind::Avro,
+            Some("PROTOBUF") => SchemaKind::Protobuf,
+            Some("JSON" | "KCONNECT") => SchemaKind::Json,
+            Some(_) => return Err(Failure::Absent("that is not Avro, Protobuf or JSON Schema".to_owned())),
+        };
+        let unvisited = |references: Option<Vec<Reference>>| references.unwrap_or_default().into_iter();
+        let mut source = SchemaSource { kind, text: document.schema, references: Vec::new() };
+        let mut stack = vec![(None, unvisited(document.references))];
+        let (mut seen, mut bytes, started) = (BTreeSet::new(), 0, Instant::now());
+        while let Some((_, rest)) = stack.last_mut() {
+            let Some(reference) = rest.find(|reference| seen.insert(reference.name.clone())) else {
+                source.references.extend(stack.pop().and_then(|(named_text, _)| named_text));
+                continue;
+            };
+            if seen.len() > MAX_REFERENCES || bytes > MAX_REFERENCE_BYTES {
+                let limits = format!("{MAX_REFERENCES} other schemas or {} MiB", MAX_REFERENCE_BYTES >> 20);
+                return Err(Failure::Absent(format!("that refers to more than {limits}")));
+            }
+            let referred = self.referred(endpoint, &reference, started)?;
+            bytes += referred.schema.len();
+            stack.push((Some((reference.name, referred.schema)), unvisited(referred.references)));
+        }
+        Ok(source)
+    }
+
+    fn referred(&self, endpoint: &Endpoint, reference: &Reference, started: Instant) -> Result<Document, Failure> {
+        let Reference { subject, group, version, .. } = reference;
+        let version = match version {
+            Value::String(text) => text.clone(),
+            Value::Number(number) if number.is_u64() => number.to_string(),
+            _ => "latest".to_owned(),
+        };
+        let [in_group, of_subject, at] = [group.as_deref().unwrap_or("default"), subject, &version].map(url_escaped);
+        let path = match endpoint.dialect {
+            Dialect::Confluent => format!("/subjects/{of_subject}/versions/{at}"),
+            _ => format!("/groups/{in_group}/artifacts/{of_subject}/versions/{at}"),
+        };
+        let failed = |what: &str, help| {
+            Failure::Request(Error::new(format!("the schema registry at {} {what} {path}", endpoint.base), help))
+        };
+        if started.elapsed() > MAX_REFERENCE_TIME {
+            return Err(failed("was too slow with references, before", "check that it is not overloaded"));
+        }
+        let lacking = || Failure::Absent(format!("that refers to version {version} of {subject:?}, which is gone"));
+        let content = if endpoint.dialect == Dialect::Apicurio3 { "/content" } else { "" };
+        match self.document(endpoint, &path, content) {
+            Ok(Some(document)) => Ok(document),
+            Ok(None) => Err(failed("gave no schema for", "check that no proxy before it blocks or rewrites this path")),
+            Err(Failure::Absent(_)) if endpoint.dialect == Dialect::Confluent => {
+                match self.document(endpoint, &path, "?deleted=true") {
+                    Ok(None) | Err(Failure::Absent(_)) => Err(lacking()),
+                    other => other?.ok_or_else(lacking),
+                }
+            }
+            Err(Failure::Absent(_)) => Err(lacking()),
+            Err(failure) => Err(failure),
+        }
+    }
+}
+
+impl Endpoint {
+    fn path_of(&self, wanted: &SchemaRef, id_kind: Option<IdKind>) -> Option<String> {
+        let (usual, id) = match wanted {
+            SchemaRef::Guid(guid) if self.dialect == Dialect::Confluent => {
+                return Some(format!("/../../schemas/guids/{}", apache_avro::Uuid::from_bytes(*guid)));
+            }
+            SchemaRef::Id(id) if self.dialect == Dialect::Confluent && id_kind != Some(IdKind::Global) => {
+                return Some(format!("/../../schemas/ids/{id}"));
+            }
+            _ if self.dialect == Dialect::Confluent => return None,
+            SchemaRef::ContentId(id) => return Some(format!("/ids/contentIds/{id}")),
+            SchemaRef::Id(id) => (IdKind::Content, u64::from(*id)),
+            SchemaRef::GlobalId(id) => (IdKind::Global, *id),
+            _ => return None,
+        };
+        Some(match id_kind.unwrap_or(usual) {
+            IdKind::Global => format!("/ids/globalIds/{id}"),
+            IdKind::Content => format!("/ids/contentIds/{id}"),
+        })
+    }
+}
+
+/// Confluent's API cannot look up Apicurio's global ids, so a URL that has it may need Apicurio's beside it.
+fn endpoints(url: &str) -> Vec<Endpoint> {
+    let at = |base: String, dialect| Endpoint { base, dialect };
+    let native = [("/apis/registry/v2", Dialect::Apicurio2), ("/apis/registry/v3", Dialect::Apicurio3)];
+    if let Some((_, dialect)) = native.iter().find(|(path, _)| url.ends_with(path)) {
+        return vec![at(url.to_owned(), *dialect)];
+    }
+    let root = url.rsplit_once("/apis/ccompat/").map_or(url, |(root, _)| root);
+    let beside = native.map(|(path, dialect)| at(format!("{root}{path}"), dialect));
+    [at(url.to_owned(), Dialect::Confluent)].into_iter().chain(beside).collect()
+}
+
+/// Apicurio does not always say what it sends, and a server that is no registry may answer any path.
+fn kind_of(schema: &str) -> Option<&'static str> {
+    let Ok(document) = serde_json::from_str::<Value>(schema) else {
+        let is_descriptor = schema.len() > 20 && BASE64_STANDARD.decode(schema.trim()).is_ok();
+        let is_source = !schema.trim_start().starts_with('<')
+            && ["message", "enum", "syntax"].iter().any(|word| schema.contains(word));
+        return (is_descriptor || is_source).then_some("PROTOBUF");
+    };
+    let has_any = |keys: &[&str]| keys.iter().any(|key| document.get(key).is_some());
+    if has_any(&["$schema", "$ref", "properties", "oneOf", "anyOf", "allOf"]) && !has_any(&["fields"])
+        || document["type"] == "object"
+    {
+        return Some("JSON");
+    }
+    (has_any(&["type"]) || document.is_array() || document.is_string()).then_some("AVRO")
+}

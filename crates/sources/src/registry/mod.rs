@@ -1,0 +1,265 @@
+//! Finds the schema that a record names: in a registry, in the store, or in a local file.
+
+mod api;
+mod client;
+mod local;
+mod settings;
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use local::add_local_schema;
+pub use settings::{Settings, is_registry_property};
+
+use api::{Api, Failure};
+use topicdrift_config::TopicRules;
+use topicdrift_decode::{Catalog, Schema, SchemaRef, SchemaSource};
+use topicdrift_model::{
+    Message,
+    error::{Error, Result},
+    lock::lock,
+};
+pub use topicdrift_state::CachedSchema;
+
+/// Past this many, outcomes are dropped and fetched again when asked for. Each topic's catalog keeps its own.
+const MAX_OUTCOMES: usize = 50_000;
+const MAX_QUEUED: usize = 10_000;
+/// Compiling a schema recurses, and must have the room that it has on the main thread.
+const STACK_BYTES: usize = 8 << 20;
+/// Long enough for every topic that waits to hear of it, and short enough to find a schema that came late.
+const REFUSAL_LIFETIME: Duration = Duration::from_secs(30);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+type Answer = std::result::Result<Arc<Schema>, String>;
+
+/// A cheap handle, which shares compiled schemas among topics. The default has no URL, and refuses every id.
+#[derive(Clone, Default)]
+pub struct Registry(Option<Arc<Remote>>);
+
+pub enum Supply {
+    Ready,
+    /// A schema is being fetched. Come back to the record.
+    Pending,
+    /// A schema cannot be fetched for now. Come back to the record; the registry is asked again after a pause.
+    Down(Error),
+}
+
+struct Remote {
+    api: Api,
+    identity: u64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    outcomes: BTreeMap<SchemaRef, Outcome>,
+    /// The first is being fetched, by a thread that lives for as long as there is one.
+    queue: VecDeque<SchemaRef>,
+    /// A failure that any request would meet.
+    outage: Option<Setback>,
+    cached: BTreeMap<SchemaRef, SchemaSource>,
+    /// Fetched, and not yet in the store.
+    unsaved: BTreeMap<SchemaRef, SchemaSource>,
+}
+
+enum Outcome {
+    Found(Arc<Schema>),
+    Refused { why: String, at: Instant },
+    Failed(Setback),
+}
+
+struct Setback {
+    error: Error,
+    at: Instant,
+    pause: Duration,
+}
+
+impl Setback {
+    fn after(earlier: Option<&Self>, error: Error) -> Self {
+        let pause = earlier.map_or(FIRST_RETRY, |earlier| (earlier.pause * 2).min(LONGEST_RETRY));
+        Self { error, at: Instant::now(), pause }
+    }
+
+    fn is_due(&self) -> bool {
+        self.at.elapsed() >= self.pause
+    }
+}
+
+impl Registry {
+    /// Does not connect.
+    pub fn new(settings: Settings) -> Self {
+        let identity = xxh3_64(settings.identity().as_bytes());
+        Self(Some(Arc::new(Remote { api: Api::new(settings), identity, state: Mutex::default() })))
+    }
+
+    /// A catalog for one topic, with the schema files that its config entries name.
+    pub fn catalog_for(&self, rules: &TopicRules) -> Result<Catalog> {
+        let catalog = Catalog::default();
+        rules.local_schemas().try_for_each(|(part, schema)| add_local_schema(&catalog, part, schema))?;
+        Ok(catalog)
+    }
+
+    /// Gives `catalog` the schemas that `message` names. It never waits for the network.
+    pub fn supply(&self, catalog: &Catalog, message: &Message<'_>) -> Supply {
+        let asked = self.answer_needs(catalog, message, |remote, wanted| {
+            let mut state = remote.state();
+            state.answer(wanted).ok_or_else(|| {
+                let failure = state.setback(wanted).map(|setback| (setback.error.clone(), setback.is_due()));
+                if failure.as_ref().is_none_or(|(_, is_due)| *is_due) {
+                    remote.enqueue(&mut state, wanted);
+                }
+                failure.map_or(Supply::Pending, |(error, _)| Supply::Down(error))
+            })
+        });
+        asked.err().unwrap_or(Supply::Ready)
+    }
+
+    /// The same for a command, which waits for the registry and fails if it is down.
+    pub fn supply_now(&self, catalog: &Catalog, message: &Message<'_>) -> Result<()> {
+        self.answer_needs(catalog, message, |remote, wanted| {
+            loop {
+                if let Some(answer) = remote.state().answer(wanted) {
+                    return Ok(answer);
+                }
+                if let Some(setback) = remote.state().setback(wanted).filter(|setback| !setback.is_due()) {
+                    return Err(setback.error.clone());
+                }
+                remote.fetch(wanted);
+            }
+        })
+    }
+
+    fn answer_needs<E>(
+        &self,
+        catalog: &Catalog,
+        message: &Message<'_>,
+        ask: impl Fn(&Arc<Remote>, &SchemaRef) -> std::result::Result<Answer, E>,
+    ) -> std::result::Result<(), E> {
+        // One for the key, and one for the value.
+        for _ in 0..2 {
+            let Some(wanted) = catalog.needs(message) else { break };
+            let answer = match (&wanted, &self.0) {
+                (SchemaRef::Fingerprint(_) | SchemaRef::Container(_), _) => {
+                    Err("no schema file has that; give the writer's .avsc with --schema, or as `schema` in the config"
+                        .to_owned())
+                }
+                (_, None) => Err("no registry was given with -r".to_owned()),
+                (_, Some(remote)) => ask(remote, &wanted)?,
+            };
+            let answer = answer.map_err(|why| format!("it names {wanted}, and {why}"));
+            catalog.answer(wanted, answer);
+        }
+        Ok(())
+    }
+
+    /// What answers at the URL, or `None` if there is no URL.
+    pub fn check(&self) -> Result<Option<String>> {
+        self.0.as_ref().map(|remote| remote.api.describe()).transpose()
+    }
+
+    /// The schemas that the store does not have yet.
+    pub fn take_fetched(&self) -> Vec<CachedSchema> {
+        let Some(remote) = &self.0 else { return Vec::new() };
+        let unsaved = std::mem::take(&mut remote.state().unsaved);
+        unsaved.into_iter().map(|(wanted, source)| CachedSchema { registry: remote.identity, wanted, source }).collect()
+    }
+
+    /// These serve only when the registry cannot: one that was rebuilt gives old ids to new schemas.
+    pub fn preload(&self, cached: Vec<CachedSchema>) {
+        if let Some(remote) = &self.0 {
+            let ours = cached.into_iter().filter(|schema| schema.registry == remote.identity);
+            remote.state().cached.extend(ours.map(|schema| (schema.wanted, schema.source)));
+        }
+    }
+}
+
+impl Remote {
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    fn enqueue(self: &Arc<Self>, state: &mut State, wanted: &SchemaRef) {
+        if state.queue.len() >= MAX_QUEUED || state.queue.contains(wanted) {
+            return;
+        }
+        state.queue.push_back(wanted.clone());
+        if state.queue.len() == 1 {
+            let remote = Arc::clone(self);
+            let thread = std::thread::Builder::new().name("registry".into()).stack_size(STACK_BYTES);
+            if thread.spawn(move || remote.work()).is_err() {
+                state.queue.clear();
+            }
+        }
+    }
+
+    fn work(&self) {
+        let mut next = self.state().queue.front().cloned();
+        while let Some(wanted) = next {
+            if self.state().outage.as_ref().is_none_or(Setback::is_due) {
+                self.fetch(&wanted);
+            }
+            let mut state = self.state();
+            state.queue.pop_front();
+            next = state.queue.front().cloned();
+        }
+    }
+
+    fn fetch(&self, wanted: &SchemaRef) {
+        let refused = |why| Outcome::Refused { why, at: Instant::now() };
+        let fetched = self.api.fetch(wanted).map(|source| (Schema::compile(&source, Some(wanted)), source));
+        let mut state = self.state();
+        let earlier_outage = state.outage.take();
+        let outcome = match fetched {
+            Ok((Ok(schema), source)) => {
+                if state.cached.remove(wanted).as_ref() != Some(&source) && state.unsaved.len() < MAX_OUTCOMES {
+                    state.unsaved.insert(wanted.clone(), source);
+                }
+                Outcome::Found(schema)
+            }
+            Ok((Err(why), _)) => refused(format!("that cannot be used: {why}")),
+            Err(Failure::Absent(why)) => refused(why),
+            Err(Failure::Request(error)) => Outcome::Failed(Setback::after(state.setback(wanted), error)),
+            Err(Failure::Outage(error)) => {
+                state.outage = Some(Setback::after(earlier_outage.as_ref(), error));
+                return;
+            }
+        };
+        if state.outcomes.len() >= MAX_OUTCOMES {
+            state.outcomes.clear();
+        }
+        state.outcomes.insert(wanted.clone(), outcome);
+    }
+}
+
+impl State {
+    fn setback(&self, wanted: &SchemaRef) -> Option<&Setback> {
+        match self.outcomes.get(wanted) {
+            Some(Outcome::Failed(setback)) if self.outage.is_none() => Some(setback),
+            _ => self.outage.as_ref(),
+        }
+    }
+
+    fn answer(&mut self, wanted: &SchemaRef) -> Option<Answer> {
+        let refusal = match self.outcomes.get(wanted) {
+            Some(Outcome::Found(schema)) => return Some(Ok(Arc::clone(schema))),
+            Some(Outcome::Refused { why, at }) if at.elapsed() < REFUSAL_LIFETIME => Some(Err(why.clone())),
+            _ => None,
+        };
+        if (refusal.is_some() || self.setback(wanted).is_some())
+            && let Some(Ok(schema)) = self.cached.remove(wanted).map(|source| Schema::compile(&source, Some(wanted)))
+        {
+            self.outcomes.insert(wanted.clone(), Outcome::Found(Arc::clone(&schema)));
+            return Some(Ok(schema));
+        }
+        refusal
+    }
+}

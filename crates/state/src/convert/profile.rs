@@ -1,0 +1,59 @@
+//! Conversions of fields, their sketches and their schemas.
+
+use super::{Convert, enums, reshaped, structs};
+use crate::v2;
+use topicdrift_decode::{Encoding, Framing, SchemaKind, SchemaRef, SchemaSource, WireFormat};
+use topicdrift_model::{Column, Declaration, FieldId, Signature};
+use topicdrift_profile::{
+    FieldStats, Layout, NumberStats, Split, ValueType,
+    sketch::{Bin, Census, Counted, Histogram, Lengths, Registers, Table, Tally},
+    text::TextStats,
+};
+
+structs! {
+    FieldId => FieldId { part, path }
+    Layout => Layout { segment_by, split, schema_names, maps; is_text, named, purged_keys }
+
+    FieldStats => FieldStats {
+        missing, nulls, types, empty, records, parent_records, text, numbers, arrays, values, sensitive;
+        last_present, lags, is_withheld_key
+    }
+    TextStats => TextStats { traits, shapes, is_prose, lengths }
+    NumberStats => NumberStats { decimals, histogram; range }
+    Lengths => Lengths { table, sum, longest }
+    Census => Census { total, distinct, repeats, common; registers }
+    Counted => Counted { hash, tally, label }
+
+    WireFormat => WireFormat { encoding, framing }
+    Declaration => Declaration { schema_id, name, is_table, columns, fingerprint }
+    Column => Column { signature, nullable, position, lineage, aliases }
+    Signature => Signature { data_type, length, precision, scale, code_page }
+    crate::CachedSchema => CachedSchema { registry, wanted, source }
+    SchemaSource => SchemaSource { kind, text, references }
+}
+
+enums! {
+    ValueType => ValueType { String, Number, Boolean, Object, Array, Bytes }
+    Split => Split { Schema, CloudEvent, Operation }
+    Encoding => Encoding { Unknown, Json, Avro, Protobuf, Text }
+    Framing => Framing { None, Confluent, ConfluentHeader, Apicurio, ApicurioHeader, SingleObject, Glue, Connect }
+    SchemaRef => SchemaRef { Id(id), Guid(id), GlobalId(id), ContentId(id), Fingerprint(id), Container(id) }
+    SchemaKind => SchemaKind { Avro, Protobuf, Json }
+}
+
+reshaped! {
+    impl for Tally => u64 { |Tally { count, first: _ }| *count, |count| Tally::from(count) }
+    impl[K: Convert] for Table<K> => v2::Table<K::Stored> {
+        |Table(tallies, _hints)| tallies.store(),
+        |tallies| Table(Convert::load(tallies), Default::default()),
+    }
+    impl for Histogram => v2::Histogram {
+        |Histogram(bins, _hints)| bins.store(),
+        |bins| Histogram(Convert::load(bins), Default::default()),
+    }
+    impl for Bin => (i32, u64, f64, f64) {
+        |Bin(number, tally, lowest, highest)| (*number, tally.store(), *lowest, *highest),
+        |(number, count, lowest, highest)| Bin(number, Tally::load(count), lowest, highest),
+    }
+    impl for Registers => Box<[u8]> { |Registers(ranks)| ranks.clone(), |ranks| Registers(ranks) }
+}

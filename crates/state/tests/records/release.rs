@@ -1,0 +1,185 @@
+//! Everything that a released binary stored is read whole. `scripts/check_upgrade.py` writes the fixtures.
+
+use std::{collections::BTreeMap, fmt, fs, path::Path, process};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{
+    Deserialize,
+    de::{Deserializer, MapAccess, SeqAccess, Visitor},
+};
+
+use super::*;
+use topicdrift_config::TopicRules;
+use topicdrift_engine::TopicState;
+use topicdrift_model::{Offsets, TopicStatus};
+use topicdrift_state::CachedSchema;
+use topicdrift_store::{Role, Store};
+use topicdrift_trail::{DailyProfile, HistoryRecord};
+
+/// Any MessagePack value. JSON's would not do, since a key here can be a struct.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(untagged)]
+enum Value {
+    Nil(()),
+    Boolean(bool),
+    Unsigned(u64),
+    Signed(i64),
+    Float(f64),
+    #[serde(deserialize_with = "compound")]
+    Compound(Vec<(Value, Value)>),
+    Text(String),
+}
+
+/// A map's entries, or the items of an array or of bytes under their indexes, and then their number.
+fn compound<'de, D: Deserializer<'de>>(input: D) -> std::result::Result<Vec<(Value, Value)>, D::Error> {
+    struct Entries;
+
+    fn indexed(items: Vec<Value>) -> Vec<(Value, Value)> {
+        let length = (Value::Nil(()), Value::Unsigned(items.len() as u64));
+        (0..).map(Value::Unsigned).zip(items).chain([length]).collect()
+    }
+
+    impl<'de> Visitor<'de> for Entries {
+        type Value = Vec<(Value, Value)>;
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("a map, an array or bytes")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> std::result::Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| items.next_element().transpose()).collect::<std::result::Result<_, _>>().map(indexed)
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> std::result::Result<Self::Value, E> {
+            Ok(indexed(bytes.iter().map(|byte| Value::Unsigned((*byte).into())).collect()))
+        }
+    }
+
+    input.deserialize_any(Entries)
+}
+
+impl Value {
+    /// The path of the first thing that `newer` lacks or has changed. It may have more fields.
+    fn lost_in(&self, newer: &Self) -> Option<String> {
+        let (Self::Compound(entries), Self::Compound(others)) = (self, newer) else {
+            return (self != newer).then(|| format!(": {self:?} became {newer:?}"));
+        };
+        entries.iter().find_map(|(key, value)| {
+            let lost = match others.iter().find(|(other, _)| other == key) {
+                Some((_, other)) => value.lost_in(other)?,
+                None => " is gone".into(),
+            };
+            Some(format!("/{key:?}{lost}"))
+        })
+    }
+
+    /// Whether a field of this name, at any depth, has an item or an entry.
+    fn has_any(&self, name: &str) -> bool {
+        let Self::Compound(entries) = self else { return false };
+        let is_filled =
+            |value: &Self| matches!(value, Self::Compound(all) if all.iter().any(|(key, _)| *key != Self::Nil(())));
+        entries.iter().any(|(key, value)| {
+            matches!(key, Self::Text(key) if key == name && is_filled(value)) || value.has_any(name)
+        })
+    }
+}
+
+impl Stored for Value {
+    const VERSION: u32 = 0;
+
+    fn encode(&self) -> std::result::Result<Vec<u8>, rmp_serde::encode::Error> {
+        Err(serde::ser::Error::custom("it is only read"))
+    }
+
+    fn decode(_: u32, bytes: &[u8]) -> std::result::Result<Self, rmp_serde::decode::Error> {
+        rmp_serde::from_slice(bytes)
+    }
+}
+
+/// The value under `key`, after it has been migrated, loaded and stored again.
+fn stored_again(records: &Records, key: &str) -> Value {
+    fn through<T: Stored>(records: &Records, key: &str) -> Value {
+        let loaded: T = records.decode(key, &records.0[&format!("{key}/0")]).unwrap();
+        rmp_serde::from_slice(&loaded.encode().unwrap()).unwrap()
+    }
+    let through = match key.split('/').next().unwrap() {
+        "state" => through::<TopicState>,
+        "rules" => through::<TopicRules>,
+        "status" => through::<TopicStatus>,
+        "judged" => through::<Offsets>,
+        "replayed" => through::<Vec<ReplayedInput>>,
+        "profile" => through::<DailyProfile>,
+        "command" => through::<Command>,
+        "layout" => through::<Layout>,
+        "claim" => through::<Claim>,
+        "next-command" => through::<i64>,
+        "event" => through::<LoggedEvent>,
+        "history" => through::<HistoryRecord>,
+        "counters" => through::<Counters>,
+        "schema" => through::<CachedSchema>,
+        other => panic!("no type is known for {other}"),
+    };
+    through(records, key)
+}
+
+fn of_topic(file: &Path) -> Records {
+    let record = |line: &str| {
+        let record: BTreeMap<String, String> = serde_json::from_str(line).unwrap();
+        (record["key"].clone(), BASE64_STANDARD.decode(&record["value"]).unwrap())
+    };
+    fs::read_to_string(file).unwrap().lines().map(record).collect()
+}
+
+fn of_directory(directory: &Path) -> Records {
+    let store = Store::open(directory, &Role::of(directory).unwrap().unwrap()).unwrap();
+    store.under(&[String::new().."~".to_owned()]).unwrap()
+}
+
+#[test]
+fn nothing_that_a_release_stored_is_dropped_or_changed() {
+    for version in 1..FORMAT_VERSION {
+        let folder = tempfile::tempdir().unwrap();
+        let archive = format!("{}/../../tests/fixtures/release-v{version}.tar.xz", env!("CARGO_MANIFEST_DIR"));
+        assert!(process::Command::new("tar").args(["xf", &archive]).current_dir(&folder).status().unwrap().success());
+        let topics =
+            ["state", "commands"].map(|name| of_topic(&folder.path().join(format!("topicdrift.{name}.jsonl"))));
+        let directories = ["local", "replay"].map(|name| of_directory(&folder.path().join(name)));
+
+        let mut written = Vec::new();
+        for records in topics.iter().chain(&directories) {
+            let keys = records.chunks().filter_map(|(chunk, _)| chunk.strip_suffix("/0"));
+            for (key, value) in keys.zip(records.values::<Value>().map(Result::unwrap)) {
+                assert_eq!(value.lost_in(&stored_again(records, key)), None, "{key} of version {version}");
+                written.push(value);
+            }
+        }
+        let variety =
+            ["segments", "maps", "lineages", "mutes", "purges", "open", "accepted", "weeks", "report", "wanted"];
+        for name in variety {
+            assert!(written.iter().any(|value| value.has_any(name)), "the fixture of version {version} has no {name}");
+        }
+    }
+}
+
+#[test]
+fn the_comparison_notices_what_is_dropped_or_changed() {
+    let value = |json: &str| serde_json::from_str::<Value>(json).unwrap();
+    let old = value(r#"{"a": [1, {"b": 0.5}]}"#);
+    assert_eq!(old.lost_in(&value(r#"{"new": 1, "a": [1, {"b": 0.5, "c": 2}]}"#)), None);
+    for newer in [r#"{"a": [1, {}]}"#, r#"{"a": [1, {"b": 0.0}]}"#, r#"{"a": [1, {"b": 0.5}, 1]}"#, r#"{"a": null}"#] {
+        assert!(old.lost_in(&value(newer)).is_some(), "{newer}");
+    }
+}
+
+/// During a rolling upgrade, replicas of the release take commands from newer ones, and share shard 0 with them.
+#[test]
+fn what_older_replicas_must_read_keeps_version_1() {
+    let versions = [Command::VERSION, Bookmark::VERSION, Claim::VERSION, Layout::VERSION, TopicStatus::VERSION];
+    assert_eq!(versions, [1; 5]);
+    let chunks = Records::default().put(Key::Claim, &Claim { nonce: 1 }).unwrap();
+    assert!(chunks[0].1.as_ref().unwrap().starts_with(&1u32.to_be_bytes()));
+}

@@ -1,0 +1,47 @@
+//! The authorities that vouch for a server, and the certificate that we show it.
+
+mod key_file;
+
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsProvider};
+
+pub use key_file::KeyFile;
+
+use topicdrift_model::error::{Error, Result};
+
+/// For an HTTPS client, from `ssl.*` properties under either Java's names or librdkafka's.
+///
+/// `property` takes a key without `prefix`, which errors put back.
+pub fn http_config<'a>(prefix: &str, property: impl Fn(&str) -> Option<&'a str>) -> Result<TlsConfig> {
+    let file = |keys: [&str; 2], passwords: &[&str]| {
+        let password = passwords.iter().find_map(|key| property(key));
+        let read = |path| KeyFile::read(path, password, &format!("{prefix}{}", passwords[0]));
+        keys.into_iter().find_map(&property).map(read).transpose()
+    };
+    let roots = match file(["ssl.ca.location", "ssl.truststore.location"], &["ssl.truststore.password"])? {
+        Some(authorities) => RootCerts::new_with_certs(&certificates(&authorities)?),
+        None => RootCerts::PlatformVerifier,
+    };
+    let passwords = ["ssl.keystore.password", "ssl.key.password"];
+    let chain = file(["ssl.certificate.location", "ssl.keystore.location"], &passwords)?;
+    let identity = match (chain, file(["ssl.key.location", "ssl.keystore.location"], &passwords)?) {
+        (Some(chain), key) => {
+            // ureq hands any key to OpenSSL as if it were PKCS8, so it has to be.
+            let key = PrivateKey::from_pem(key.as_ref().unwrap_or(&chain).key()?.as_bytes()).map_err(unsupported)?;
+            Some(ClientCert::new_with_certs(&certificates(&chain)?, key))
+        }
+        (None, Some(_)) => {
+            let cause = format!("the key in {prefix}ssl.key.location has no certificate");
+            return Err(Error::new(cause, format!("set {prefix}ssl.certificate.location too")));
+        }
+        (None, None) => None,
+    };
+    Ok(TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots).client_cert(identity).build())
+}
+
+fn certificates(file: &KeyFile) -> Result<Vec<Certificate<'static>>> {
+    file.certificates()?.iter().map(|pem| Certificate::from_pem(pem.as_bytes()).map_err(unsupported)).collect()
+}
+
+fn unsupported(why: ureq::Error) -> Error {
+    Error::new(format!("cannot set up TLS: {why}"), "check the ssl.* properties")
+}

@@ -1,0 +1,227 @@
+//! What each view holds. The API gives it as it is, and the page shows nothing else.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use serde::Serialize;
+
+use super::{refusal::Refusal, route::Route};
+use topicdrift_detect::{Share, Trace};
+use topicdrift_kafka::wall_clock;
+use topicdrift_model::{DriftEvent, FieldId, Phase, Severity, Timestamp, TopicStatus, error::Error, lock::lock};
+use topicdrift_query::{
+    access::Depth,
+    view::{self, Course, FieldView, Stretch, TopicRecords, TopicView, words::shell_words},
+};
+use topicdrift_service::{Companion, Outlet};
+
+/// As for `gate`: several heartbeats have been missed.
+const STALE_MILLIS: i64 = 300_000;
+/// A reader goes from an incident to its field and its topic, which all need the same records.
+const CACHE_LIFETIME: Duration = Duration::from_secs(15);
+const MAX_CACHED: usize = 4;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Answer {
+    Incidents {
+        incidents: Vec<Course>,
+        #[serde(skip)]
+        topics: Vec<TopicLine>,
+    },
+    Incident(Box<IncidentView>),
+    Topics {
+        topics: Vec<TopicLine>,
+    },
+    Topic(Box<TopicView>),
+    Field(Box<FieldView>),
+}
+
+#[derive(Serialize)]
+pub struct TopicLine {
+    pub topic: String,
+    pub state: Phase,
+    pub reason: Option<String>,
+    pub pages: usize,
+    pub tickets: usize,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Serialize)]
+pub struct IncidentView {
+    #[serde(flatten)]
+    pub course: Course,
+    pub offsets: Vec<Stretch>,
+    pub kcat: Option<String>,
+    pub explain: Option<String>,
+    pub accept: Option<String>,
+    /// Why `accept` would refuse it.
+    pub refusal: Option<String>,
+    /// Oldest first.
+    pub events: Vec<DriftEvent>,
+    /// Those of its field, in its event type if it is confined to one.
+    pub trends: Vec<Trace>,
+    pub shares: Vec<Share>,
+}
+
+struct Cached {
+    /// The status, less what changes without the state being saved.
+    as_of: TopicStatus,
+    depth: Depth,
+    read_at: Instant,
+    records: Arc<TopicRecords>,
+}
+
+#[derive(Default)]
+pub struct Answers {
+    outlet: Mutex<Option<Outlet>>,
+    cache: Mutex<VecDeque<Cached>>,
+}
+
+impl Companion for Answers {
+    fn start(&self, outlet: &Outlet) -> topicdrift_model::error::Result<()> {
+        *lock(&self.outlet) = Some(outlet.clone());
+        Ok(())
+    }
+
+    fn finish(&self) -> topicdrift_model::error::Result<()> {
+        lock(&self.outlet).take();
+        Ok(())
+    }
+}
+
+impl Answers {
+    pub fn get(&self, route: &Route) -> Result<Answer, Refusal> {
+        let outlet = lock(&self.outlet).clone();
+        let outlet =
+            &outlet.ok_or_else(|| Error::new("the service is starting or stopping", "try again in a moment"))?;
+        outlet.load()?;
+        let status_of = |topic: &str| {
+            outlet
+                .status(topic)
+                .ok_or_else(|| Refusal::missing(format!("no topic {topic:?} is watched"), "see /topics"))
+        };
+        Ok(match route {
+            Route::Incidents => {
+                let statuses = outlet.statuses()?;
+                let topics = statuses.iter().filter(|status| outlet.is_followed(status)).map(line).collect();
+                let mut incidents: Vec<Course> =
+                    statuses.into_iter().flat_map(|it| it.open).map(Course::of_open).collect();
+                Course::sort(&mut incidents);
+                Answer::Incidents { incidents, topics }
+            }
+            Route::Incident(id) => Answer::Incident(Box::new(self.incident(outlet, id)?)),
+            Route::Topics(search) => {
+                let words = search.to_lowercase();
+                let is_wanted = |status: &&TopicStatus| {
+                    let (name, state) = (status.topic.to_lowercase(), state_name(status.state, status.updated_at));
+                    words.split_whitespace().all(|word| name.contains(word) || state == word)
+                };
+                Answer::Topics { topics: outlet.statuses()?.iter().filter(is_wanted).map(line).collect() }
+            }
+            Route::Topic(topic) => {
+                let status = status_of(topic)?;
+                let incidents = Course::all(&outlet.events_of_topic(topic)?, &status);
+                Answer::Topic(Box::new(self.records(outlet, &status, Depth::Latest)?.topic(
+                    status,
+                    &outlet.rules_for(topic),
+                    incidents,
+                )))
+            }
+            Route::Field(topic, field) => {
+                let status = status_of(topic)?;
+                let incidents = Course::all(&outlet.events_of_topic(topic)?, &status);
+                let found = self.records(outlet, &status, Depth::All)?.field(
+                    field.clone(),
+                    &status,
+                    &outlet.rules_for(topic),
+                    incidents,
+                );
+                let unknown = |field: &FieldId| format!("no field {field} has been seen in {topic:?}");
+                Answer::Field(Box::new(
+                    found.ok_or_else(|| Refusal::missing(unknown(field), "the topic's page lists them"))?,
+                ))
+            }
+        })
+    }
+
+    fn incident(&self, outlet: &Outlet, id: &str) -> Result<IncidentView, Refusal> {
+        let unknown = || {
+            let help = "it may be too old for this page, and `topicdrift explain` looks further back";
+            Refusal::missing(format!("there is no incident {id:?}"), help)
+        };
+        let mut events = outlet.events_of_incident(id)?;
+        let status = match events.last() {
+            Some(event) => outlet.status(&event.topic),
+            // An open incident may have outlived its events.
+            None => outlet.statuses()?.into_iter().find(|status| status.open.iter().any(|open| open.incident == id)),
+        };
+        let status = status.ok_or_else(unknown)?;
+        events.retain(|event| event.topic == status.topic);
+        let mut courses = Course::all(&events, &status).into_iter();
+        let course = courses.find(|course| course.latest.incident == id).ok_or_else(unknown)?;
+        let latest = &course.latest;
+        events.iter_mut().for_each(|event| status.purged.iter().for_each(|purge| purge.redact(event)));
+        events.retain(|event| event.id != latest.id);
+        events.push(latest.clone());
+
+        let records = self.records(outlet, &status, Depth::Latest)?;
+        let line = course.field().map(|field| records.line(field, &status, &outlet.rules_for(&status.topic)));
+        let (trends, shares) = line.map(|line| records.figures(&line, latest.segment.as_deref())).unwrap_or_default();
+        let refusal = records.state.as_ref().filter(|_| course.is_open).and_then(|state| state.objection(id));
+        let command = |verb: &str| {
+            Some(shell_words(["topicdrift", verb, id].map(str::to_owned).into_iter().chain(outlet.flags()?)))
+        };
+        let offsets_at = |time| outlet.offsets_at(&status.topic, time).ok();
+        Ok(IncidentView {
+            offsets: view::stretches(latest, Some(&status).filter(|_| course.is_open), offsets_at),
+            kcat: view::kcat(latest, ["-b", outlet.watched_brokers()].into_iter()),
+            explain: command("explain"),
+            accept: command("accept").filter(|_| course.is_open && refusal.is_none()),
+            refusal,
+            events,
+            trends,
+            shares,
+            course,
+        })
+    }
+
+    fn records(&self, outlet: &Outlet, status: &TopicStatus, depth: Depth) -> Result<Arc<TopicRecords>, Error> {
+        let as_of = TopicStatus { judged_through: Default::default(), updated_at: Timestamp(0), ..status.clone() };
+        let mut cache = lock(&self.cache);
+        cache.retain(|cached| cached.read_at.elapsed() < CACHE_LIFETIME);
+        if let Some(cached) = cache.iter().find(|cached| cached.as_of == as_of && cached.depth >= depth) {
+            return Ok(cached.records.clone());
+        }
+        drop(cache);
+        let records = Arc::new(outlet.records(&status.topic, depth)?);
+        let mut cache = lock(&self.cache);
+        cache.push_front(Cached { as_of, depth, read_at: Instant::now(), records: records.clone() });
+        cache.truncate(MAX_CACHED);
+        Ok(records)
+    }
+}
+
+/// Whether nobody is watching the topic any more, whatever its last status said.
+pub fn is_stale(updated_at: Timestamp) -> bool {
+    wall_clock().0 - updated_at.0 > STALE_MILLIS
+}
+
+pub fn state_name(phase: Phase, updated_at: Timestamp) -> String {
+    if is_stale(updated_at) { "stale".to_owned() } else { phase.to_string() }
+}
+
+fn line(status: &TopicStatus) -> TopicLine {
+    let open = |severity| status.open.iter().filter(|event| event.severity == severity).count();
+    TopicLine {
+        topic: status.topic.clone(),
+        state: status.state,
+        reason: status.reason.clone(),
+        pages: open(Severity::Page),
+        tickets: open(Severity::Ticket),
+        updated_at: status.updated_at,
+    }
+}

@@ -1,0 +1,160 @@
+//! Who may ask.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::Path,
+};
+
+use axum::http::{HeaderMap, Uri, header, uri::Authority};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use openssl::{memcmp, sha::sha256};
+
+use topicdrift_config::read_text;
+use topicdrift_model::error::{Error, Result};
+
+const VARIABLE: &str = "TOPICDRIFT_TOKEN";
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// From `file`, or else from the environment. A flag would show it to every user of the machine.
+pub fn read_token(file: Option<&Path>) -> Result<Option<String>> {
+    let (text, origin) = match (file, std::env::var_os(VARIABLE)) {
+        (Some(file), _) => {
+            let unreadable = |why| Error::new(format!("cannot read {}: {why}", file.display()), "check --token-file");
+            (read_text(file, MAX_FILE_BYTES).map_err(unreadable)?, file.display().to_string())
+        }
+        (None, Some(text)) => (text.to_string_lossy().into_owned(), VARIABLE.to_owned()),
+        (None, None) => return Ok(None),
+    };
+    // An empty one is more likely a secret that failed to arrive than a wish for none.
+    if text.trim().is_empty() || text.trim().contains(char::is_control) {
+        let cause = format!("the token in {origin} is empty, or not one line");
+        return Err(Error::new(cause, "make one with `openssl rand -hex 32`"));
+    }
+    Ok(Some(text.trim().to_owned()))
+}
+
+/// Who the operator has said may read.
+#[derive(Default)]
+pub struct Audience {
+    pub token: Option<String>,
+    /// It counts only if there is no token.
+    pub has_public_page: bool,
+    pub has_public_metrics: bool,
+}
+
+pub struct Guard {
+    token_hash: Option<[u8; 32]>,
+    has_public_page: bool,
+    has_public_metrics: bool,
+    is_loopback: bool,
+    external_host: Option<String>,
+}
+
+impl Guard {
+    pub fn new(address: SocketAddr, audience: Audience, external_url: Option<&str>) -> Self {
+        Self {
+            token_hash: audience.token.map(|token| sha256(token.as_bytes())),
+            has_public_page: audience.has_public_page,
+            has_public_metrics: audience.has_public_metrics,
+            is_loopback: address.ip().is_loopback(),
+            external_host: external_url.and_then(|url| Some(url.parse::<Uri>().ok()?.host()?.to_ascii_lowercase())),
+        }
+    }
+
+    /// The page shows topics' values, so off loopback it is off until the operator says who may read it.
+    pub fn is_page_off(&self) -> bool {
+        self.token_hash.is_none() && !self.is_loopback && !self.has_public_page
+    }
+
+    /// Metrics name topics and receivers, and hold no field or value.
+    pub fn admits_to_metrics(&self, headers: &HeaderMap) -> bool {
+        self.has_public_metrics || self.admits(headers)
+    }
+
+    pub fn admits(&self, headers: &HeaderMap) -> bool {
+        self.token_hash.is_none_or(|ours| offered(headers).is_some_and(|theirs| memcmp::eq(&ours, &sha256(&theirs))))
+    }
+
+    /// Any web site can point a name of its own at loopback, and then read us through its visitor's browser.
+    pub fn is_addressed_to_us(&self, headers: &HeaderMap) -> bool {
+        let is_ours = |authority: Authority| {
+            let host = authority.host().to_ascii_lowercase();
+            host == "localhost"
+                || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || self.external_host.as_ref() == Some(&host)
+        };
+        let named = headers.get(header::HOST).map(|host| Authority::try_from(host.as_bytes()));
+        self.token_hash.is_some() || !self.is_loopback || named.is_none_or(|named| named.is_ok_and(is_ours))
+    }
+}
+
+/// A program sends a bearer token, and a browser the password that it asked for.
+fn offered(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let (scheme, credentials) = str::from_utf8(headers.get(header::AUTHORIZATION)?.as_bytes()).ok()?.split_once(' ')?;
+    match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => Some(credentials.trim().into()),
+        "basic" => {
+            let login = BASE64_STANDARD.decode(credentials.trim()).ok()?;
+            Some(login[login.iter().position(|byte| *byte == b':')? + 1..].into())
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn guard(address: &str, token: Option<&str>) -> Guard {
+        let audience = Audience { token: token.map(Into::into), ..Audience::default() };
+        Guard::new(address.parse().unwrap(), audience, Some("https://Drift.example/kafka"))
+    }
+
+    #[test]
+    fn only_the_whole_token_admits() {
+        let basic = |login: &str| format!("Basic {}", BASE64_STANDARD.encode(login));
+        let cases = [
+            ("Bearer s3:cret".to_owned(), true),
+            ("bearer  s3:cret".to_owned(), true),
+            (basic("anyone:s3:cret"), true),
+            (basic(":s3:cret"), true),
+            (basic("s3:cret"), false),
+            ("Bearer s3:cre".to_owned(), false),
+            ("Bearer s3:crets".to_owned(), false),
+            ("Bearer ".to_owned(), false),
+            ("s3:cret".to_owned(), false),
+        ];
+        let guard = guard("0.0.0.0:80", Some("s3:cret"));
+        for (value, is_admitted) in cases {
+            let headers = HeaderMap::from_iter([(header::AUTHORIZATION, value.parse().unwrap())]);
+            assert_eq!(guard.admits(&headers), is_admitted, "{value}");
+        }
+        assert!(!guard.admits(&HeaderMap::new()));
+    }
+
+    #[test]
+    fn loopback_without_a_token_answers_only_to_its_own_names() {
+        let cases = [
+            ("localhost:80", true),
+            ("127.0.0.1", true),
+            ("[::1]:80", true),
+            ("drift.example", true),
+            ("other.example", false),
+        ];
+        for (host, is_ours) in cases {
+            let headers = HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]);
+            assert_eq!(guard("127.0.0.1:80", None).is_addressed_to_us(&headers), is_ours, "{host}");
+            assert!(guard("127.0.0.1:80", Some("t")).is_addressed_to_us(&headers));
+            assert!(guard("0.0.0.0:80", None).is_addressed_to_us(&headers));
+        }
+    }
+
+    #[test]
+    fn an_empty_token_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, " \n").unwrap();
+        assert!(read_token(Some(file.path())).unwrap_err().cause.contains("empty"));
+        std::fs::write(&file, "abc\n").unwrap();
+        assert_eq!(read_token(Some(file.path())).unwrap().as_deref(), Some("abc"));
+    }
+}

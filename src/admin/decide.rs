@@ -1,0 +1,187 @@
+//! Sends decisions, waits for what comes of them, and says so.
+
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::records::Records;
+use crate::{
+    output::{self, Format, notify},
+    text::{Cell, Table, counted},
+    values::parse_wait,
+};
+use topicdrift_kafka::wall_clock;
+use topicdrift_model::{
+    Action, Decision, DecisionOutcome,
+    error::{Error, Result},
+};
+use topicdrift_sources::files::Notice;
+
+/// A reason is copied into every event of the decision.
+const MAX_TEXT: usize = 1000;
+
+#[derive(clap::Args)]
+pub struct DecisionArgs {
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT", value_parser = short_text, help_heading = "Decision")]
+    reason: Option<String>,
+    /// Your name, for the record [default: $USER]
+    #[arg(long, value_name = "NAME", value_parser = short_text, env = "TOPICDRIFT_BY", hide_env_values = true)]
+    #[arg(help_heading = "Decision")]
+    by: Option<String>,
+    /// Say what would be done, and do nothing
+    #[arg(long, help_heading = "Decision")]
+    pub dry_run: bool,
+    /// How long to wait for the service, after which the decision stays queued
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_wait, help_heading = "Decision")]
+    wait: Duration,
+}
+
+fn short_text(text: &str) -> std::result::Result<String, String> {
+    match text.trim() {
+        "" => Err("it is empty".to_owned()),
+        text if text.chars().count() > MAX_TEXT => Err(format!("it has over {MAX_TEXT} characters")),
+        text => Ok(text.to_owned()),
+    }
+}
+
+/// A decision about one topic, before it is sent.
+pub struct Proposal {
+    pub topic: String,
+    pub action: Action,
+    /// What it is about, in a few words.
+    pub subject: String,
+    /// The incidents that it is expected to touch.
+    pub incidents: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Done,
+    Pending,
+    Refused,
+    DryRun,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    status: Status,
+    #[serde(flatten)]
+    decision: Decision,
+    incidents: Vec<String>,
+    refusal: Option<String>,
+    #[serde(skip)]
+    subject: String,
+}
+
+impl DecisionArgs {
+    fn decision(&self, topic: String, action: Action) -> Decision {
+        let login =
+            || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| short_text(&std::env::var(name).ok()?).ok());
+        let by = self.by.clone().or_else(login).unwrap_or_else(|| "unknown".to_owned());
+        Decision {
+            id: format!("{:016x}", fastrand::u64(..)),
+            topic,
+            at: wall_clock(),
+            by,
+            reason: self.reason.clone(),
+            action,
+        }
+    }
+
+    /// The decisions to send, which in a dry run are none, and what to say of each until it has an outcome.
+    pub fn prepare(&self, proposals: Vec<Proposal>) -> (Vec<Decision>, Vec<Report>) {
+        let (mut decisions, mut reports) = (Vec::new(), Vec::new());
+        for Proposal { topic, action, subject, incidents } in proposals {
+            let decision = self.decision(topic, action);
+            let status = if self.dry_run { Status::DryRun } else { Status::Pending };
+            reports.push(Report { status, decision: decision.without_values(), incidents, refusal: None, subject });
+            decisions.extend((!self.dry_run).then_some(decision));
+        }
+        (decisions, reports)
+    }
+
+    /// Fails if any is refused. The others are carried out all the same.
+    pub fn submit(&self, records: &Records, proposals: Vec<Proposal>, format: Format) -> Result<()> {
+        let (decisions, mut reports) = self.prepare(proposals);
+        for (report, outcome) in reports.iter_mut().zip(records.access.decide(decisions, self.wait)?) {
+            if let Some(DecisionOutcome { incidents, refusal, .. }) = outcome {
+                report.status = if refusal.is_some() { Status::Refused } else { Status::Done };
+                (report.incidents, report.refusal) = (incidents, refusal);
+            }
+        }
+        foresee_refusals(records, &mut reports)?;
+        self.report(&reports, format)
+    }
+
+    pub fn report(&self, reports: &[Report], format: Format) -> Result<()> {
+        output::finish_even_if_unread();
+        match format {
+            Format::Json => reports.iter().try_for_each(output::print_line)?,
+            Format::Text => print_table(reports)?,
+        }
+        let pending = reports.iter().filter(|report| report.status == Status::Pending).count();
+        if pending > 0 {
+            notify(Notice::Note(format!(
+                "{} pending: no service has answered yet. Nothing is lost, and `topicdrift topics` shows what is still queued",
+                counted(pending as u64, "decision")
+            )));
+        }
+        if self.dry_run {
+            notify(Notice::Note("this was a dry run, and nothing has changed".to_owned()));
+        }
+        let refusal = |report: &Report| {
+            let verb = if report.status == Status::Refused { "cannot" } else { "will not be able to" };
+            let Decision { action, topic, .. } = &report.decision;
+            Some(format!("{verb} {} in {topic}: {}", action.name(), report.refusal.as_ref()?))
+        };
+        let refusals: Vec<String> = reports.iter().filter_map(refusal).collect();
+        let help = if refusals.iter().any(|refusal| refusal.contains(" breaks the rule ")) {
+            "fix the data, or change the rule in the config; `topicdrift mute INCIDENT --for 1d` keeps it quiet meanwhile"
+        } else {
+            "`topicdrift topics` and `topicdrift events --open` show how things stand now"
+        };
+        if refusals.is_empty() { Ok(()) } else { Err(Error::new(refusals.join("\n"), help)) }
+    }
+}
+
+/// Where no service has answered, the saved state tells what it would say of a broken rule.
+fn foresee_refusals(records: &Records, reports: &mut [Report]) -> Result<()> {
+    let is_unanswered = |report: &Report| {
+        matches!(report.status, Status::Pending | Status::DryRun)
+            && matches!(report.decision.action, Action::Accept { .. })
+    };
+    for of_topic in reports.chunk_by_mut(|one, other| one.decision.topic == other.decision.topic) {
+        if of_topic.iter().any(is_unanswered)
+            && let Some(state) = records.state(&of_topic[0].decision.topic)?
+        {
+            for report in of_topic.iter_mut().filter(|report| is_unanswered(report)) {
+                // It may have been carried out since the wait ended.
+                report.refusal = state.objection(&report.incidents[0]).filter(|why| !why.ends_with("is not open"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn print_table(reports: &[Report]) -> Result<()> {
+    let mut table = Table::new(["RESULT", "TOPIC", "INCIDENTS", "WHAT"]);
+    for report in reports.iter().filter(|report| report.refusal.is_none()) {
+        let action = report.decision.action.name();
+        let (result, colour) = match report.status {
+            Status::Done if action == "reset" => (action.to_owned(), AnsiColor::Green),
+            Status::Done => (format!("{}ed", action.trim_end_matches('e')), AnsiColor::Green),
+            Status::DryRun => (format!("would {action}"), AnsiColor::Cyan),
+            Status::Pending | Status::Refused => (format!("{action} pending"), AnsiColor::Yellow),
+        };
+        let incidents = match report.incidents.len() {
+            0..=3 => report.incidents.join(" "),
+            count => counted(count as u64, "incident"),
+        };
+        let result = Cell::styled(result, Style::new().fg_color(Some(colour.into())));
+        table.row([result, (&report.decision.topic).into(), incidents.into(), (&report.subject).into()]);
+    }
+    if table.is_empty() { Ok(()) } else { output::print(&table.without_empty_columns().render()) }
+}

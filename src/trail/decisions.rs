@@ -1,0 +1,76 @@
+//! `topicdrift history --decisions`: who decided what, and when.
+
+use serde::Serialize;
+
+use super::{load, to_the_second};
+use crate::{
+    output::{self, Format, notify},
+    text::Table,
+};
+use topicdrift_model::{Action, Decision, DecisionOutcome, Selector, Timestamp, error::Result};
+use topicdrift_query::access::Access;
+use topicdrift_sources::files::Notice;
+use topicdrift_trail::Day;
+
+#[derive(Serialize)]
+struct Line {
+    cluster: Option<String>,
+    #[serde(flatten)]
+    decision: Decision,
+    incidents: Vec<String>,
+    refusal: Option<String>,
+    recorded_at: Timestamp,
+}
+
+pub fn list(access: &Access, topic: Option<&str>, day: Option<Day>, format: Format) -> Result<()> {
+    let mut lines = Vec::new();
+    access.history(topic, &mut |record| {
+        let (cluster, recorded_at) = (record.cluster, record.recorded_at);
+        if let Some(DecisionOutcome { decision, incidents, refusal, .. }) =
+            record.decision.map(DecisionOutcome::without_values)
+            && day.is_none_or(|day| day == Day::of(decision.at))
+        {
+            lines.push(Line { cluster, decision, incidents, refusal, recorded_at });
+        }
+        Ok(())
+    })?;
+    if lines.is_empty() {
+        topic.map(|topic| load(access, Some(topic))).transpose()?;
+        let when = day.map(|day| format!(" on {day} (UTC)")).unwrap_or_default();
+        notify(Notice::Note(format!("no decision is recorded{when}")));
+        return Ok(());
+    }
+    lines.sort_by_key(|line| line.recorded_at);
+    if format == Format::Json {
+        return lines.iter().try_for_each(output::print_line);
+    }
+    let mut table = Table::new(["WHEN", "TOPIC", "BY", "DECISION", "INCIDENTS", "REASON"]);
+    for Line { decision, incidents, refusal, .. } in lines {
+        let remarks = decision.reason.into_iter().chain(refusal.map(|why| format!("(refused: {why})")));
+        let remarks = remarks.collect::<Vec<_>>().join(" ");
+        let (when, what) = (to_the_second(decision.at), describe(&decision.action));
+        table.row([when, decision.topic, decision.by, what, incidents.join(" "), remarks]);
+    }
+    output::print(&table.without_empty_columns().render())
+}
+
+fn describe(action: &Action) -> String {
+    let details = match action {
+        Action::Accept { incident } => vec![incident.clone()],
+        Action::Mute { selector, until } => {
+            [flags(selector), vec![format!("until {}", to_the_second(*until))]].concat()
+        }
+        Action::Unmute { selector } => flags(selector),
+        Action::Reset { path } => path.iter().map(ToString::to_string).collect(),
+        Action::Import { .. } => Vec::new(),
+        Action::Purge { path, .. } => vec![path.to_string()],
+    };
+    [vec![action.name().to_owned()], details].concat().join(" ")
+}
+
+fn flags(selector: &Selector) -> Vec<String> {
+    let kinds = selector.kinds.iter().map(|kind| format!("--kind {kind}"));
+    let path = selector.path.iter().map(|path| format!("--path {path}"));
+    let since = selector.since.map(|since| format!("--since {}", to_the_second(since)));
+    selector.incident.clone().into_iter().chain(kinds).chain(path).chain(since).collect()
+}
