@@ -1,6 +1,6 @@
 //! Compares profiling with a library's decoding alone, on one thread and the same messages.
 //!
-//! It prints a JSON line for each file and format. `scripts/benchmark.py` runs it, and so does
+//! It prints a JSON line for each file and format. `scripts/benchmarks` runs it, and so does
 //! `cargo bench --features bench --bench profiling -- FILE...`.
 
 mod avro;
@@ -91,7 +91,7 @@ fn measure(format: Format, lines: &[Vec<u8>], race: &Race) -> Result<Outcome> {
 fn main() -> Result<()> {
     let args = Args::parse();
     if args.files.is_empty() {
-        eprintln!("no file was given; scripts/benchmark.py makes up orders");
+        eprintln!("no file was given; scripts/benchmarks makes up orders");
     }
     let bytes = (args.megabytes * 1e6) as usize;
     for path in &args.files {

@@ -1,4 +1,4 @@
-//! Runs the target that `FUZZ_TARGET` names under libFuzzer. `scripts/fuzz.sh` builds and starts it.
+//! Runs the target that `FUZZ_TARGET` names under libFuzzer. `scripts/checks/fuzz.sh` builds and starts it.
 
 #![no_main]
 

@@ -1,1 +1,1 @@
-"""The parts of scripts/benchmark.py."""
+"""Benchmarks, each beside its baseline. `page` and `topics` run alone, and `__main__` runs the rest."""

@@ -2,13 +2,11 @@
 
 import json
 import os
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness import ROOT
-
+from ..harness import ROOT
 from .streams import Stream
 from .timing import output_of
 
@@ -19,6 +17,7 @@ MEGABYTE = 1_000_000
 class Sizes:
     rounds: int
     decoding_rounds: int
+    broker_rounds: int
     orders: int
     most_file_bytes: int
     decoding_bytes: int
@@ -27,25 +26,25 @@ class Sizes:
     small_windows_bytes: int
     busy_window_messages: int
     broker_bytes: int
-    messages_per_topic: int
 
 
 FULL = Sizes(
     rounds=3,
     decoding_rounds=5,
+    broker_rounds=2,
     orders=100_000,
-    # A given file is held in memory, and written out ten times over.
+    # A given file is held in memory.
     most_file_bytes=256 * MEGABYTE,
     decoding_bytes=64 * MEGABYTE,
-    large_file_bytes=300 * MEGABYTE,
+    large_file_bytes=200 * MEGABYTE,
     small_windows_bytes=50 * MEGABYTE,
     busy_window_messages=60_000,
-    broker_bytes=2_000 * MEGABYTE,
-    messages_per_topic=10_000,
+    broker_bytes=1_000 * MEGABYTE,
 )
 SHORT = Sizes(
     rounds=1,
     decoding_rounds=1,
+    broker_rounds=1,
     orders=5_000,
     most_file_bytes=2 * MEGABYTE,
     decoding_bytes=2 * MEGABYTE,
@@ -53,13 +52,13 @@ SHORT = Sizes(
     small_windows_bytes=4 * MEGABYTE,
     busy_window_messages=6_000,
     broker_bytes=40 * MEGABYTE,
-    messages_per_topic=500,
 )
 
 
 @dataclass
 class Programs:
     given_binary: Path | None
+    older: Path | None
     is_unoptimised: bool
 
     @property
@@ -69,7 +68,7 @@ class Programs:
     @cached_property
     def built(self) -> dict[str, Path]:
         """One command with one set of features, so that the library is compiled once."""
-        targets = ["--features", "bench", "--bin", "topicdrift", "--bench", "profiling", "--bench", "broker"]
+        targets = ["--features", "bench", "--bin", "topicdrift", "--bench", "profiling"]
         flags = [
             "--locked",
             "--message-format=json-render-diagnostics",
@@ -78,15 +77,6 @@ class Programs:
         lines = output_of([os.environ.get("CARGO", "cargo"), "build", *targets, *flags], folder=ROOT).splitlines()
         artifacts = (artifact for artifact in map(json.loads, lines) if artifact.get("executable"))
         return {artifact["target"]["name"]: Path(artifact["executable"]) for artifact in artifacts}
-
-    @cached_property
-    def python(self) -> Path:
-        venv = ROOT / "target/benchmark-venv"
-        if not (venv / "bin/pip").exists():
-            output_of([sys.executable, "-m", "venv", venv])
-        requirements = Path(__file__).with_name("requirements.txt")
-        output_of([venv / "bin/pip", "install", "--quiet", "--disable-pip-version-check", "-r", requirements])
-        return venv / "bin/python"
 
 
 @dataclass

@@ -8,9 +8,9 @@ from .table import Ratio, Table
 from .timing import output_of
 
 BASELINES = {
-    "json": ("JSON", "serde_json", 2.5),
-    "avro": ("Avro", "apache-avro", 4),
-    "protobuf": ("Protobuf", "prost-reflect", 2),
+    "json": ("JSON", "serde_json", 3),
+    "avro": ("Avro", "apache-avro", 2),
+    "protobuf": ("Protobuf", "prost-reflect", 1.5),
 }
 
 

@@ -2,13 +2,11 @@
 
 import json
 import random
-import string
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 START_SECONDS = int(datetime(2026, 1, 1, tzinfo=UTC).timestamp())
-GROUP_FIELDS = 20
 
 
 def compact(value: object) -> bytes:
@@ -36,30 +34,3 @@ def orders(count: int) -> Iterator[bytes]:
                 "line_items": items,
             }
         )
-
-
-def wide(count: int, fields: int, per_second: float) -> Iterator[bytes]:
-    """Flat, with the time in `at`, and in equal parts counts, amounts, flags, categories and ids."""
-    chance = random.Random(1)
-
-    def group() -> bytes:
-        values = [
-            value
-            for _ in range(GROUP_FIELDS // 5)
-            for value in (
-                chance.randrange(1000),
-                round(chance.lognormvariate(3, 1), 2),
-                chance.random() < 0.3,
-                chance.choice(["red", "green", "blue"]),
-                f"id{chance.getrandbits(48):012x}",
-            )
-        ]
-        return compact({f"@_{letter}": value for letter, value in zip(string.ascii_lowercase, values, strict=False)})
-
-    # Drawing whole groups is many times quicker than drawing each value. Names of one length keep bytes in step.
-    pool = [group()[1:-1] for _ in range(min(count, 10_000))]
-    letters = str.maketrans(string.digits, "ghijklmnop")
-    names = [f"field_{index:03}".translate(letters).encode() for index in range(fields // GROUP_FIELDS)]
-    for number in range(count):
-        groups = b",".join(chance.choice(pool).replace(b"@", name) for name in names)
-        yield b'{"at":%d,%s}' % (START_SECONDS + number / per_second, groups)

@@ -1,4 +1,4 @@
-//! What a released binary wrote, and the events that it gave when it went on. `scripts/check_upgrade.py` keeps both.
+//! What a released binary wrote, and the events that it gave when it went on. `scripts/checks/upgrade.py` keeps both.
 
 use std::{collections::BTreeSet, fs, path::Path, process::Command};
 

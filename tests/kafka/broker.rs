@@ -26,7 +26,7 @@ pub struct Broker {
 impl Broker {
     pub fn new() -> Self {
         let address = std::env::var("TOPICDRIFT_TEST_BROKER")
-            .expect("this test needs a broker: export TOPICDRIFT_TEST_BROKER=$(scripts/kafka.sh start)");
+            .expect("this test needs a broker: export TOPICDRIFT_TEST_BROKER=$(scripts/services/kafka.sh start)");
         Self { address, prefix: format!("test{:08x}", fastrand::u32(..)), folder: tempfile::tempdir().unwrap() }
     }
 

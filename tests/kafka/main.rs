@@ -1,7 +1,7 @@
 //! Runs the real binary against Kafka. All but `no_broker` need Apache Kafka:
 //!
 //! ```sh
-//! export TOPICDRIFT_TEST_BROKER=$(scripts/kafka.sh start)
+//! export TOPICDRIFT_TEST_BROKER=$(scripts/services/kafka.sh start)
 //! cargo test --test kafka -- --include-ignored
 //! ```
 

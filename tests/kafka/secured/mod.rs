@@ -1,4 +1,4 @@
-//! The broker's secured ports, whose users and certificates `scripts/kafka.sh` sets up.
+//! The broker's secured ports, whose users and certificates `scripts/services/kafka.sh` sets up.
 
 mod acl;
 mod logins;

@@ -55,7 +55,7 @@ fn a_crash_at_any_step_of_a_rotation_loses_and_repeats_nothing() {
     (0..stage.rotating_steps).for_each(|step| stage.check(ROTATING, [(step, Blow::Crash)].into()).unwrap());
 }
 
-/// `scripts/bench_topics.py` counts on these numbers of writes.
+/// `scripts/benchmarks/topics.py` counts on these numbers of writes.
 #[test]
 fn in_a_day_a_busy_topic_is_read_at_most_twice_keeps_up_and_is_saved_seldom() {
     let stage = stage_at_real_pace("5m");

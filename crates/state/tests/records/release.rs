@@ -1,4 +1,4 @@
-//! Everything that a released binary stored is read whole. `scripts/check_upgrade.py` writes the fixtures.
+//! Everything that a released binary stored is read whole. `scripts/checks/upgrade.py` writes the fixtures.
 
 use std::{collections::BTreeMap, fmt, fs, path::Path, process};
 

@@ -1,0 +1,1 @@
+"""Starts the services and programs that the tests, checks and benchmarks run against."""
