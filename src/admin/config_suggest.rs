@@ -11,7 +11,7 @@ use crate::{
     output::{self, Format, notify},
     text::printable_lines,
 };
-use topicdrift_detect::Promises;
+use topicdrift_detect::SuggestedRules;
 use topicdrift_model::{
     DriftEvent, Kind, Part, Path,
     error::{Error, Result},
@@ -45,14 +45,14 @@ pub struct SuggestArgs {
 struct Entry {
     #[serde(rename = "match")]
     pattern: String,
-    fields: BTreeMap<Path, Promises>,
+    fields: BTreeMap<Path, SuggestedRules>,
 }
 
 pub fn run(args: &SuggestArgs, format: Format) -> Result<()> {
     let records = Records::read(args.access.open()?)?;
     let mut entries = Vec::new();
     for status in records.select(&args.topics.with(&args.names)?)? {
-        match records.state(&status.topic)?.and_then(|state| state.promises()) {
+        match records.state(&status.topic)?.and_then(|state| state.suggested_rules()) {
             Some(mut fields) => {
                 // The baseline has a new value or field before anyone has accepted it.
                 let is_addition = |event: &&DriftEvent| matches!(event.kind, Kind::FieldAdded | Kind::ValueAdded);
@@ -81,7 +81,7 @@ pub fn run(args: &SuggestArgs, format: Format) -> Result<()> {
 fn yaml(entry: &Entry) -> String {
     let mut out = format!("  - match: {}\n", scalar(&entry.pattern));
     out += if entry.fields.is_empty() { "" } else { "    fields:\n" };
-    for (path, Promises { required, arithmetic, max_length, values }) in &entry.fields {
+    for (path, SuggestedRules { required, arithmetic, max_length, values }) in &entry.fields {
         let listed: Vec<String> = values.iter().map(|value| scalar(value)).collect();
         let rules = [
             required.then(|| "required: true".to_owned()),

@@ -16,7 +16,7 @@ use crate::{
     profile_text,
     text::{self, Cell, Table, percent, printable},
 };
-use topicdrift_detect::{Trace, amount};
+use topicdrift_detect::{Trend, amount};
 use topicdrift_model::{FieldId, Part, Path, Phase, Purge, Selector, Severity, TopicStatus, error::Result};
 use topicdrift_profile::ProfileReport;
 use topicdrift_query::view::{fields_of, profile_of};
@@ -51,15 +51,15 @@ struct Shown<'a> {
     period: Option<String>,
     #[serde(flatten)]
     profile: Option<&'a ProfileReport>,
-    trends: Vec<Trend>,
+    trends: Vec<FieldTrend>,
 }
 
 #[derive(Serialize)]
-struct Trend {
+struct FieldTrend {
     #[serde(flatten)]
     field: FieldId,
     #[serde(flatten)]
-    trace: Trace,
+    trace: Trend,
 }
 
 pub fn run(args: &ShowArgs, format: Format) -> Result<()> {
@@ -95,15 +95,15 @@ pub fn run(args: &ShowArgs, format: Format) -> Result<()> {
         signatures.retain(|path, _| is_shown(path));
     }
     let traces = |field: FieldId| {
-        let traces = state.iter().flat_map(|state| state.traces(&field, None)).collect::<Vec<_>>();
-        traces.into_iter().map(move |trace| Trend { field: field.clone(), trace })
+        let traces = state.iter().flat_map(|state| state.trends(&field, None)).collect::<Vec<_>>();
+        traces.into_iter().map(move |trace| FieldTrend { field: field.clone(), trace })
     };
     // A whole topic has too many figures, so beside its profile come only those that drift.
-    let is_telling = |trend: &Trend| {
+    let is_telling = |trend: &FieldTrend| {
         let is_of_root = trend.field.path.is_root() && trend.trace.is_rate && trend.trace.recent.is_empty();
         !is_of_root && (args.path.is_some() || daily.is_none() || trend.trace.is_drifting)
     };
-    let trends: Vec<Trend> =
+    let trends: Vec<FieldTrend> =
         learned.into_iter().filter(|id| is_shown(&id.path)).flat_map(traces).filter(is_telling).collect();
     match format {
         Format::Text => output::print(&render(args, &records, status, daily.as_ref(), &trends)),
@@ -122,7 +122,7 @@ fn render(
     records: &Records,
     status: &TopicStatus,
     daily: Option<&DailyProfile>,
-    trends: &[Trend],
+    trends: &[FieldTrend],
 ) -> String {
     let mut sections = Vec::new();
     if args.as_of.is_none() {
@@ -134,7 +134,7 @@ fn render(
     sections
         .extend(daily.map(|daily| profile_text::render(&format!("{}, {}", status.topic, daily.period), &daily.report)));
     let mut table = Table::new(["FIELD", "FIGURE", ">USUAL", ">LATEST", "RECENT WINDOWS"]);
-    for Trend { field, trace } in trends {
+    for FieldTrend { field, trace } in trends {
         let spell = |figure: f64| if trace.is_rate { percent(figure) } else { amount(figure) };
         let style = if trace.is_drifting { severity_style(Severity::Ticket) } else { Style::new() };
         let name = if field.part == Part::Value { field.path.to_string() } else { field.to_string() };

@@ -1,18 +1,18 @@
 //! New fields, and whether each is really an old one under a new name.
 
 use super::{
-    Context, Finding, Probe, Source,
+    Context, Detector, Finding, Predicate,
     field::FieldBaseline,
     scope::{Scope, is_keyed, stats_of},
     spelling::{percent, rounded},
-    statistic::{Look, Statistic},
+    statistic::{Statistic, TextFormat},
 };
 use topicdrift_model::{FieldId, Kind, Related};
 use topicdrift_profile::{FieldStats, Fields, ValueType};
 
 /// After this many objects, their keys are taken as known.
 const KNOWN_AFTER: u64 = 200;
-/// After this many, they are known if no key has turned up since the first few.
+/// After this many objects, their keys are taken as known if none has turned up since the first few.
 const SETTLED_AFTER: u64 = 50;
 
 pub fn judge(
@@ -46,7 +46,7 @@ pub fn judge(
             None => added(id, stats, context),
         };
         finding.first_seen = stats.present().first();
-        finding.probe = Some(Probe::rate(id, Statistic::Missing, false));
+        finding.predicate = Some(Predicate::rate(id, Statistic::Missing, false));
         finding.segment = segment.map(str::to_owned);
         findings.push(finding);
     }
@@ -70,7 +70,7 @@ fn added(id: &FieldId, stats: &FieldStats, context: &Context<'_>) -> Finding {
         stats.parent_records,
         if stats.parent_records == 1 { "" } else { "s" }
     );
-    Finding::new(Kind::FieldAdded, Some(id.clone()), Source::Addition, context.tick.block, summary).with_figure(
+    Finding::new(Kind::FieldAdded, Some(id.clone()), Detector::Addition, context.tick.block, summary).with_figure(
         "presence",
         0.0,
         rounded(presence(stats)),
@@ -83,9 +83,9 @@ fn renamed(old: FieldId, new: &FieldId, stats: &FieldStats, segment: Option<&str
         new.path,
         percent(presence(stats))
     );
-    let source = Source::Series { segment: segment.map(str::to_owned), statistic: Statistic::Missing };
+    let detector = Detector::Series { segment: segment.map(str::to_owned), statistic: Statistic::Missing };
     let path = old.path.to_string();
-    let mut finding = Finding::new(Kind::FieldRenamed, Some(old), source, context.tick.block, summary).with_figure(
+    let mut finding = Finding::new(Kind::FieldRenamed, Some(old), detector, context.tick.block, summary).with_figure(
         "path",
         path,
         new.path.as_str(),
@@ -128,22 +128,22 @@ fn difference(
             new.values.common.iter().filter(|value| baseline.values.contains(context.salt.fingerprint(value.hash)));
         total += 1.0 - known.map(|value| value.tally.count).sum::<u64>() as f64 / new.values.total as f64;
     }
-    use Statistic::{ArrayLength, Magnitude, Null, OddShape, TextLength, Type, Value, Variety};
-    let looks = Look::ALL.map(Statistic::Look);
-    let shares = baseline.landmarks.habitual.iter().map(|fingerprint| Value(*fingerprint));
-    let compared = [Null, Magnitude, TextLength, ArrayLength, Variety, OddShape]
+    use Statistic::{ArrayLength, Magnitude, NewPattern, Null, TextLength, Type, Value, Variety};
+    let formats = TextFormat::ALL.map(Statistic::Format);
+    let shares = baseline.reference.common_values.iter().map(|fingerprint| Value(*fingerprint));
+    let compared = [Null, Magnitude, TextLength, ArrayLength, Variety, NewPattern]
         .into_iter()
         .chain(ValueType::ALL.map(Type))
-        .chain(looks);
+        .chain(formats);
     let mut nuance = 0.0;
     for statistic in compared.chain(shares) {
         let Some((usual, reading)) =
-            baseline.usual(statistic).zip(statistic.read(new, &baseline.landmarks, context.salt))
+            baseline.usual(statistic).zip(statistic.read(new, &baseline.reference, context.salt))
         else {
             continue;
         };
         let tolerance = match statistic {
-            Magnitude if baseline.landmarks.is_sequence => f64::INFINITY,
+            Magnitude if baseline.reference.is_sequence => f64::INFINITY,
             Magnitude => 1.6,
             Variety => 2.5,
             _ => 0.6,

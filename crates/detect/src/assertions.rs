@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Context, Finding, Probe, Source,
+    Context, Detector, Finding, Predicate,
     rank::Rank,
     spelling::{percent, quoted, rounded},
     statistic::Statistic,
@@ -21,19 +21,20 @@ const UNDECODABLE_SHARE: f64 = 0.01;
 const CLEAN_CUT: u64 = 12;
 
 #[derive(Debug, Clone, Default)]
-pub struct Watch {
+pub struct RuleState {
     pub is_broken: bool,
     pub clean_blocks: u32,
     /// Each time a rule breaks again it has to hold for longer, so that a sporadic fault pages once.
     pub breaks: u32,
-    /// Violations and observations carried over until a threshold can be judged.
+    /// Violations and observations so far, while there are too few to judge a share by.
     pub carried: (u64, u64),
-    /// The violations in the latest block, if they were too many. A restart counts them again.
+    /// The violations in the latest block, if they broke the rule. It is not stored, since a restart counts them again.
     pub violations: u64,
 }
 
+/// The state of each rule, by a key that describes it.
 #[derive(Debug, Clone, Default)]
-pub struct Assertions(pub BTreeMap<String, Watch>);
+pub struct Assertions(pub BTreeMap<String, RuleState>);
 
 /// How a rule fared in one block.
 struct Check {
@@ -46,18 +47,19 @@ struct Check {
 
 impl Assertions {
     pub fn is_broken(&self, key: &str) -> bool {
-        self.0.get(key).is_some_and(|watch| watch.is_broken)
+        self.0.get(key).is_some_and(|state| state.is_broken)
     }
 
     /// How many records broke each rule that was violated in the latest block.
     pub fn violations(&self) -> BTreeMap<String, u64> {
-        let violated = self.0.iter().filter(|(_, watch)| watch.violations > 0);
-        violated.map(|(key, watch)| (key.clone(), watch.violations)).collect()
+        let violated = self.0.iter().filter(|(_, state)| state.violations > 0);
+        violated.map(|(key, state)| (key.clone(), state.violations)).collect()
     }
 
-    /// Forgets how every rule has fared, but for those that raised `kept`.
-    pub fn forget_all_but(&mut self, kept: &[Source]) {
-        self.0.retain(|key, _| kept.iter().any(|source| matches!(source, Source::Assertion(rule) if rule == key)));
+    /// Forgets the state of every rule that is not among `kept`.
+    pub fn forget_all_but(&mut self, kept: &[Detector]) {
+        self.0
+            .retain(|key, _| kept.iter().any(|detector| matches!(detector, Detector::Assertion(rule) if rule == key)));
     }
 
     pub fn judge(&mut self, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
@@ -86,21 +88,21 @@ impl Assertions {
             for (name, check) in checks.into_iter().filter_map(|(name, check)| Some((name, check?))) {
                 let within = rule.segment.as_ref().map(|name| format!(" in {name:?} events")).unwrap_or_default();
                 let owner = rule.owner.as_ref().map(|name| format!(" (owner {name})")).unwrap_or_default();
-                // People read it too, when `accept` refuses.
+                // The key is stored, so it must not change. It is also shown when `accept` refuses.
                 let key = format!("`{name}` on {}{within}{owner}", rule.field);
-                let mut watch = Watch { violations: 0, ..earlier.remove(&key).unwrap_or_default() };
-                if let Some(finding) = check.and_then(|check| watch.judge(check, context.tick.is_comparison)) {
-                    let (source, owners) = (Source::Assertion(key.clone()), Vec::from_iter(rule.owner.clone()));
-                    findings.push(Finding { source, owners, segment: rule.segment.clone(), ..finding });
+                let mut state = RuleState { violations: 0, ..earlier.remove(&key).unwrap_or_default() };
+                if let Some(finding) = check.and_then(|check| state.judge(check, context.tick.is_comparison)) {
+                    let (detector, owners) = (Detector::Assertion(key.clone()), Vec::from_iter(rule.owner.clone()));
+                    findings.push(Finding { detector, owners, segment: rule.segment.clone(), ..finding });
                 }
-                self.0.insert(key, watch);
+                self.0.insert(key, state);
             }
         }
         findings
     }
 }
 
-impl Watch {
+impl RuleState {
     fn judge(&mut self, check: Check, at_any_size: bool) -> Option<Finding> {
         let (violations, observations) = (self.carried.0 + check.violations, self.carried.1 + check.observations);
         // One miss in a window of ten does not show that presence is under 99%.
@@ -121,27 +123,27 @@ impl Watch {
     }
 }
 
-/// A finding that does not yet name its rule, which `Assertions::judge` does for all alike.
+/// A finding without its rule's key, which `Assertions::judge` fills in.
 fn anonymous(kind: Kind, field: Option<FieldId>, summary: String, context: &Context<'_>) -> Finding {
-    Finding::new(kind, field, Source::Assertion(String::new()), context.tick.block, summary)
+    Finding::new(kind, field, Detector::Assertion(String::new()), context.tick.block, summary)
 }
 
 /// One way in which records fail to deliver a required field.
-struct Lapse {
+struct Failure {
     kind: Kind,
     field: Option<FieldId>,
     statistic: Statistic,
     tally: Tally,
 }
 
-/// Walks from the root to the field, and collects every way in which records fell off on the way.
-fn lapses(rule: &Assertion, fields: &Fields, context: &Context<'_>) -> Vec<Lapse> {
-    let mut lapses = Vec::new();
+/// Walks from the root to the field, and collects each way in which records failed to reach it.
+fn failures(rule: &Assertion, fields: &Fields, context: &Context<'_>) -> Vec<Failure> {
+    let mut failures = Vec::new();
     let mut id = FieldId { part: rule.field.part, path: Path::root() };
     let mut steps = rule.field.path.steps().into_iter();
     while let Some(stats) = fields.get(&id) {
         let mut note = |kind, field: &FieldId, statistic, tally| {
-            lapses.push(Lapse { kind, field: Some(field.clone()), statistic, tally })
+            failures.push(Failure { kind, field: Some(field.clone()), statistic, tally })
         };
         note(Kind::NullRateShifted, &id, Statistic::Null, stats.nulls);
         let Some(step) = steps.next() else { break };
@@ -159,23 +161,23 @@ fn lapses(rule: &Assertion, fields: &Fields, context: &Context<'_>) -> Vec<Lapse
             note(if is_gone { Kind::FieldRemoved } else { Kind::PresenceShifted }, &id, Statistic::Missing, missing);
         }
     }
-    lapses
+    failures
 }
 
 fn required(rule: &Assertion, threshold: f64, fields: &Fields, profile: &Profile, context: &Context<'_>) -> Check {
-    let mut lapses = lapses(rule, fields, context);
+    let mut failures = failures(rule, fields, context);
     if profile.undecodable as f64 > UNDECODABLE_SHARE * (profile.undecodable + profile.profiled()) as f64 {
-        lapses.push(Lapse {
+        failures.push(Failure {
             kind: Kind::Undecodable,
             field: None,
             statistic: Statistic::Undecodable,
             tally: profile.undecodable_tally(),
         });
     }
-    let violations: u64 = lapses.iter().map(|lapse| lapse.tally.count).sum();
+    let violations: u64 = failures.iter().map(|failure| failure.tally.count).sum();
     let observations = violations + fields.get(&rule.field).map_or(0, |stats| stats.filled().count);
-    let finding =
-        lapses.into_iter().max_by_key(|lapse| lapse.tally.count).map(|Lapse { kind, field, statistic, tally }| {
+    let finding = failures.into_iter().max_by_key(|failure| failure.tally.count).map(
+        |Failure { kind, field, statistic, tally }| {
             let what = match (kind, statistic) {
                 (Kind::FieldRemoved, _) => "has disappeared: it is missing from".to_owned(),
                 (_, Statistic::Missing) => "is missing from".to_owned(),
@@ -190,15 +192,13 @@ fn required(rule: &Assertion, threshold: f64, fields: &Fields, profile: &Profile
                 "{what} {count} of {observations} {places} ({share}), and {who} is required in {}",
                 percent(threshold)
             );
-            let probe = Probe::rate(field.as_ref().unwrap_or(&rule.field), statistic, true);
+            let predicate = Predicate::rate(field.as_ref().unwrap_or(&rule.field), statistic, true);
             let finding = anonymous(kind, field, summary, context);
             let filled = 1.0 - violations as f64 / observations.max(1) as f64;
-            Finding { severity: Severity::Page, first_seen: tally.first(), probe: Some(probe), ..finding }.with_figure(
-                "filled",
-                threshold,
-                rounded(filled),
-            )
-        });
+            Finding { severity: Severity::Page, first_seen: tally.first(), predicate: Some(predicate), ..finding }
+                .with_figure("filled", threshold, rounded(filled))
+        },
+    );
     Check { observations, violations, allowance: 1.0 - threshold, finding }
 }
 
@@ -212,7 +212,7 @@ fn broken_rule(
     let finding = anonymous(Kind::ContractViolated, Some(rule.field.clone()), summary, context);
     Finding {
         first_seen: offenders.first(),
-        probe: statistic.map(|statistic| Probe::rate(&rule.field, statistic, true)),
+        predicate: statistic.map(|statistic| Predicate::rate(&rule.field, statistic, true)),
         ..finding
     }
 }

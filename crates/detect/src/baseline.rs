@@ -1,4 +1,4 @@
-//! Everything learned about one topic.
+//! Everything learned about one topic, and the order in which its detectors run.
 
 mod decisions;
 mod expiry;
@@ -10,7 +10,7 @@ pub use decisions::Change;
 pub use portable::PortableBaseline;
 
 use super::{
-    Context, Finding, Probe, Salt, Source,
+    Context, Detector, Finding, Predicate, Salt,
     assertions::Assertions,
     classify::classify,
     declared::Declared,
@@ -28,7 +28,9 @@ use topicdrift_profile::{Fields, Layout, MAX_PATHS, Profile, Sample, find_discri
 #[derive(Debug, Clone, Default)]
 pub struct Baseline {
     pub layout: Layout,
+    /// The fields of all records together: the topic's totals.
     pub whole: Scope,
+    /// The fields again, for each event type.
     pub segments: BTreeMap<String, Scope>,
     pub topic: TopicBaseline,
     pub assertions: Assertions,
@@ -58,8 +60,8 @@ impl Baseline {
         findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
     }
 
-    /// Judges rows that are a table as it stands, such as a compacted topic's backlog. They show fields and types, but
-    /// only the last record of each key, so they teach no distribution.
+    /// Judges rows that show a table's current contents, such as a compacted topic's backlog. Only the last record of
+    /// each key is left there, so fields and types are learned from them, and distributions are not.
     pub fn judge_table(&mut self, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
         let mut findings = self.declared.judge_event_types(&self.layout, profile, context);
         self.adopt(&profile.layout);
@@ -72,7 +74,7 @@ impl Baseline {
         findings.into_iter().filter_map(|finding| classify(finding, context.rules)).collect()
     }
 
-    /// In all event types, each by its weight.
+    /// The number of paths in all scopes. A long path counts as several.
     pub fn path_count(&self) -> usize {
         self.scopes().flat_map(|scope| scope.fields.keys()).map(|id| id.path.weight()).sum()
     }
@@ -85,14 +87,15 @@ impl Baseline {
         std::iter::once(&mut self.whole).chain(self.segments.values_mut())
     }
 
-    /// The largest of n normal deviates grows as the root of 2 ln n, so a wide topic is no louder than a narrow one.
+    /// How many standard errors a move must reach. The largest of n normal deviates grows as the root of 2 ln n, so
+    /// with this bar a wide topic raises no more false alerts than a narrow one.
     fn evidence(&self) -> f64 {
         let series: usize =
             self.scopes().flat_map(|scope| scope.fields.values()).map(|field| field.series_count()).sum();
         (2.0 * (100.0 * series.max(30) as f64).ln()).sqrt()
     }
 
-    /// Also says whether there is no room for more paths.
+    /// Returns the findings, and whether the limit on paths has been reached.
     fn judge_fields(&mut self, profile: &Profile, context: &Context<'_>, evidence: f64) -> (Vec<Finding>, bool) {
         let mut room = MAX_PATHS.saturating_sub(self.path_count());
 
@@ -125,15 +128,16 @@ impl Baseline {
         self.assertions.violations()
     }
 
-    /// For after a block that is to raise nothing, not even a broken rule, unless that is among the `reported`.
-    pub fn let_pass(&mut self, reported: &[Source]) {
+    /// Treats whatever the latest block changed or broke as normal, except for the rules in `reported`. Call it after a
+    /// block that must raise no alert, such as one of a backlog.
+    pub fn let_pass(&mut self, reported: &[Detector]) {
         self.assertions.forget_all_but(reported);
         self.topic.over_limit_for = 0;
         self.declared.accept_all();
         self.wire.accept_all();
     }
 
-    /// Learns from a block in silence.
+    /// Learns from a block and reports nothing.
     pub fn learn(&mut self, profile: &Profile, context: &Context<'_>) {
         self.judge(profile, context, true);
         self.let_pass(&[]);
@@ -143,7 +147,8 @@ impl Baseline {
         for map in Vec::from_iter(layout.maps.difference(&self.layout.maps).cloned()) {
             self.scopes_mut().for_each(|scope| scope.forget_keys_of(&map));
         }
-        // Until a second schema name comes, the first one's baseline is the totals.
+        // While a topic has one schema name, only the totals are kept. They become that schema's own baseline when a
+        // second name appears.
         if let (Some(first), 1, 2..) =
             (self.layout.schema_names.first(), self.layout.schema_names.len(), layout.schema_names.len())
         {
@@ -185,33 +190,33 @@ impl Baseline {
         segment.map_or(Some(&self.whole), |name| self.segments.get(name))
     }
 
-    /// Whether what `source` reported of `field` still holds.
-    pub fn still_holds(&self, field: Option<&FieldId>, source: &Source) -> bool {
-        match (source, field) {
-            (Source::Series { statistic, .. }, None) => self.topic.is_off_course(*statistic),
-            (Source::Series { segment, statistic }, Some(id)) => self
+    /// Whether the drift that `detector` reported on `field` is still going on.
+    pub fn still_holds(&self, field: Option<&FieldId>, detector: &Detector) -> bool {
+        match (detector, field) {
+            (Detector::Series { statistic, .. }, None) => self.topic.is_drifting(*statistic),
+            (Detector::Series { segment, statistic }, Some(id)) => self
                 .scope(segment.as_ref())
                 .and_then(|scope| scope.fields.get(id))
-                .is_some_and(|field| field.is_off_course(*statistic)),
-            (Source::Assertion(key), _) => self.assertions.is_broken(key),
-            (Source::Declared(change), _) => self.declared.still_holds(*change),
-            (Source::WireFormat, _) => self.wire.has_new_format(),
-            (Source::Snapshot, _) => self.wire.is_snapshotting(),
-            (Source::Limit, _) => self.topic.over_limit_for > 0,
-            (Source::Addition | Source::Silence | Source::Gap, _) => false,
+                .is_some_and(|field| field.is_drifting(*statistic)),
+            (Detector::Assertion(key), _) => self.assertions.is_broken(key),
+            (Detector::Declared(change), _) => self.declared.still_holds(*change),
+            (Detector::WireFormat, _) => self.wire.has_new_format(),
+            (Detector::Snapshot, _) => self.wire.is_snapshotting(),
+            (Detector::Limit, _) => self.topic.over_limit_for > 0,
+            (Detector::Addition | Detector::Silence | Detector::Gap, _) => false,
         }
     }
 
-    /// Reads the probed statistic in the fields of one record, if it has one.
-    pub fn scorer(&self, probe: &Probe, salt: Salt) -> impl Fn(&Fields) -> Option<f32> {
-        let field = self.scope(probe.segment.as_ref()).and_then(|scope| scope.fields.get(&probe.field));
-        let landmarks = field.map(|field| Cow::Borrowed(&field.landmarks)).unwrap_or_default();
-        let (parent, salt) = (probe.field.parent(), salt.of(&probe.field));
-        move |fields| match probe.statistic {
+    /// Returns a function that reads the predicate's statistic from the fields of a single record.
+    pub fn scorer(&self, predicate: &Predicate, salt: Salt) -> impl Fn(&Fields) -> Option<f32> {
+        let field = self.scope(predicate.segment.as_ref()).and_then(|scope| scope.fields.get(&predicate.field));
+        let reference = field.map(|field| Cow::Borrowed(&field.reference)).unwrap_or_default();
+        let (parent, salt) = (predicate.field.parent(), salt.of(&predicate.field));
+        move |fields| match predicate.statistic {
             Statistic::Undecodable => Some(f32::from(fields.is_empty())),
             statistic => {
-                let stats = stats_of(fields, &probe.field, parent.as_ref())?;
-                Some(statistic.read(&stats, &landmarks, salt)?.figure.value)
+                let stats = stats_of(fields, &predicate.field, parent.as_ref())?;
+                Some(statistic.read(&stats, &reference, salt)?.figure.value)
             }
         }
     }

@@ -1,8 +1,8 @@
-//! What the config makes of a finding.
+//! Applies the config to a finding's severity.
 
 use super::{
-    Finding, Source,
-    statistic::{Look, Statistic},
+    Detector, Finding,
+    statistic::{Statistic, TextFormat},
 };
 use topicdrift_config::TopicRules;
 use topicdrift_model::{Kind, Severity};
@@ -10,9 +10,10 @@ use topicdrift_model::{Kind, Severity};
 /// `ignore` drops a finding, and `arithmetic` or `page` make it a page.
 pub fn classify(mut finding: Finding, rules: &TopicRules) -> Option<Finding> {
     let Some(field) = &finding.field else { return Some(finding) };
-    let found_in = finding.source.segment().or(finding.segment.as_deref());
+    let found_in = finding.detector.segment().or(finding.segment.as_deref());
     let field_rules = rules.field(found_in, field);
-    let is_unparseable = matches!(finding.source, Source::Series { statistic: Statistic::Look(Look::Numeric), .. });
+    let is_unparseable =
+        matches!(finding.detector, Detector::Series { statistic: Statistic::Format(TextFormat::Numeric), .. });
     let is_redeclared = finding.kind == Kind::SignatureChanged
         && ["data_type", "scale"]
             .iter()
@@ -28,6 +29,6 @@ pub fn classify(mut finding: Finding, rules: &TopicRules) -> Option<Finding> {
         finding.severity = Severity::Page;
         finding.owners.extend(field_rules.owners.into_iter().chain(paged_inside.into_iter().flatten()));
     }
-    let is_asserted = finding.severity == Severity::Page || matches!(finding.source, Source::Assertion(_));
+    let is_asserted = finding.severity == Severity::Page || matches!(finding.detector, Detector::Assertion(_));
     (is_asserted || !field_rules.ignore).then_some(finding)
 }

@@ -1,38 +1,38 @@
-//! What counts as a move of each statistic: the severity table in code.
+//! The thresholds and special cases by which each statistic is judged.
 
 use super::{
-    landmarks::Landmarks,
-    statistic::{Look, Statistic},
+    reference::ReferenceProfile,
+    statistic::{Statistic, TextFormat},
 };
 use topicdrift_config::FieldRules;
 
-/// A factor that is met in the topic shows a little smaller in some windows.
+/// A real change by the configured factor measures a little smaller in some windows.
 const FACTOR_TOLERANCE: f64 = 0.92;
 /// When a tenth of the values is multiplied, the smallest of them land inside the usual range.
 const OUTLIER_TOLERANCE: f64 = 0.7;
 /// From this factor on, a move is nearer to a change of unit than to anything else.
 pub const LEAP: f64 = 7.0;
 
-/// Which moves of a statistic are faults, and not the choice of whoever picked a few samples.
+/// Which moves of a statistic count in a small sample, where others may only reflect how the records were picked.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Few {
+pub enum SmallSample {
     #[default]
     Neither,
     Rising,
     Either,
 }
 
-impl Few {
+impl SmallSample {
     fn of(statistic: Statistic) -> Self {
         use Statistic::*;
         match statistic {
             // Samples may well fill a field that is mostly left out.
-            Missing | Null | Empty | Type(_) | Undecodable | Garbled | OddShape | Respelled => Self::Rising,
+            Missing | Null | Empty | Type(_) | Undecodable | Garbled | NewPattern | Respelled => Self::Rising,
             Zero | Decimals(_) | Longer(_) => Self::Rising,
-            Look(self::Look::NotAscii) => Self::Neither,
-            Look(_) | Negative | Magnitude | TextLength => Self::Either,
+            Format(TextFormat::NotAscii) => Self::Neither,
+            Format(_) | Negative | Magnitude | TextLength => Self::Either,
             // They may well share their values, and be at one end of a range.
-            Value(_) | Upstart | Repeats | Variety | Pile | FarAbove | FarBelow => Self::Neither,
+            Value(_) | UnusualValue | Repeats | Variety | AtLongest | FarAbove | FarBelow => Self::Neither,
             ArrayLength | Lag | Volume => Self::Neither,
         }
     }
@@ -43,23 +43,23 @@ pub struct Criteria {
     pub is_rate: bool,
     /// The move that earns a ticket: points for a rate, the statistic's own units for a level.
     pub size: f64,
-    /// The same for a rate that has always been 0.
+    /// The move that earns a ticket for a rate that has always been 0.
     pub size_from_zero: f64,
-    /// The same for a rate that has always been 1.
+    /// The move that earns a ticket for a rate that has always been 1.
     pub size_from_one: f64,
     /// Only a rise, or only a fall, matters.
     pub only_rising: Option<bool>,
-    /// A single exception to a perfect record at this bound is a finding, whatever the thresholds.
+    /// If the rate has always been this value, a single exception is a finding, whatever the thresholds.
     pub first_exception: Option<f32>,
-    /// A few exceptions in one block are, where people's own text brings the odd one.
+    /// A few exceptions in one block are a finding. One is not, since text typed by people has the odd one.
     pub few_exceptions: bool,
-    /// Someone is to be paged for an exception, so it does not wait for learning to end.
+    /// An exception pages someone, so it is reported even while the topic is learning.
     pub is_asserted: bool,
-    /// Nor does it wait for the record to be a long one.
+    /// An exception is reported however few values came before it.
     pub needs_no_baseline: bool,
-    /// A few samples can show the move, though they may be hand-written, or all of one moment.
-    pub shows_in_few: Few,
-    /// A level that leaps needs no second window.
+    /// Which moves a `diff` of a few records may report, given that those may be hand-written or all from one moment.
+    pub shows_in_small_sample: SmallSample,
+    /// A change by a factor of `LEAP` or more is reported in its first window.
     pub first_leap: bool,
     /// Staying at this bound is a disappearance, however small the move.
     pub vanishes_at: Option<f64>,
@@ -69,12 +69,12 @@ pub struct Criteria {
     pub logs: bool,
     /// A move that recurs by the clock is worth only a log line.
     pub may_recur: bool,
-    /// It is one of the figures that `show` draws, so more of its past is kept.
-    pub is_traced: bool,
+    /// `show` and the web page draw it, so more of its past is kept.
+    pub is_charted: bool,
 }
 
 impl Criteria {
-    pub fn of(statistic: Statistic, rules: &FieldRules, landmarks: &Landmarks, climbs: bool) -> Self {
+    pub fn of(statistic: Statistic, rules: &FieldRules, reference: &ReferenceProfile, climbs: bool) -> Self {
         let limits = rules.limits;
         let sized = |size: f64| Self {
             is_rate: statistic.is_rate(),
@@ -82,10 +82,10 @@ impl Criteria {
             size_from_zero: size,
             size_from_one: size,
             may_recur: true,
-            shows_in_few: Few::of(statistic),
-            is_traced: !statistic.is_rate()
+            shows_in_small_sample: SmallSample::of(statistic),
+            is_charted: !statistic.is_rate()
                 || matches!(statistic, Statistic::Missing | Statistic::Null | Statistic::Empty | Statistic::Type(_))
-                || (landmarks.is_set && matches!(statistic, Statistic::Value(_))),
+                || (reference.is_set && matches!(statistic, Statistic::Value(_))),
             ..Self::default()
         };
         let rising = |size: f64| Self { only_rising: Some(true), ..sized(size) };
@@ -107,35 +107,36 @@ impl Criteria {
             Statistic::Undecodable | Statistic::Respelled => {
                 Self { first_exception: Some(0.0), size_from_zero: 0.01, may_recur: false, ..rising(0.02) }
             }
-            Statistic::Look(Look::NotAscii) => Self { vanishes_at: Some(0.0), ..sized(f64::INFINITY) },
-            Statistic::Look(Look::Numeric | Look::Date | Look::Zoned | Look::Uuid) => Self {
+            Statistic::Format(TextFormat::NotAscii) => Self { vanishes_at: Some(0.0), ..sized(f64::INFINITY) },
+            Statistic::Format(TextFormat::Numeric | TextFormat::Date | TextFormat::Zoned | TextFormat::Uuid) => Self {
                 size_from_one: limits.always_filled / 2.0,
                 size_from_zero: limits.rate,
                 is_asserted: rules.arithmetic,
                 needs_no_baseline: rules.is_arithmetic_here,
-                first_exception: (rules.arithmetic && statistic == Statistic::Look(Look::Numeric)).then_some(1.0),
+                first_exception: (rules.arithmetic && statistic == Statistic::Format(TextFormat::Numeric))
+                    .then_some(1.0),
                 ..sized(limits.value_share)
             },
-            Statistic::Look(_) => Self {
+            Statistic::Format(_) => Self {
                 size_from_one: limits.always_filled * 2.0,
                 size_from_zero: limits.rate,
                 ..sized(limits.value_share)
             },
-            Statistic::OddShape => Self { size_from_zero: limits.always_filled * 1.5, ..rising(limits.rate) },
-            Statistic::Value(_) => Self { vanishes_at: landmarks.is_set.then_some(0.0), ..sized(limits.value_share) },
-            Statistic::Upstart => rising(if landmarks.is_set { limits.value_share } else { limits.outliers }),
+            Statistic::NewPattern => Self { size_from_zero: limits.always_filled * 1.5, ..rising(limits.rate) },
+            Statistic::Value(_) => Self { vanishes_at: reference.is_set.then_some(0.0), ..sized(limits.value_share) },
+            Statistic::UnusualValue => rising(if reference.is_set { limits.value_share } else { limits.outliers }),
             Statistic::Repeats => Self { size_from_zero: limits.always_filled, ..rising(limits.rate / 2.0) },
             Statistic::Variety => Self { only_rising: Some(false), logs: true, ..sized(10f64.ln()) },
-            Statistic::Magnitude if climbs || landmarks.is_set => {
+            Statistic::Magnitude if climbs || reference.is_set => {
                 Self { climbs, first_leap: rules.arithmetic, ..sized(LEAP.ln()) }
             }
             Statistic::Magnitude => Self { first_leap: rules.arithmetic, logs: true, ..factor },
             Statistic::Negative => {
                 Self { size_from_zero: outliers / 2.0, size_from_one: outliers, ..sized(limits.outliers * 1.5) }
             }
-            Statistic::Zero if landmarks.is_set => Self { size_from_zero: outliers, ..rising(limits.value_share) },
+            Statistic::Zero if reference.is_set => Self { size_from_zero: outliers, ..rising(limits.value_share) },
             Statistic::Zero => Self { size_from_zero: outliers, ..rising(limits.outliers) },
-            Statistic::FarAbove | Statistic::FarBelow | Statistic::Pile => rising(outliers),
+            Statistic::FarAbove | Statistic::FarBelow | Statistic::AtLongest => rising(outliers),
             Statistic::Decimals(_) => Self { size_from_zero: limits.value_share, ..sized(0.4) },
             Statistic::TextLength => factor,
             Statistic::Longer(_) => Self { size_from_zero: 0.005, may_recur: false, ..rising(0.02) },

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Context, Finding, Source,
+    Context, Detector, Finding,
     spelling::{percent, quoted, rounded},
 };
 use topicdrift_decode::Encoding;
@@ -15,40 +15,40 @@ use topicdrift_model::{Declaration, FieldId, Kind, Part, Path, Position, Signatu
 use topicdrift_profile::{Layout, Profile, SchemaSighting};
 
 /// Named schemas and tables of one topic. Further ones are not compared.
-const MAX_LINEAGES: usize = 10_000;
+const MAX_HISTORIES: usize = 10_000;
 const MAX_KNOWN: usize = 1000;
-const MAX_DEPARTURES: usize = 20_000;
+const MAX_CHANGED: usize = 20_000;
 /// The schema in force must be absent for this many blocks before an earlier one counts as back.
 const ABSENT_BLOCKS: u32 = 3;
-/// And for as many records as would have brought it this many times.
+/// It must also be absent for as many records as would usually hold it this many times.
 const ABSENT_TIMES: u64 = 10;
 
 #[derive(Debug, Clone, Default)]
 pub struct Declared {
     /// By part, encoding and name. Two encodings have different types, so their schemas are not compared.
-    pub lineages: BTreeMap<(Part, Encoding, Option<String>), Lineage>,
-    /// Fields whose addition was reported from a schema, and so is no news when their first values come.
+    pub histories: BTreeMap<(Part, Encoding, Option<String>), SchemaHistory>,
+    /// Fields whose addition was reported from a schema, and so is not reported again when their first values come.
     pub announced: BTreeSet<FieldId>,
-    /// Reported names of schemas, which like any addition await a decision.
+    /// Hashes of new schema names that were reported. Like any addition, they await a decision.
     pub new_types: BTreeSet<u64>,
 }
 
 /// The versions of one schema.
 #[derive(Debug, Clone)]
-pub struct Lineage {
+pub struct SchemaHistory {
     /// The newest that is still written.
     pub in_force: Declaration,
     pub known: Vec<u64>,
     /// Fields that differ from what was normal, and have been reported.
-    pub departures: BTreeMap<Path, Departure>,
+    pub changed: BTreeMap<Path, ChangedField>,
     pub latest_change: Option<(Timestamp, Position)>,
-    pub tenure: Tenure,
+    pub usage: SchemaUsage,
     /// Each return to an earlier schema makes the next one wait longer, so two writers that take turns are reported once.
     pub returns: u32,
 }
 
 #[derive(Debug, Clone)]
-pub struct Departure {
+pub struct ChangedField {
     /// `None` for a field that did not exist.
     pub normal: Option<Signature>,
     /// The changes that were reported of it.
@@ -59,7 +59,7 @@ pub struct Departure {
 
 /// How often the schema in force has been seen.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Tenure {
+pub struct SchemaUsage {
     pub records: u64,
     /// Of any version, up to the last block that had this one.
     pub among: u64,
@@ -70,51 +70,52 @@ pub struct Tenure {
 impl Declared {
     /// A baseline that has seen only these schemas.
     pub fn starting_from(schemas: Vec<(Part, Encoding, Declaration)>) -> Self {
-        let lineage = |(part, encoding, schema): (_, _, Declaration)| {
-            ((part, encoding, schema.name.clone()), Lineage::new(&schema))
+        let history = |(part, encoding, schema): (_, _, Declaration)| {
+            ((part, encoding, schema.name.clone()), SchemaHistory::new(&schema))
         };
-        Self { lineages: schemas.into_iter().take(MAX_LINEAGES).map(lineage).collect(), ..Self::default() }
+        Self { histories: schemas.into_iter().take(MAX_HISTORIES).map(history).collect(), ..Self::default() }
     }
 
     pub fn in_force(&self) -> Vec<(Part, Encoding, Declaration)> {
-        self.lineages
+        self.histories
             .iter()
-            .map(|((part, encoding, _), lineage)| (*part, *encoding, lineage.in_force.clone()))
+            .map(|((part, encoding, _), history)| (*part, *encoding, history.in_force.clone()))
             .collect()
     }
 
     pub fn judge(&mut self, profile: &Profile, context: &Context<'_>) -> Vec<Finding> {
-        let mut by_lineage: BTreeMap<_, Vec<&SchemaSighting>> = BTreeMap::new();
+        let mut by_history: BTreeMap<_, Vec<&SchemaSighting>> = BTreeMap::new();
         for schema in profile.wire.schemas_in_order() {
-            by_lineage.entry((schema.part, schema.encoding, schema.declaration.name.clone())).or_default().push(schema);
+            by_history.entry((schema.part, schema.encoding, schema.declaration.name.clone())).or_default().push(schema);
         }
-        let newcomers = by_lineage.iter().filter(|(key, _)| !self.lineages.contains_key(key));
+        let newcomers = by_history.iter().filter(|(key, _)| !self.histories.contains_key(key));
         let mut inherited: BTreeMap<_, Declaration> = newcomers
             .filter_map(|(key, schemas)| {
                 let peers =
-                    self.lineages.iter().filter(|((part, encoding, _), _)| (*part, *encoding) == (key.0, key.1));
-                let mut earlier = peers.map(|(_, lineage)| &lineage.in_force);
+                    self.histories.iter().filter(|((part, encoding, _), _)| (*part, *encoding) == (key.0, key.1));
+                let mut earlier = peers.map(|(_, history)| &history.in_force);
                 Some((key.clone(), earlier.find_map(|old| changes::inherit(old, &schemas[0].declaration))?))
             })
             .collect();
         let mut findings = Vec::new();
-        for (key, schemas) in by_lineage {
-            if self.lineages.len() >= MAX_LINEAGES && !self.lineages.contains_key(&key) {
+        for (key, schemas) in by_history {
+            if self.histories.len() >= MAX_HISTORIES && !self.histories.contains_key(&key) {
                 continue;
             }
             let is_one_of_several = key.0 == Part::Value && profile.layout.schema_names.len() > 1;
             let segment = key.2.clone().filter(|_| schemas[0].declaration.is_table || is_one_of_several);
             let first = inherited.remove(&key);
-            let lineage = self
-                .lineages
+            let history = self
+                .histories
                 .entry(key)
-                .or_insert_with(|| Lineage::new(first.as_ref().unwrap_or(&schemas[0].declaration)));
-            let found = lineage.follow(&schemas, context);
+                .or_insert_with(|| SchemaHistory::new(first.as_ref().unwrap_or(&schemas[0].declaration)));
+            let found = history.follow(&schemas, context);
             findings.extend(found.into_iter().map(|finding| Finding { segment: segment.clone(), ..finding }));
         }
         let new_names = findings.iter().filter(|finding| matches!(finding.kind, Kind::FieldAdded | Kind::FieldRenamed));
-        let room = MAX_DEPARTURES.saturating_sub(self.announced.len());
-        self.announced.extend(new_names.filter_map(|finding| Some(finding.probe.as_ref()?.field.clone())).take(room));
+        let room = MAX_CHANGED.saturating_sub(self.announced.len());
+        self.announced
+            .extend(new_names.filter_map(|finding| Some(finding.predicate.as_ref()?.field.clone())).take(room));
         findings
     }
 
@@ -133,7 +134,7 @@ impl Declared {
             self.new_types.insert(id);
             let summary =
                 format!("a new event type, {}, is in {} of messages (was in none)", quoted(name), percent(share));
-            let finding = Finding::new(Kind::SegmentAdded, None, Source::Declared(id), context.tick.block, summary);
+            let finding = Finding::new(Kind::SegmentAdded, None, Detector::Declared(id), context.tick.block, summary);
             let finding = Finding { segment: Some(name.clone()), first_seen: first.seen.tally.first(), ..finding };
             Some(finding.with_figure("share", 0.0, rounded(share)))
         };
@@ -146,33 +147,33 @@ impl Declared {
     }
 
     pub fn still_holds(&self, change: u64) -> bool {
-        let mut departures = self.lineages.values().flat_map(|lineage| lineage.departures.values());
-        self.new_types.contains(&change) || departures.any(|departure| departure.reported.contains(&change))
+        let mut changed = self.histories.values().flat_map(|history| history.changed.values());
+        self.new_types.contains(&change) || changed.any(|changed_field| changed_field.reported.contains(&change))
     }
 
     /// Makes what a change brought the normal state of its fields.
     pub fn accept(&mut self, change: u64) {
         self.new_types.remove(&change);
-        for lineage in self.lineages.values_mut() {
-            lineage.departures.retain(|_, departure| !departure.reported.contains(&change));
+        for history in self.histories.values_mut() {
+            history.changed.retain(|_, changed_field| !changed_field.reported.contains(&change));
         }
     }
 
-    /// For schemas that were learned in silence.
+    /// Makes the schemas in force normal, after a block that raises no alert.
     pub fn accept_all(&mut self) {
-        self.lineages.values_mut().for_each(|lineage| lineage.departures.clear());
+        self.histories.values_mut().for_each(|history| history.changed.clear());
         self.announced.clear();
     }
 }
 
-impl Lineage {
+impl SchemaHistory {
     fn new(first: &Declaration) -> Self {
         Self {
             in_force: first.clone(),
             known: vec![first.fingerprint],
-            departures: BTreeMap::new(),
+            changed: BTreeMap::new(),
             latest_change: None,
-            tenure: Tenure::default(),
+            usage: SchemaUsage::default(),
             returns: 0,
         }
     }
@@ -202,7 +203,8 @@ impl Lineage {
         schemas.iter().copied().find(|schema| schema.declaration.fingerprint == self.in_force.fingerprint)
     }
 
-    /// An older version from a writer that is seldom heard is no step back. Registries number schemas in order.
+    /// Whether `schema` is an old version from a writer that seldom sends, which is not a rollback. Registries number
+    /// schemas in order.
     fn is_straggler(&self, schema: &SchemaSighting, all: &[&SchemaSighting]) -> bool {
         if schema.latest_change.is_some() {
             return schema.latest_change < self.latest_change;
@@ -222,29 +224,29 @@ impl Lineage {
             self.latest_change = self.latest_change.max(latest.latest_change);
             return Some(latest).filter(|_| is_later && latest.declaration.fingerprint != self.in_force.fingerprint);
         }
-        let (current, tenure) = (self.sighting(schemas), &mut self.tenure);
-        tenure.absent_records += schemas.iter().map(|schema| schema.seen.tally.count).sum::<u64>();
-        tenure.absent_blocks += 1;
+        let (current, usage) = (self.sighting(schemas), &mut self.usage);
+        usage.absent_records += schemas.iter().map(|schema| schema.seen.tally.count).sum::<u64>();
+        usage.absent_blocks += 1;
         if let Some(current) = current {
-            let (records, among) = (tenure.records + current.seen.tally.count, tenure.among + tenure.absent_records);
-            *tenure = Tenure { records, among, ..Tenure::default() };
+            let (records, among) = (usage.records + current.seen.tally.count, usage.among + usage.absent_records);
+            *usage = SchemaUsage { records, among, ..SchemaUsage::default() };
             return None;
         }
-        let is_gone = tenure.absent_blocks >= ABSENT_BLOCKS << self.returns.min(8)
-            && tenure.absent_records * tenure.records >= ABSENT_TIMES * tenure.among;
+        let is_gone = usage.absent_blocks >= ABSENT_BLOCKS << self.returns.min(8)
+            && usage.absent_records * usage.records >= ABSENT_TIMES * usage.among;
         self.returns += u32::from(is_gone);
         Some(latest).filter(|_| is_gone || context.tick.is_comparison)
     }
 
     fn move_to(&mut self, schema: &SchemaSighting, context: &Context<'_>) -> Vec<Finding> {
         let before = std::mem::replace(&mut self.in_force, (*schema.declaration).clone());
-        self.tenure = Tenure::default();
+        self.usage = SchemaUsage::default();
         let mut differences = changes::differences(&before, &schema.declaration);
         differences.retain(|path| {
             let now = schema.declaration.columns.get(*path).map(|column| &column.signature);
-            let departure = self.departures.get(*path).filter(|departure| departure.normal.as_ref() == now);
-            match departure.map(|departure| departure.awaits_decision) {
-                Some(false) => drop(self.departures.remove(*path)),
+            let changed_field = self.changed.get(*path).filter(|changed_field| changed_field.normal.as_ref() == now);
+            match changed_field.map(|changed_field| changed_field.awaits_decision) {
+                Some(false) => drop(self.changed.remove(*path)),
                 Some(true) => {}
                 None => return true,
             }
@@ -252,17 +254,17 @@ impl Lineage {
         });
         let changes = changes::explain(&differences, &before, schema, context);
         for change in &changes {
-            for path in change.paths.iter().take(MAX_DEPARTURES.saturating_sub(self.departures.len())) {
+            for path in change.paths.iter().take(MAX_CHANGED.saturating_sub(self.changed.len())) {
                 let normal = before.columns.get(path).map(|column| column.signature.clone());
                 let awaits_decision = change.finding.kind == Kind::FieldAdded;
-                let departure = self.departures.entry(path.clone()).or_insert(Departure {
+                let changed_field = self.changed.entry(path.clone()).or_insert(ChangedField {
                     normal,
                     reported: Vec::new(),
                     awaits_decision,
                 });
-                departure.reported.retain(|id| *id != change.id);
-                departure.reported.drain(..departure.reported.len().saturating_sub(MAX_KNOWN));
-                departure.reported.push(change.id);
+                changed_field.reported.retain(|id| *id != change.id);
+                changed_field.reported.drain(..changed_field.reported.len().saturating_sub(MAX_KNOWN));
+                changed_field.reported.push(change.id);
             }
         }
         changes.into_iter().map(|change| change.finding).collect()

@@ -5,30 +5,30 @@ mod digest;
 mod portable;
 pub mod regime;
 
-pub use digest::{Facet, Promises, Share, Trace};
+pub use digest::{Category, Share, SuggestedRules, Trend};
 pub use portable::PortableField;
 use regime::Regime;
 
 use super::{
     Context,
+    clock::Tick,
     criteria::Criteria,
-    landmarks::{Landmarks, Notes},
-    pace::Tick,
+    reference::{ReferenceBuilder, ReferenceProfile},
     series::{Figure, Reading, Series, Shift},
-    statistic::{self, Look, Statistic},
+    statistic::{self, Statistic, TextFormat},
     value_set::{NewValue, ValueSet},
 };
 use topicdrift_config::FieldRules;
 use topicdrift_model::{FieldId, Timestamp};
 use topicdrift_profile::{FieldStats, ValueType, naming};
 
-/// Whether a number climbs by nature is decided over this many blocks.
-const TREND_STEPS: u32 = 24;
+/// Whether a number keeps rising, as a counter does, is decided over this many blocks.
+const MONOTONICITY_STEPS: u32 = 24;
 
 /// A rate that has never left 0 or 1 needs no series yet, only the size of its perfect record.
 #[derive(Debug, Clone)]
 pub enum History {
-    Perfect { value: f32, weight: f32, points: u32 },
+    Constant { value: f32, weight: f32, points: u32 },
     Series(Box<Series>),
 }
 
@@ -39,33 +39,34 @@ pub struct FieldBaseline {
     pub types: [u64; 6],
     /// Values seen, null or not.
     pub present: u64,
-    /// The objects seen here before a key last appeared unreported.
+    /// For an object: how many had been seen when it last gained a key that was not reported.
     pub last_new_key: u64,
     /// It appeared after its parent was known, so it may still be rolling out.
     pub is_late: bool,
     /// Its name says that its numbers identify things, so their size means nothing.
     pub is_identifier: bool,
     pub values: ValueSet,
-    pub landmarks: Landmarks,
-    /// Gone once the landmarks are fixed.
-    pub notes: Option<Box<Notes>>,
+    pub reference: ReferenceProfile,
+    /// Collects the field's first values. It is dropped once it has built `reference`.
+    pub builder: Option<Box<ReferenceBuilder>>,
     pub histories: Vec<(Statistic, History)>,
-    pub trend: Trend,
-    /// The latest upstart value, and for how many blocks it has led.
-    pub upstart: (u64, u32),
-    /// Only while its values drift, and just after that was accepted.
+    pub monotonicity: Monotonicity,
+    /// The fingerprint of the commonest unusual value, and for how many blocks in a row it has been that.
+    pub top_unusual: (u64, u32),
+    /// Present only while the field's values drift, and just after the drift was accepted.
     pub regime: Option<Box<Regime>>,
     /// Its values have raised a ticket at some time.
     pub has_drifted: bool,
     /// Its values were withheld at some time.
     pub is_sensitive: bool,
-    /// The end and the number of the first block without it, unless it has been seen since. It is kept for the topic's
-    /// totals, and for the root of each event type.
+    /// The end time and the number of the first block in its current absence. It is tracked only in the topic's totals,
+    /// and for the root of each event type.
     pub absent_since: Option<(Timestamp, u64)>,
 }
 
+/// Counts how often the median rose from one block to the next.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Trend {
+pub struct Monotonicity {
     pub last: Option<f32>,
     pub steps: u32,
     pub rises: u32,
@@ -82,17 +83,17 @@ impl FieldBaseline {
     pub fn new(id: &FieldId, is_late: bool) -> Self {
         let is_identifier =
             naming::ends_with_one_of(&id.path, &["id", "ids", "key", "no", "number", "offset", "seq", "sequence"]);
-        Self { parent: id.parent(), is_late, is_identifier, notes: Some(Box::default()), ..Self::default() }
+        Self { parent: id.parent(), is_late, is_identifier, builder: Some(Box::default()), ..Self::default() }
     }
 
     /// A known field that is to be learned again.
-    pub fn afresh(id: &FieldId) -> Self {
+    pub fn relearning(id: &FieldId) -> Self {
         Self { values: ValueSet::relearning(), ..Self::new(id, false) }
     }
 
-    /// A field of other event types, which this one has lacked in all of `objects`.
-    pub fn hitherto_missing(id: &FieldId, objects: u64) -> Self {
-        let history = History::Perfect { value: 1.0, weight: objects as f32, points: (objects / 8).min(1000) as u32 };
+    /// A field known from other event types, which this event type has lacked in all of its `objects` so far.
+    pub fn missing_so_far(id: &FieldId, objects: u64) -> Self {
+        let history = History::Constant { value: 1.0, weight: objects as f32, points: (objects / 8).min(1000) as u32 };
         Self { histories: vec![(Statistic::Missing, history)], ..Self::new(id, false) }
     }
 
@@ -114,14 +115,14 @@ impl FieldBaseline {
 
     pub fn usual(&self, statistic: Statistic) -> Option<Figure> {
         match self.history(statistic)? {
-            History::Perfect { value, weight, .. } => Some(Figure::rate(*value, *weight)),
+            History::Constant { value, weight, .. } => Some(Figure::rate(*value, *weight)),
             History::Series(series) => series.usual(),
         }
     }
 
-    pub fn is_off_course(&self, statistic: Statistic) -> bool {
+    pub fn is_drifting(&self, statistic: Statistic) -> bool {
         !self.is_meaningless(statistic)
-            && matches!(self.history(statistic), Some(History::Series(series)) if series.is_off_course())
+            && matches!(self.history(statistic), Some(History::Series(series)) if series.is_drifting())
     }
 
     /// Whether it has begun to be missing or null more or less often than usual, reported or not.
@@ -146,13 +147,13 @@ impl FieldBaseline {
         let (tick, salt) = (&context.tick, context.salt);
         let mut seen = Observations::default();
         if stats.values.total > 0 {
-            if self.landmarks.is_set && !tick.learning {
-                self.landmarks.respellings.extend(self.values.respellings(&stats.values, salt));
+            if self.reference.is_set && !tick.learning {
+                self.reference.respellings.extend(self.values.respellings(&stats.values, salt));
             }
             seen.new_values = self.values.observe(&stats.values, salt, tick, is_discriminator);
-            self.take_notes(stats, context);
+            self.build_reference(stats, context);
             seen.new_values.retain(|value| {
-                !self.values.succession.is_habitual() && !self.landmarks.respellings.contains(&value.fingerprint)
+                !self.values.turnover.is_routine() && !self.reference.respellings.contains(&value.fingerprint)
             });
         }
         if stats.sensitive && !self.is_sensitive {
@@ -163,15 +164,15 @@ impl FieldBaseline {
             seen.new_values.iter_mut().for_each(|value| value.label = None);
         }
         if !stats.numbers.is_empty() {
-            self.trend.follow(stats);
+            self.monotonicity.follow(stats);
         }
         if rules.is_arithmetic_here && !tick.is_comparison {
             self.expect_numbers(stats);
         }
         let (climbs, mut cursor) = (self.climbs(), 0);
         for statistic in self.statistics(stats) {
-            let Some(reading) = statistic.read(stats, &self.landmarks, salt) else { continue };
-            let criteria = || Criteria::of(statistic, rules, &self.landmarks, climbs);
+            let Some(reading) = statistic.read(stats, &self.reference, salt) else { continue };
+            let criteria = || Criteria::of(statistic, rules, &self.reference, climbs);
             // Statistics come in the same order each time.
             let held =
                 (cursor..self.histories.len()).chain(0..cursor).find(|index| self.histories[*index].0 == statistic);
@@ -189,57 +190,58 @@ impl FieldBaseline {
         seen
     }
 
-    fn take_notes(&mut self, stats: &FieldStats, context: &Context<'_>) {
-        if let Some(notes) = &mut self.notes {
-            notes.add(stats, context.salt);
-            self.values.succession.recognise_dates(&stats.values);
-            if let Some(landmarks) = notes.conclude(context.tick.is_comparison) {
-                (self.landmarks, self.notes) = (landmarks, None);
+    fn build_reference(&mut self, stats: &FieldStats, context: &Context<'_>) {
+        if let Some(builder) = &mut self.builder {
+            builder.add(stats, context.salt);
+            self.values.turnover.recognise_dates(&stats.values);
+            if let Some(reference) = builder.build(context.tick.is_comparison) {
+                (self.reference, self.builder) = (reference, None);
             }
         }
-        let leader = statistic::upstart(stats, &self.landmarks, context.salt)
+        let leader = statistic::top_unusual(stats, &self.reference, context.salt)
             .map_or(0, |value| context.salt.fingerprint(value.hash));
-        self.upstart = (leader, if leader == self.upstart.0 { self.upstart.1.saturating_add(1) } else { 1 });
+        self.top_unusual =
+            (leader, if leader == self.top_unusual.0 { self.top_unusual.1.saturating_add(1) } else { 1 });
     }
 
-    /// Counters, ids and epoch times have no usual range.
+    /// Whether the numbers are a counter, an id or an epoch time. Those have no usual range.
     fn climbs(&self) -> bool {
-        let Trend { steps, rises, .. } = self.trend;
+        let Monotonicity { steps, rises, .. } = self.monotonicity;
         self.is_identifier
-            || self.landmarks.is_sequence
-            || self.landmarks.follows_clock
+            || self.reference.is_sequence
+            || self.reference.follows_clock
             || (steps >= 6 && rises * 10 >= steps * 9)
     }
 
     fn statistics(&self, stats: &FieldStats) -> Vec<Statistic> {
         use Statistic::*;
-        let marks = &self.landmarks;
+        let reference = &self.reference;
         let mut list = Vec::with_capacity(48);
         list.extend(
-            [Null, Empty, Garbled, ArrayLength].into_iter().chain(self::Look::ALL[..3].iter().copied().map(Look)),
+            [Null, Empty, Garbled, ArrayLength].into_iter().chain(TextFormat::ALL[..3].iter().copied().map(Format)),
         );
         list.extend(self.parent.is_some().then_some(Missing));
         list.extend(ValueType::ALL.map(Type));
         if !stats.numbers.is_empty() {
             list.extend([Magnitude, Negative, Zero]);
         }
-        if self.notes.is_some() || stats.values.total == 0 {
+        if self.builder.is_some() || stats.values.total == 0 {
             return list;
         }
-        list.extend(marks.habitual.iter().map(|fingerprint| Value(*fingerprint)).chain([Upstart]));
-        list.extend(marks.is_unique.then_some(Repeats));
-        list.extend(marks.is_set.then_some(Respelled));
-        list.extend(marks.follows_clock.then_some(Lag));
+        list.extend(reference.common_values.iter().map(|fingerprint| Value(*fingerprint)).chain([UnusualValue]));
+        list.extend(reference.is_unique.then_some(Repeats));
+        list.extend(reference.is_set.then_some(Respelled));
+        list.extend(reference.follows_clock.then_some(Lag));
         list.extend([FarAbove, FarBelow].into_iter().filter(|_| !self.climbs()));
-        list.extend((!marks.shapes.is_empty()).then_some(OddShape));
-        list.extend(marks.long_length.and(Some(Pile)));
-        list.extend(marks.length_cap.map(Longer));
-        if !marks.is_set {
+        list.extend((!reference.shapes.is_empty()).then_some(NewPattern));
+        list.extend(reference.long_length.and(Some(AtLongest)));
+        list.extend(reference.length_cap.map(Longer));
+        if !reference.is_set {
             // In a set, these follow from the mix of values.
             list.extend([Variety, TextLength]);
-            list.extend(self::Look::ALL[3..].iter().copied().map(Look));
+            list.extend(TextFormat::ALL[3..].iter().copied().map(Format));
         }
-        if !stats.numbers.is_empty() && !marks.is_set {
+        if !stats.numbers.is_empty() && !reference.is_set {
             list.extend([0, 1, 2, 3, 4, 6].map(Decimals));
         }
         list
@@ -247,30 +249,30 @@ impl FieldBaseline {
 
     fn is_meaningless(&self, statistic: Statistic) -> bool {
         use Statistic::*;
-        self.values.succession.is_habitual()
-            && matches!(statistic, Value(_) | Upstart | Variety | Zero | FarAbove | FarBelow | Decimals(_))
+        self.values.turnover.is_routine()
+            && matches!(statistic, Value(_) | UnusualValue | Variety | Zero | FarAbove | FarBelow | Decimals(_))
     }
 
-    /// If not, a rise in `kind` is only the end of another type's incident.
+    /// If the field has no other usual type, a rise in `kind` is only the recovery from another type's incident.
     fn knows_a_type_other_than(&self, kind: ValueType) -> bool {
         let is_usual = |other| self.usual(Statistic::Type(other)).is_some_and(|usual| usual.value > 0.0);
         ValueType::ALL.into_iter().any(|other| other != kind && is_usual(other))
     }
 
-    /// Drops moves that are real but say nothing.
+    /// Whether a shift is worth reporting. Some are statistically real and yet mean nothing.
     fn is_telling(&self, statistic: Statistic, shift: &Shift, tick: &Tick) -> bool {
         let factor = (shift.to.get() - shift.from.get()).abs().exp();
         match statistic {
             // An hour runs from 23 back to 1, and two samples of a counter may lie any distance apart.
-            Statistic::Magnitude if self.values.succession.is_habitual() => factor >= 50.0,
+            Statistic::Magnitude if self.values.turnover.is_routine() => factor >= 50.0,
             Statistic::Magnitude if tick.is_comparison && self.climbs() => factor >= 500.0,
             _ if self.is_meaningless(statistic) => false,
             Statistic::Missing => shift.rising() || !self.is_late,
             Statistic::Type(kind) => shift.rising() && self.knows_a_type_other_than(kind),
             // A field that often strays from its patterns, such as a counter in hexadecimal, has none.
-            Statistic::OddShape => shift.from.value < 0.1,
+            Statistic::NewPattern => shift.from.value < 0.1,
             Statistic::Variety => shift.to.shown * 3.0 < shift.from.shown,
-            Statistic::Upstart => self.upstart.1 >= 2 || tick.stands_alone,
+            Statistic::UnusualValue => self.top_unusual.1 >= 2 || tick.stands_alone,
             Statistic::Decimals(_) => shift.to.value.min(shift.from.value) < 0.03,
             _ => true,
         }
@@ -284,7 +286,7 @@ impl History {
 
     fn new(statistic: Statistic, first: Figure) -> Self {
         match first.value {
-            value @ (0.0 | 1.0) if statistic.is_rate() => Self::Perfect { value, weight: 0.0, points: 0 },
+            value @ (0.0 | 1.0) if statistic.is_rate() => Self::Constant { value, weight: 0.0, points: 0 },
             _ => Self::Series(Box::default()),
         }
     }
@@ -297,13 +299,13 @@ impl History {
         evidence: f64,
     ) -> Option<Shift> {
         match self {
-            Self::Perfect { value, weight, points } if reading.figure.value == *value => {
+            Self::Constant { value, weight, points } if reading.figure.value == *value => {
                 // As many points as a series would have made of these readings.
                 *weight += reading.figure.weight;
                 *points = (*points + 1).min((*weight / tick.min_point_weight.max(1.0)).ceil() as u32);
                 None
             }
-            Self::Perfect { value, weight, points } => {
+            Self::Constant { value, weight, points } => {
                 *self = Self::Series(Box::new(
                     Series::after(Figure::rate(*value, *weight), *points).with_steady_past(tick.block),
                 ));
@@ -314,9 +316,9 @@ impl History {
     }
 }
 
-impl Trend {
+impl Monotonicity {
     fn follow(&mut self, stats: &FieldStats) {
-        if self.steps >= TREND_STEPS {
+        if self.steps >= MONOTONICITY_STEPS {
             return;
         }
         let median = stats.numbers.histogram.quantile(0.5).map(|median| median as f32);
@@ -324,6 +326,6 @@ impl Trend {
             self.steps += 1;
             self.rises += u32::from(median > self.last);
         }
-        self.last = median.filter(|_| self.steps < TREND_STEPS);
+        self.last = median.filter(|_| self.steps < MONOTONICITY_STEPS);
     }
 }

@@ -13,11 +13,11 @@ pub struct Finding {
     pub segment: Option<String>,
     /// The event type that accounts for most of it.
     pub centred_on: Option<String>,
-    pub source: Source,
-    pub probe: Option<Probe>,
+    pub detector: Detector,
+    pub predicate: Option<Predicate>,
     /// The block in which it began.
     pub since: u64,
-    /// A further change of something already reported.
+    /// It is a further change in something that was already reported.
     pub again: bool,
     pub rank: Rank,
     /// How far the statistic lies from its centre in the latest block.
@@ -33,15 +33,15 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(kind: Kind, field: Option<FieldId>, source: Source, since: u64, summary: String) -> Self {
+    pub fn new(kind: Kind, field: Option<FieldId>, detector: Detector, since: u64, summary: String) -> Self {
         Self {
             kind,
             severity: Severity::Ticket,
             field,
             segment: None,
             centred_on: None,
-            source,
-            probe: None,
+            detector,
+            predicate: None,
             since,
             again: false,
             rank: Rank::of(kind),
@@ -71,16 +71,16 @@ impl Finding {
     }
 }
 
-/// What raised a finding, and so what knows when it is over.
+/// The detector that raised a finding, which is also the one to ask whether it is over.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Source {
+pub enum Detector {
     Series {
         segment: Option<String>,
         statistic: Statistic,
     },
     /// A new field, value or event type, or a new type in a snapshot, which no later data undoes.
     Addition,
-    /// A rule of the config, in words.
+    /// A rule of the config, by its key in `Assertions`.
     Assertion(String),
     /// A change in a schema, by a hash of the field and its new state.
     Declared(u64),
@@ -91,7 +91,7 @@ pub enum Source {
     Gap,
 }
 
-impl Source {
+impl Detector {
     /// The event type whose own baseline raised it.
     pub fn segment(&self) -> Option<&str> {
         if let Self::Series { segment, .. } = self { segment.as_deref() } else { None }
@@ -101,16 +101,18 @@ impl Source {
         matches!(self, Self::Assertion(_))
     }
 
-    /// Whether it watches for a cut, a flipped sign, outliers or duplicates.
+    /// Whether it watches for truncation, a flipped sign, outliers or duplicates, none of which a change of population
+    /// explains.
     pub fn is_sharp(&self) -> bool {
-        use Statistic::{FarAbove, Longer, Negative, Pile, Repeats};
-        matches!(self, Self::Series { statistic: FarAbove | Longer(_) | Negative | Pile | Repeats, .. })
+        use Statistic::{AtLongest, FarAbove, Longer, Negative, Repeats};
+        matches!(self, Self::Series { statistic: FarAbove | Longer(_) | Negative | AtLongest | Repeats, .. })
     }
 
     /// Whether both watch one statistic, in whichever event type. The shares of a field's values count as one.
     pub fn is_like(&self, other: &Self) -> bool {
-        let is_share =
-            |statistic: &Statistic| matches!(statistic, Statistic::Value(_) | Statistic::Upstart | Statistic::Variety);
+        let is_share = |statistic: &Statistic| {
+            matches!(statistic, Statistic::Value(_) | Statistic::UnusualValue | Statistic::Variety)
+        };
         match (self, other) {
             (
                 Self::Series { statistic: Statistic::Type(ours), .. },
@@ -126,16 +128,16 @@ impl Source {
 
 /// How to tell whether a single record takes part in a finding.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Probe {
+pub struct Predicate {
     pub field: FieldId,
     pub segment: Option<String>,
     pub statistic: Statistic,
     pub rising: bool,
-    /// Offenders lie past this figure. `None` when they cannot be told from sound records.
+    /// The threshold past which a record offends. `None` when no single record can be called wrong.
     pub cut: Option<f64>,
 }
 
-impl Probe {
+impl Predicate {
     pub(super) fn rate(field: &FieldId, statistic: Statistic, rising: bool) -> Self {
         Self { field: field.clone(), segment: None, statistic, rising, cut: Some(if rising { 0.0 } else { 1.0 }) }
     }

@@ -4,30 +4,30 @@ mod additions;
 pub mod assertions;
 mod baseline;
 mod classify;
+mod clock;
 mod criteria;
 pub mod declared;
 pub mod field;
 mod finding;
 pub mod incident;
-pub mod landmarks;
-mod pace;
 mod rank;
+pub mod reference;
 mod rewrite;
 pub mod scope;
 mod segments;
 pub mod series;
 mod spelling;
 pub mod statistic;
-pub mod succession;
 pub mod topic;
+pub mod turnover;
 pub mod value_set;
 pub mod wire;
 mod wording;
 
 pub use baseline::{Baseline, Change, PortableBaseline};
-pub use field::{Facet, Promises, Share, Trace};
-pub use finding::{Finding, Probe, Source};
-pub use pace::{LEARNING_MESSAGES, LEARNING_WINDOWS, Odometer, Pace, Tick};
+pub use clock::{BlockClock, LEARNING_MESSAGES, LEARNING_WINDOWS, Tick, Traffic};
+pub use field::{Category, Share, SuggestedRules, Trend};
+pub use finding::{Detector, Finding, Predicate};
 pub use rewrite::Rewrite;
 pub use spelling::{amount, duration, percent, rounded};
 
@@ -36,7 +36,7 @@ use topicdrift_config::TopicRules;
 use topicdrift_model::FieldId;
 use topicdrift_profile::Sample;
 
-/// What every judgement of one profile shares.
+/// The inputs that all detectors share while they judge one profile.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub rules: &'a TopicRules,
@@ -46,7 +46,7 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// For whatever fingerprints the values of `field`.
+    /// The same context, with the salt under which the values of `field` are fingerprinted.
     fn of(&self, field: &FieldId) -> Self {
         Self { salt: self.salt.of(field), ..*self }
     }

@@ -2,10 +2,10 @@
 
 use topicdrift_model::Kind;
 
-/// A finding's claim to name an incident, strongest first.
+/// A finding's priority for naming an incident, highest first.
 ///
-/// What brings other findings in its train comes before them: a new unit also moves the range and the decimals. A
-/// schema's word comes just before the same thing seen in the data, so that the name does not depend on timing.
+/// A cause ranks above its side effects: a new unit also moves the range and the decimals. A change declared by a
+/// schema ranks just above the same change seen in the data, so that the name does not depend on timing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     WholeTopic,
@@ -18,7 +18,7 @@ pub enum Rank {
     DeclaredType,
     Type,
     BrokenRule,
-    /// A time that is cut down to its date also repeats.
+    /// Ranks high because a time that is cut down to its date also repeats.
     TimeZone,
     /// One value that crowds out a varied field explains its new format, length and range too.
     Collapse,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Baseline, Change, Probe, Salt, Source,
+    Baseline, Change, Detector, Predicate, Salt,
     field::{FieldBaseline, regime::Regime},
-    landmarks::Notes,
+    reference::ReferenceBuilder,
     statistic::Statistic,
     value_set::ValueSet,
 };
@@ -44,8 +44,8 @@ impl Rewrite<'_> {
         }
     }
 
-    pub fn source(self, field: &mut Option<FieldId>, source: &mut Source) {
-        if let Source::Series { segment, statistic } = source {
+    pub fn detector(self, field: &mut Option<FieldId>, detector: &mut Detector) {
+        if let Detector::Series { segment, statistic } = detector {
             self.segment(segment);
             field.iter().for_each(|field| self.statistic(field, statistic));
         }
@@ -53,13 +53,13 @@ impl Rewrite<'_> {
     }
 
     pub fn change(self, change: &mut Change) {
-        self.source(&mut change.field, &mut change.source);
+        self.detector(&mut change.field, &mut change.detector);
     }
 
-    pub fn probe(self, probe: &mut Probe) {
-        self.segment(&mut probe.segment);
-        self.statistic(&probe.field, &mut probe.statistic);
-        self.path(&mut probe.field.path);
+    pub fn predicate(self, predicate: &mut Predicate) {
+        self.segment(&mut predicate.segment);
+        self.statistic(&predicate.field, &mut predicate.statistic);
+        self.path(&mut predicate.field.path);
     }
 }
 
@@ -88,7 +88,7 @@ impl Baseline {
             // The field stays known under `*`, so that it is not reported as new.
             for (id, _) in withheld {
                 let id = FieldId { path: withhold(&id.path).unwrap_or_else(Path::root), ..id };
-                scope.fields.entry(id.clone()).or_insert_with(|| FieldBaseline::afresh(&id));
+                scope.fields.entry(id.clone()).or_insert_with(|| FieldBaseline::relearning(&id));
             }
         }
     }
@@ -107,34 +107,33 @@ impl Baseline {
 }
 
 impl FieldBaseline {
-    /// Where some value cannot be carried over, the field's values are learned again, as after an import.
+    /// If some value has no new fingerprint, the field's values are learned again, as after an import.
     fn rekey(&mut self, rekey: &dyn Fn(u64) -> Option<u64>) {
-        let (values, marks) = (&mut self.values, &mut self.landmarks);
-        let known = values.members.iter_mut().map(|member| &mut member.fingerprint).chain(&mut marks.habitual);
+        let (values, reference) = (&mut self.values, &mut self.reference);
+        let known = values.members.iter_mut().map(|member| &mut member.fingerprint).chain(&mut reference.common_values);
         if known.into_iter().all(|fingerprint| rekey(*fingerprint).map(|new| *fingerprint = new).is_some()) {
             self.histories.retain_mut(|(statistic, _)| match statistic {
                 Statistic::Value(fingerprint) => rekey(*fingerprint).map(|new| *fingerprint = new).is_some(),
                 _ => true,
             });
         } else {
-            *values =
-                ValueSet { overflowed: values.overflowed, succession: values.succession, ..ValueSet::relearning() };
-            marks.habitual.clear();
-            self.histories.retain(|(statistic, _)| !matches!(statistic, Statistic::Value(_) | Statistic::Upstart));
-            self.regime = self.notes.is_none().then(Regime::accepted);
+            *values = ValueSet { overflowed: values.overflowed, turnover: values.turnover, ..ValueSet::relearning() };
+            reference.common_values.clear();
+            self.histories.retain(|(statistic, _)| !matches!(statistic, Statistic::Value(_) | Statistic::UnusualValue));
+            self.regime = self.builder.is_none().then(Regime::accepted);
         }
-        marks.respellings = marks.respellings.iter().filter_map(|fingerprint| rekey(*fingerprint)).collect();
-        self.upstart.0 = rekey(self.upstart.0).unwrap_or(0);
-        self.notes.iter_mut().for_each(|notes| notes.rekey(rekey));
+        reference.respellings = reference.respellings.iter().filter_map(|fingerprint| rekey(*fingerprint)).collect();
+        self.top_unusual.0 = rekey(self.top_unusual.0).unwrap_or(0);
+        self.builder.iter_mut().for_each(|builder| builder.rekey(rekey));
         if let Some(regime) = &mut self.regime {
-            regime.complete.iter_mut().chain([&mut regime.gathering]).for_each(|notes| notes.rekey(rekey));
-            regime.complete.take_if(|notes| notes.values == 0);
+            regime.complete.iter_mut().chain([&mut regime.gathering]).for_each(|builder| builder.rekey(rekey));
+            regime.complete.take_if(|builder| builder.values == 0);
         }
     }
 }
 
-impl Notes {
-    /// They start again if some value cannot be carried over.
+impl ReferenceBuilder {
+    /// Starts again if some value has no new fingerprint.
     fn rekey(&mut self, rekey: &dyn Fn(u64) -> Option<u64>) {
         match self.counts.iter().map(|(fingerprint, count)| Some((rekey(*fingerprint)?, *count))).collect() {
             Some(counts) => self.counts = counts,

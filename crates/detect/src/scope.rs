@@ -12,7 +12,8 @@ pub struct Scope {
     pub messages: u64,
 }
 
-/// A field's figures in a profile. One that is absent still has a denominator, as long as its parent is there.
+/// A field's statistics in a profile. If the field is absent but its parent is there, it is missing from every one of
+/// the parent's objects.
 pub fn stats_of<'a>(fields: &'a Fields, id: &FieldId, parent: Option<&FieldId>) -> Option<Cow<'a, FieldStats>> {
     if let Some(stats) = fields.get(id) {
         return Some(Cow::Borrowed(stats));
@@ -21,14 +22,15 @@ pub fn stats_of<'a>(fields: &'a Fields, id: &FieldId, parent: Option<&FieldId>) 
     is_keyed(id).then(|| Cow::Owned(FieldStats::absent_from(parent)))
 }
 
-/// An element or a map's entry cannot be missing.
+/// Whether the path ends in an object's key. An array's element or a map's entry cannot be missing.
 pub fn is_keyed(id: &FieldId) -> bool {
     let path = id.path.as_str();
     !path.ends_with("[]") && !path.ends_with(".*") && path != "*"
 }
 
 impl Scope {
-    /// The unknown `fields` that fit in `room`, which they use up. None is left once a field does not fit.
+    /// Returns the new `fields` that fit in `room`, and subtracts them from it. `room` drops to zero once one does not
+    /// fit.
     pub fn admit<'a>(&self, fields: &'a Fields, room: &mut usize) -> Vec<&'a FieldId> {
         let fits = |id: &&FieldId| {
             let left = room.checked_sub(id.path.weight());
@@ -38,7 +40,7 @@ impl Scope {
         fields.keys().filter(|id| !self.fields.contains_key(id)).take_while(fits).collect()
     }
 
-    /// Judges and then learns one block. An event type comes `within` the scope of the whole topic.
+    /// Judges and then learns one block. For an event type, `within` is its name and the scope of the topic's totals.
     /// `room` is the number of new paths that may still be admitted.
     pub fn judge(
         &mut self,
@@ -60,11 +62,11 @@ impl Scope {
         for id in unknown {
             let objects = id.parent().and_then(|parent| self.fields.get(&parent)).map_or(0, FieldBaseline::objects);
             if objects > 0 && is_keyed(id) && within.is_some_and(|(_, whole)| whole.fields.contains_key(id)) {
-                self.fields.insert(id.clone(), FieldBaseline::hitherto_missing(id, objects));
+                self.fields.insert(id.clone(), FieldBaseline::missing_so_far(id, objects));
                 continue;
             }
             let is_late = objects > 0;
-            // Its first block may lie partly before it existed.
+            // The field may have appeared partway through this block, which would understate its presence.
             skipped.extend(is_late.then_some(id));
             self.fields.insert(id.clone(), FieldBaseline::new(id, is_late && !context.tick.learning));
         }

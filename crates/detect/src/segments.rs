@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Context, Finding, Source,
+    Context, Detector, Finding,
     scope::{Scope, stats_of},
     statistic::Statistic,
 };
@@ -11,7 +11,7 @@ use topicdrift_model::{FieldId, Kind};
 use topicdrift_profile::Profile;
 
 /// How far a statistic lies from its centre within one event type.
-struct Departure<'a> {
+struct SegmentGap<'a> {
     segment: &'a str,
     gap: f64,
     weight: f64,
@@ -24,24 +24,23 @@ pub fn reconcile(
     profile: &Profile,
     context: &Context<'_>,
 ) -> Option<Finding> {
-    let (Some(field), Some(probe)) = (&finding.field, &finding.probe) else { return Some(finding) };
+    let (Some(field), Some(predicate)) = (&finding.field, &finding.predicate) else { return Some(finding) };
     if profile.segments.is_empty() || profile.layout.discriminator().as_ref() == Some(field) {
         return Some(Finding { segment: None, ..finding });
     }
     if matches!(finding.kind, Kind::FieldAdded | Kind::FieldRenamed) {
         return reconcile_new_field(finding, segments, profile);
     }
-    let Source::Series { segment: found_in, statistic } = &finding.source else { return Some(finding) };
-    let direction = if probe.rising { 1.0 } else { -1.0 };
-    let departures = departures(field, *statistic, direction, segments, profile, context);
-    let weight: f64 = departures.iter().map(|each| each.weight).sum();
-    let excess: f64 = departures.iter().map(|each| each.gap * each.weight).sum();
-    let Some(worst) =
-        departures.iter().max_by(|left, right| (left.gap * left.weight).total_cmp(&(right.gap * right.weight)))
+    let Detector::Series { segment: found_in, statistic } = &finding.detector else { return Some(finding) };
+    let direction = if predicate.rising { 1.0 } else { -1.0 };
+    let gaps = gaps(field, *statistic, direction, segments, profile, context);
+    let weight: f64 = gaps.iter().map(|each| each.weight).sum();
+    let excess: f64 = gaps.iter().map(|each| each.gap * each.weight).sum();
+    let Some(worst) = gaps.iter().max_by(|left, right| (left.gap * left.weight).total_cmp(&(right.gap * right.weight)))
     else {
         // No event type in this block has the field, so it has only gone with those that do.
         let is_of_others = *statistic == Statistic::Missing
-            && probe.rising
+            && predicate.rising
             && segments.values().any(|scope| scope.fields.contains_key(field));
         return (!is_of_others).then_some(finding);
     };
@@ -53,7 +52,7 @@ pub fn reconcile(
     let would_have_shown = others_weight * if statistic.is_rate() { worst.gap } else { 0.3 } >= 6.0;
     let is_confined =
         would_have_shown && others_excess < 0.15 * worst.gap * others_weight && others_excess < 0.3 * excess;
-    let is_only_holder = departures.len() == 1 && profile.segments.len() > 1;
+    let is_only_holder = gaps.len() == 1 && profile.segments.len() > 1;
     finding.centred_on = found_in.clone().or_else(|| (others_excess < 0.4 * excess).then(|| worst.segment.to_owned()));
     let is_where_found = found_in.as_ref().is_none_or(|name| name == worst.segment);
     finding.segment = (is_where_found && (is_confined || is_only_holder)).then(|| worst.segment.to_owned());
@@ -64,26 +63,26 @@ pub fn reconcile(
     Some(finding)
 }
 
-fn departures<'a>(
+fn gaps<'a>(
     field: &FieldId,
     statistic: Statistic,
     direction: f64,
     segments: &BTreeMap<String, Scope>,
     profile: &'a Profile,
     context: &Context<'_>,
-) -> Vec<Departure<'a>> {
-    let departure = |(segment, fields): (&'a String, _)| {
+) -> Vec<SegmentGap<'a>> {
+    let gap_in = |(segment, fields): (&'a String, _)| {
         let baseline = segments.get(segment)?.fields.get(field)?;
         let stats = stats_of(fields, field, baseline.parent.as_ref())?;
-        let now = statistic.read(&stats, &baseline.landmarks, context.salt.of(field))?.figure;
+        let now = statistic.read(&stats, &baseline.reference, context.salt.of(field))?.figure;
         let gap = (now.get() - baseline.usual(statistic)?.get()) * direction;
-        Some(Departure { segment, gap, weight: now.weight.into() })
+        Some(SegmentGap { segment, gap, weight: now.weight.into() })
     };
-    profile.segments.iter().filter_map(departure).collect()
+    profile.segments.iter().filter_map(gap_in).collect()
 }
 
 fn reconcile_new_field(mut finding: Finding, segments: &BTreeMap<String, Scope>, profile: &Profile) -> Option<Finding> {
-    let new = &finding.probe.as_ref()?.field;
+    let new = &finding.predicate.as_ref()?.field;
     let seen_before = |name: &String| {
         let here =
             profile.segments.get(name).and_then(|fields| fields.get(new)).map_or(0, |stats| stats.present().count);
@@ -100,7 +99,7 @@ fn reconcile_new_field(mut finding: Finding, segments: &BTreeMap<String, Scope>,
         // A familiar field that spreads to several event types is a shift in its presence.
         return (!is_familiar || finding.kind == Kind::FieldRenamed).then_some(Finding { segment: None, ..finding });
     };
-    // In one event type alone it is that type's own business, and routine while the type is barely known.
+    // Only the event type's own baseline may report this, and it does not while the type is barely known.
     finding.segment.as_ref()?;
     let elsewhere = profile.fields.get(new)?.slots().saturating_sub(stats.slots());
     let would_have_shown = elsewhere as f64 * stats.present().count as f64 / stats.slots() as f64 >= 6.0;

@@ -1,4 +1,4 @@
-//! Spells figures for people.
+//! Formats numbers and labels for summaries.
 
 use serde_json::Value;
 

@@ -1,6 +1,7 @@
-//! Reduces a field's sketches to single figures, each a rate or a level.
+//! Reduces a field's sketches to single figures. Each is a rate (a share from 0 to 1) or a level (a mean, mostly of
+//! logarithms).
 
-use super::{Salt, landmarks::Landmarks, series::Reading};
+use super::{Salt, reference::ReferenceProfile, series::Reading};
 use topicdrift_profile::{
     FieldStats, ValueType,
     sketch::{Counted, Lengths, Tally, moments},
@@ -14,15 +15,16 @@ pub enum Statistic {
     Empty,
     Type(ValueType),
     Garbled,
-    Look(Look),
+    Format(TextFormat),
     /// Text that has none of the field's known patterns.
-    OddShape,
+    NewPattern,
     /// The share of the value with this fingerprint.
     Value(u64),
-    /// The share of the commonest value that is not habitual.
-    Upstart,
+    /// The share of the most frequent value that is not among the reference's common values.
+    UnusualValue,
     /// Values of a set in a new case or padding.
     Respelled,
+    /// The share of values that repeat an earlier one in their block.
     Repeats,
     /// The logarithm of how many equally common values would collide as often.
     Variety,
@@ -36,7 +38,7 @@ pub enum Statistic {
     Decimals(u8),
     TextLength,
     /// Texts of the greatest length.
-    Pile,
+    AtLongest,
     /// Texts longer than this.
     Longer(u32),
     ArrayLength,
@@ -47,7 +49,7 @@ pub enum Statistic {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Look {
+pub enum TextFormat {
     Numeric,
     Date,
     Uuid,
@@ -58,11 +60,11 @@ pub enum Look {
     NotAscii,
 }
 
-impl Look {
+impl TextFormat {
     pub const ALL: [Self; 8] =
         [Self::Numeric, Self::Date, Self::Zoned, Self::Uuid, Self::Upper, Self::Lower, Self::Padded, Self::NotAscii];
 
-    /// Whether text with these traits has the look, or `None` if the question does not arise.
+    /// Whether text with these traits has this format, or `None` if the format does not apply to such text.
     fn test(self, traits: u16) -> Option<bool> {
         let case = Some(traits & (text::HAS_UPPER | text::HAS_LOWER))
             .filter(|case| *case != 0 && traits & (text::DATE | text::NUMERIC) == 0);
@@ -92,10 +94,10 @@ impl Statistic {
         !matches!(self, Self::Missing | Self::Null | Self::Empty | Self::ArrayLength)
     }
 
-    /// Whether it is measured against the field's landmarks.
-    pub fn has_landmark(self) -> bool {
+    /// Whether it is measured against the field's reference profile.
+    pub fn uses_reference(self) -> bool {
         use Statistic::*;
-        matches!(self, Value(_) | Upstart | Respelled | OddShape | FarAbove | FarBelow | Longer(_))
+        matches!(self, Value(_) | UnusualValue | Respelled | NewPattern | FarAbove | FarBelow | Longer(_))
     }
 
     /// Its name in a baseline file. A value's share goes under the value.
@@ -106,11 +108,11 @@ impl Statistic {
             Self::Empty => "empty",
             Self::Type(kind) => kind.name(),
             Self::Garbled => "garbled",
-            Self::Look(look) => {
-                ["numeric", "date", "uuid", "upper_case", "lower_case", "padded", "zoned", "non_ascii"][look as usize]
+            Self::Format(format) => {
+                ["numeric", "date", "uuid", "upper_case", "lower_case", "padded", "zoned", "non_ascii"][format as usize]
             }
-            Self::OddShape => "new_pattern",
-            Self::Upstart => "unusual_value",
+            Self::NewPattern => "new_pattern",
+            Self::UnusualValue => "unusual_value",
             Self::Respelled => "respelled",
             Self::Repeats => "duplicate",
             Self::Variety => "log_variety",
@@ -121,7 +123,7 @@ impl Statistic {
             Self::FarBelow => "far_below",
             Self::Decimals(places) => return Some(format!("over_{places}_decimals")),
             Self::TextLength => "log_text_length",
-            Self::Pile => "at_longest",
+            Self::AtLongest => "at_longest",
             Self::Longer(_) => "past_cut",
             Self::ArrayLength => "log_array_length",
             Self::Lag => "lag_hours",
@@ -133,18 +135,29 @@ impl Statistic {
     pub fn named(name: &str, length_cap: Option<u32>) -> Option<Self> {
         use Statistic::*;
         let rates = [
-            Missing, Null, Empty, Garbled, OddShape, Upstart, Respelled, Repeats, Negative, Zero, FarAbove, FarBelow,
-            Pile,
+            Missing,
+            Null,
+            Empty,
+            Garbled,
+            NewPattern,
+            UnusualValue,
+            Respelled,
+            Repeats,
+            Negative,
+            Zero,
+            FarAbove,
+            FarBelow,
+            AtLongest,
         ];
         let levels = [Variety, Magnitude, TextLength, ArrayLength, Lag];
         let families =
-            ValueType::ALL.map(Type).into_iter().chain(self::Look::ALL.map(Look)).chain((0..=6).map(Decimals));
+            ValueType::ALL.map(Type).into_iter().chain(TextFormat::ALL.map(Format)).chain((0..=6).map(Decimals));
         let mut all = rates.into_iter().chain(levels).chain(families).chain(length_cap.map(Longer));
         all.find(|statistic| statistic.name().is_some_and(|own| own == name))
     }
 
     /// `None` when the batch holds nothing that the statistic is about.
-    pub fn read(self, stats: &FieldStats, landmarks: &Landmarks, salt: Salt) -> Option<Reading> {
+    pub fn read(self, stats: &FieldStats, reference: &ReferenceProfile, salt: Salt) -> Option<Reading> {
         let split = |hits: Tally, others: Tally| Reading::rate(hits, others, stats.records);
         let among = |hits: Tally, total: u64| split(hits, stats.filled().with_count(total.saturating_sub(hits.count)));
         let (texts, numbers, values) = (&stats.text, &stats.numbers.histogram, &stats.values);
@@ -156,25 +169,25 @@ impl Statistic {
             }
             Self::Type(kind) => among(stats.of_type(kind), stats.filled().count),
             Self::Garbled => among(texts.traits.select(|traits| traits & text::GARBLED != 0), texts.traits.total()),
-            Self::Look(look) => {
-                let having = |answer: bool| texts.traits.select(|traits| look.test(traits) == Some(answer));
+            Self::Format(format) => {
+                let having = |answer: bool| texts.traits.select(|traits| format.test(traits) == Some(answer));
                 split(having(true), having(false))
             }
-            Self::OddShape => {
-                among(texts.shapes.select(|shape| !landmarks.shapes.contains(&shape)), texts.shapes.total())
+            Self::NewPattern => {
+                among(texts.shapes.select(|shape| !reference.shapes.contains(&shape)), texts.shapes.total())
             }
             Self::Value(fingerprint) => {
                 let value = values.common.iter().find(|value| salt.fingerprint(value.hash) == fingerprint);
                 // An incomplete list cannot show that a value is absent.
                 among(value.map(|value| value.tally).or(values.is_complete().then(Tally::default))?, values.total)
             }
-            Self::Upstart => {
-                let top = upstart(stats, landmarks, salt).map_or_else(Tally::default, |value| value.tally);
+            Self::UnusualValue => {
+                let top = top_unusual(stats, reference, salt).map_or_else(Tally::default, |value| value.tally);
                 // Some value or other repeats once or twice by chance.
                 among(top.with_count(top.count.saturating_sub(2)), values.total)
             }
             Self::Respelled => {
-                let is_respelled = |value: &&Counted| landmarks.respellings.contains(&salt.fingerprint(value.hash));
+                let is_respelled = |value: &&Counted| reference.respellings.contains(&salt.fingerprint(value.hash));
                 among(values.common.iter().filter(is_respelled).map(|value| value.tally).sum(), values.total)
             }
             Self::Repeats => {
@@ -195,7 +208,7 @@ impl Statistic {
             Self::Negative => split(numbers.select(|value| value < 0.0), numbers.select(|value| value > 0.0)),
             Self::Zero => split(numbers.select(|value| value == 0.0), numbers.select(|value| value != 0.0)),
             Self::FarAbove | Self::FarBelow => {
-                let (low, high) = landmarks.fences?;
+                let (low, high) = reference.fences?;
                 let is_far = |size: f64| if self == Self::FarAbove { size > high } else { size > 0.0 && size < low };
                 among(numbers.select(|value| is_far(value.abs())), numbers.total())
             }
@@ -205,11 +218,11 @@ impl Statistic {
             }
             Self::TextLength => typical_length(&texts.lengths, stats.records),
             Self::ArrayLength => typical_length(&stats.arrays, stats.records),
-            Self::Pile => {
-                // One long value that repeats is no pile, unless the usual long ones have gone.
+            Self::AtLongest => {
+                // One long value that repeats is no sign of truncation, unless the usual long values have gone.
                 let (longest, pile) = texts.lengths.table.iter().next_back()?;
                 let commonest =
-                    values.common.first().filter(|_| landmarks.long_length.is_none_or(|long| longest >= long));
+                    values.common.first().filter(|_| reference.long_length.is_none_or(|long| longest >= long));
                 let repeated = commonest.map_or(1, |value| value.tally.count);
                 among(pile.with_count(pile.count.saturating_sub(repeated)), texts.traits.total())
             }
@@ -224,8 +237,8 @@ impl Statistic {
     }
 }
 
-pub fn upstart<'a>(stats: &'a FieldStats, landmarks: &Landmarks, salt: Salt) -> Option<&'a Counted> {
-    stats.values.common.iter().find(|value| !landmarks.habitual.contains(&salt.fingerprint(value.hash)))
+pub fn top_unusual<'a>(stats: &'a FieldStats, reference: &ReferenceProfile, salt: Salt) -> Option<&'a Counted> {
+    stats.values.common.iter().find(|value| !reference.common_values.contains(&salt.fingerprint(value.hash)))
 }
 
 /// Judged on logarithms, which a few very long values cannot sway, and shown as the plain mean.

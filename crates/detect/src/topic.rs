@@ -1,9 +1,9 @@
 //! Figures of the topic as a whole: its volume, what cannot be decoded, and the limits.
 
 use super::{
-    Context, Finding, Probe, Source,
+    Context, Detector, Finding, Predicate,
     criteria::Criteria,
-    landmarks::Landmarks,
+    reference::ReferenceProfile,
     series::{Reading, Series, Shift},
     spelling::{amount, percent, rounded},
     statistic::Statistic,
@@ -19,13 +19,13 @@ const BLOCKS_WITHIN_LIMITS: u32 = 300;
 pub struct TopicBaseline {
     pub undecodable: Series,
     pub volume: Series,
-    /// The blocks that must stay within the limits before that counts as over.
+    /// How many more blocks must stay within the limits before `limit_reached` resolves.
     pub over_limit_for: u32,
 }
 
 impl TopicBaseline {
-    pub fn is_off_course(&self, statistic: Statistic) -> bool {
-        if statistic == Statistic::Volume { &self.volume } else { &self.undecodable }.is_off_course()
+    pub fn is_drifting(&self, statistic: Statistic) -> bool {
+        if statistic == Statistic::Volume { &self.volume } else { &self.undecodable }.is_drifting()
     }
 
     /// The volume of a window that is still open says nothing, so it counts only when `is_complete`.
@@ -37,8 +37,8 @@ impl TopicBaseline {
         is_complete: bool,
     ) -> Vec<Finding> {
         let tick = &context.tick;
-        let criteria = |statistic| Criteria::of(statistic, &FieldRules::default(), &Landmarks::default(), false);
-        let source = |statistic| Source::Series { segment: None, statistic };
+        let criteria = |statistic| Criteria::of(statistic, &FieldRules::default(), &ReferenceProfile::default(), false);
+        let detector = |statistic| Detector::Series { segment: None, statistic };
         let since = |shift: &Shift| shift.onset.map_or(tick.block, |onset| onset.block);
         let mut findings = Vec::new();
 
@@ -51,9 +51,9 @@ impl TopicBaseline {
             let reason = profile.refusal.as_ref().map(|why| format!("; of one, {why}")).unwrap_or_default();
             let summary = format!("{} of messages are undecodable (was {}){reason}", percent(now), percent(before));
             let mut finding =
-                Finding::new(Kind::Undecodable, None, source(Statistic::Undecodable), since(&shift), summary);
+                Finding::new(Kind::Undecodable, None, detector(Statistic::Undecodable), since(&shift), summary);
             finding.first_seen = shift.onset.and_then(|onset| onset.first);
-            finding.probe = Some(Probe::rate(&FieldId::value(Path::root()), Statistic::Undecodable, true));
+            finding.predicate = Some(Predicate::rate(&FieldId::value(Path::root()), Statistic::Undecodable, true));
             findings.push(finding.with_figure("undecodable_rate", rounded(before), rounded(now)));
         }
 
@@ -62,7 +62,7 @@ impl TopicBaseline {
         if is_complete && let Some(shift) = self.volume.observe(reading, &criteria(Statistic::Volume), tick, evidence) {
             let (before, now) = (f64::from(shift.from.shown), f64::from(shift.to.shown));
             let summary = format!("about {} messages now arrive in a window (was {})", amount(now), amount(before));
-            let finding = Finding::new(Kind::VolumeShifted, None, source(Statistic::Volume), since(&shift), summary);
+            let finding = Finding::new(Kind::VolumeShifted, None, detector(Statistic::Volume), since(&shift), summary);
             findings.push(Finding { severity: Severity::Log, ..finding }.with_figure(
                 "messages_per_window",
                 rounded(before),
@@ -87,12 +87,13 @@ impl TopicBaseline {
                 }
                 None => (format!("some fields are not watched, as {}", path_limits()), profile.refused.first()),
             };
-            Finding { first_seen, ..Finding::new(Kind::LimitReached, None, Source::Limit, block, summary) }
+            Finding { first_seen, ..Finding::new(Kind::LimitReached, None, Detector::Limit, block, summary) }
         })
     }
 }
 
-/// Corrupt bytes often claim an absurd length, so where most refusals are of that sort, all are.
+/// The messages refused for their size. Corrupt bytes often claim an absurd length too, so these count only if they are
+/// most of the undecodable ones.
 fn past_limits(profile: &Profile) -> Tally {
     Some(profile.wire.over_limit).filter(|refused| refused.count * 2 > profile.undecodable).unwrap_or_default()
 }

@@ -1,10 +1,10 @@
-//! The values of a field that has few, and whether a new one is news.
+//! The known values of a field that has few, and whether a new one should be reported.
 
 mod portable;
 
 pub use portable::Spelling;
 
-use super::{Salt, pace::Tick, succession::Succession};
+use super::{Salt, clock::Tick, turnover::Turnover};
 use topicdrift_model::Position;
 use topicdrift_profile::sketch::{Census, SMALL_SET};
 
@@ -16,7 +16,7 @@ const PROBATION: u64 = 20_000;
 const RELEARNING: u64 = 2000;
 
 #[derive(Debug, Clone)]
-pub struct Member {
+pub struct KnownValue {
     pub fingerprint: u64,
     pub count: u64,
     pub label: Option<Box<str>>,
@@ -27,7 +27,7 @@ pub struct Member {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Arrival {
-    /// The values seen before it.
+    /// How many values the field had had before it.
     pub after: u64,
     pub block: u64,
     pub first: Option<Position>,
@@ -44,14 +44,14 @@ pub struct NewValue {
 
 #[derive(Debug, Clone, Default)]
 pub struct ValueSet {
-    pub members: Vec<Member>,
+    pub members: Vec<KnownValue>,
     pub total: u64,
-    /// The values seen before the latest newcomer that went unreported.
+    /// How many values the field had had when it last gained one that was not reported.
     pub last_growth: u64,
     /// There were too many values, and none is kept.
     pub overflowed: bool,
     pub is_relearning: bool,
-    pub succession: Succession,
+    pub turnover: Turnover,
 }
 
 impl ValueSet {
@@ -63,7 +63,7 @@ impl ValueSet {
         self.overflowed
     }
 
-    fn member(&self, fingerprint: u64) -> Option<&Member> {
+    fn member(&self, fingerprint: u64) -> Option<&KnownValue> {
         self.members.iter().find(|member| member.fingerprint == fingerprint)
     }
 
@@ -86,7 +86,7 @@ impl ValueSet {
 
     /// Whether all of its values seem to have been seen.
     pub fn is_closed(&self) -> bool {
-        !self.has_tail() && !self.is_growing() && !self.succession.is_habitual()
+        !self.has_tail() && !self.is_growing() && !self.turnover.is_routine()
     }
 
     pub fn forget_labels(&mut self) {
@@ -117,7 +117,7 @@ impl ValueSet {
         self.members.iter().any(|member| !member.was_news && (member.count <= 2 || member.count * 200 < self.total))
     }
 
-    /// Learns a block's values, and returns those that are news. In an `always_closed` set every newcomer is.
+    /// Learns a block's values, and returns the new ones to report. In an `always_closed` set that is every new one.
     pub fn observe(&mut self, census: &Census, salt: Salt, tick: &Tick, always_closed: bool) -> Vec<NewValue> {
         if self.overflowed {
             return Vec::new();
@@ -144,7 +144,7 @@ impl ValueSet {
             }
             let probation =
                 (may_close && !is_closed).then_some(Arrival { after: self.total, block: tick.block, first });
-            self.members.push(Member {
+            self.members.push(KnownValue {
                 fingerprint,
                 count: value.tally.count,
                 label,
@@ -160,18 +160,18 @@ impl ValueSet {
             .filter_map(|value| self.member(salt.fingerprint(value.hash)))
             .map(|member| member.joined_in);
         if let Some(oldest) = joined.min().filter(|_| census.total >= 10 * census.distinct) {
-            self.succession.follow(oldest, tick.learning);
+            self.turnover.follow(oldest, tick.learning);
         }
         news.extend(self.members.iter_mut().filter_map(|member| member.review(self.total, tick)));
         if self.members.len() > SMALL_SET || !census.is_set() {
-            *self = Self { overflowed: true, succession: self.succession, ..Self::default() };
+            *self = Self { overflowed: true, turnover: self.turnover, ..Self::default() };
         }
         news
     }
 }
 
-impl Member {
-    /// A newcomer on probation is news once it has shown itself to be common and to last.
+impl KnownValue {
+    /// A value on probation is reported once it has proved to be common and to last.
     fn review(&mut self, total: u64, tick: &Tick) -> Option<NewValue> {
         let Arrival { after, block, first } = self.probation?;
         let share = self.count as f64 / (total - after) as f64;

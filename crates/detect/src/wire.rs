@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Finding, Probe, Source, pace::Tick, scope::Scope, spelling::percent, statistic::Statistic};
+use super::{
+    Context, Detector, Finding, Predicate, clock::Tick, scope::Scope, spelling::percent, statistic::Statistic,
+};
 use topicdrift_decode::{Encoding, Framing, WireFormat};
 use topicdrift_model::{FieldId, Kind, Part, Path, Severity};
 use topicdrift_profile::{Fields, Profile, Sighting, ValueType};
@@ -13,7 +15,8 @@ const CLEAN_BLOCKS: u64 = 3;
 const FORGOTTEN_AFTER: u64 = 1000;
 /// Corrupt bytes can look like a frame, so one that cannot be read must recur.
 const LEAST_UNREAD_FRAMES: u64 = 3;
-/// A topic is opaque after this many undecodable records on end, or after the few above if none was ever read.
+/// A topic is opaque after this many undecodable records in a row, or after `LEAST_UNREAD_FRAMES` if none was ever
+/// read.
 const OPAQUE_AFTER: u64 = 1000;
 /// A field's types are taken as known after this many values.
 const TYPES_KNOWN_AFTER: u64 = 200;
@@ -21,16 +24,16 @@ const TYPES_KNOWN_AFTER: u64 = 200;
 #[derive(Debug, Clone, Default)]
 pub struct WireBaseline {
     /// Of values, and of keys.
-    pub formats: [BTreeMap<WireFormat, Standing>; 2],
+    pub formats: [BTreeMap<WireFormat, FormatStatus>; 2],
     pub block: u64,
-    pub legibility: Legibility,
+    pub readability: Readability,
     pub has_captured: bool,
     /// The last block of the snapshot that is running, and whether that snapshot was reported.
     pub snapshot: Option<(u64, bool)>,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Standing {
+pub struct FormatStatus {
     pub is_usual: bool,
     pub last_block: u64,
     /// How often it has been reported. Each time, it must stay away for longer to count as gone.
@@ -39,7 +42,7 @@ pub struct Standing {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Legibility {
+pub struct Readability {
     pub has_read_any: bool,
     pub unread: u64,
     pub reason: Option<String>,
@@ -49,7 +52,7 @@ impl WireBaseline {
     pub fn judge(&mut self, profile: &Profile, tick: &Tick) -> Vec<Finding> {
         self.block = tick.block;
         let readable = profile.messages - profile.tombstones - profile.undecodable;
-        self.legibility.add((readable, profile.undecodable, profile.refusal.clone()));
+        self.readability.add((readable, profile.undecodable, profile.refusal.clone()));
         if tick.is_comparison {
             return Vec::new();
         }
@@ -72,33 +75,32 @@ impl WireBaseline {
         let start_ends = seen.first().filter(|_| known.is_empty()).and_then(|(_, seen)| seen.last);
         let mut new = None;
         for (format, sighting) in &seen {
-            let has_twin = known.iter().any(|(other, standing)| is_alike(part, **format, *other) && !standing.is_gone);
+            let has_twin = known.iter().any(|(other, status)| is_alike(part, **format, *other) && !status.is_gone);
             let is_usual = has_twin || sighting.tally.first() <= start_ends;
-            let fresh = Standing { is_usual, last_block: block, reports: 0, is_gone: !is_usual };
-            let standing = known.entry(**format).or_insert(fresh);
-            standing.last_block = block;
-            if std::mem::take(&mut standing.is_gone) {
-                standing.reports += 1;
+            let fresh = FormatStatus { is_usual, last_block: block, reports: 0, is_gone: !is_usual };
+            let status = known.entry(**format).or_insert(fresh);
+            status.last_block = block;
+            if std::mem::take(&mut status.is_gone) {
+                status.reports += 1;
                 new = new.or(Some((**format, **sighting)));
             }
         }
         if !seen.is_empty() {
-            for standing in known.values_mut() {
-                let absent = block.saturating_sub(standing.last_block);
-                standing.is_usual &= absent < FORGOTTEN_AFTER;
-                standing.is_gone |=
-                    !standing.is_usual && absent >= CLEAN_BLOCKS << standing.reports.saturating_sub(1).min(8);
+            for status in known.values_mut() {
+                let absent = block.saturating_sub(status.last_block);
+                status.is_usual &= absent < FORGOTTEN_AFTER;
+                status.is_gone |= !status.is_usual && absent >= CLEAN_BLOCKS << status.reports.saturating_sub(1).min(8);
             }
         }
         let (format, sighting) = new?;
-        let usual = known.iter().filter(|(other, standing)| !standing.is_gone && **other != format);
+        let usual = known.iter().filter(|(other, status)| !status.is_gone && **other != format);
         let before = usual.map(|(format, _)| format.to_string()).collect::<Vec<_>>().join(" or ");
         let share = sighting.tally.count as f64 / seen.iter().map(|(_, seen)| seen.tally.count).sum::<u64>() as f64;
         let obstacle = profile.refusal.as_ref().filter(|_| part == Part::Value && format.encoding == Encoding::Unknown);
         let obstacle = obstacle.map(|why| format!("; the first is undecodable, as {why}")).unwrap_or_default();
         let summary = format!("{} of {}s are now {format} (was {before}){obstacle}", percent(share), part.name());
         let field = (part == Part::Key).then(|| FieldId { part, path: Path::root() });
-        let finding = Finding::new(Kind::WireFormatChanged, field, Source::WireFormat, block, summary);
+        let finding = Finding::new(Kind::WireFormatChanged, field, Detector::WireFormat, block, summary);
         Some(Finding { first_seen: sighting.tally.first(), ..finding }.with_figure(
             "format",
             before,
@@ -106,7 +108,7 @@ impl WireBaseline {
         ))
     }
 
-    /// A topic's first snapshot is how it begins, and no event.
+    /// Reports a new snapshot. A topic's first snapshot is its normal start, and is not reported.
     fn judge_snapshot(&mut self, profile: &Profile) -> Option<Finding> {
         let (wire, block) = (&profile.wire, self.block);
         let had_streamed = self.has_captured;
@@ -124,7 +126,7 @@ impl WireBaseline {
         self.snapshot = Some((block, is_news || running.is_some_and(|(_, is_reported)| is_reported)));
         let summary =
             "the connector is reading its table again. These rows are checked for types and rules only".to_owned();
-        let finding = Finding::new(Kind::SnapshotStarted, None, Source::Snapshot, block, summary);
+        let finding = Finding::new(Kind::SnapshotStarted, None, Detector::Snapshot, block, summary);
         let first_seen = wire.snapshot_starts.last.or(Some(first));
         is_news.then_some(Finding { severity: Severity::Log, first_seen, ..finding })
     }
@@ -133,11 +135,11 @@ impl WireBaseline {
     pub fn usual_formats(&self) -> [Vec<WireFormat>; 2] {
         self.formats
             .each_ref()
-            .map(|known| known.iter().filter(|(_, standing)| standing.is_usual).map(|(format, _)| *format).collect())
+            .map(|known| known.iter().filter(|(_, status)| status.is_usual).map(|(format, _)| *format).collect())
     }
 
     pub fn set_usual_formats(&mut self, formats: [Vec<WireFormat>; 2], block: u64) {
-        let usual = Standing { is_usual: true, last_block: block, reports: 0, is_gone: false };
+        let usual = FormatStatus { is_usual: true, last_block: block, reports: 0, is_gone: false };
         self.formats = formats.map(|formats| formats.into_iter().map(|format| (format, usual)).collect());
     }
 
@@ -146,36 +148,37 @@ impl WireBaseline {
     }
 
     pub fn has_new_format(&self) -> bool {
-        self.formats.iter().flat_map(BTreeMap::values).any(|standing| !standing.is_usual && !standing.is_gone)
+        self.formats.iter().flat_map(BTreeMap::values).any(|status| !status.is_usual && !status.is_gone)
     }
 
     /// Makes the formats that are written now the usual ones, and no others.
     pub fn accept(&mut self) {
         for known in &mut self.formats {
-            let latest = known.values().map(|standing| standing.last_block).max().unwrap_or(0);
-            known.retain(|_, standing| latest - standing.last_block < CLEAN_BLOCKS);
-            known.values_mut().for_each(|standing| (standing.is_usual, standing.is_gone) = (true, false));
+            let latest = known.values().map(|status| status.last_block).max().unwrap_or(0);
+            known.retain(|_, status| latest - status.last_block < CLEAN_BLOCKS);
+            known.values_mut().for_each(|status| (status.is_usual, status.is_gone) = (true, false));
         }
     }
 
-    /// For formats that were learned in silence.
+    /// Makes every format that is still written usual, after a block that raises no alert.
     pub fn accept_all(&mut self) {
-        let standings = self.formats.iter_mut().flat_map(BTreeMap::values_mut).filter(|standing| !standing.is_gone);
-        standings.for_each(|standing| standing.is_usual = true);
+        let statuses = self.formats.iter_mut().flat_map(BTreeMap::values_mut).filter(|status| !status.is_gone);
+        statuses.for_each(|status| status.is_usual = true);
     }
 
-    /// Why the topic cannot be read, if it cannot. `open` is the legibility of records that have not been learned yet.
+    /// Why the topic cannot be read, if it cannot. `open` has the read and unread records of the open block, and the
+    /// reason for the first unread one.
     pub fn opacity(&self, open: (u64, u64, Option<String>)) -> Option<String> {
-        let mut legibility = self.legibility.clone();
-        legibility.add(open);
-        let enough = if legibility.has_read_any { OPAQUE_AFTER } else { LEAST_UNREAD_FRAMES };
-        let reason = legibility.reason.filter(|_| legibility.unread >= enough)?;
+        let mut readability = self.readability.clone();
+        readability.add(open);
+        let enough = if readability.has_read_any { OPAQUE_AFTER } else { LEAST_UNREAD_FRAMES };
+        let reason = readability.reason.filter(|_| readability.unread >= enough)?;
         Some(format!("no message can be read; of one, {reason}"))
     }
 }
 
-impl Legibility {
-    /// A few random bytes in a hundred do spell a text or a number.
+impl Readability {
+    /// A few in a hundred random payloads do parse as text or a number, so those few do not make a topic readable.
     fn add(&mut self, (read, unread, reason): (u64, u64, Option<String>)) {
         if read * 100 > unread {
             *self = Self { has_read_any: true, unread: 0, reason: None };
@@ -185,7 +188,8 @@ impl Legibility {
     }
 }
 
-/// Types that only the rows of a table have, such as those of a snapshot. `whole` has learned all else.
+/// Reports types that appear only in the rows of a table, such as a snapshot. `whole` has already learned the other
+/// records.
 pub fn judge_row_types(whole: &mut Scope, fields: &Fields, table: &str, context: &Context<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (id, stats) in fields {
@@ -200,9 +204,9 @@ pub fn judge_row_types(whole: &mut Scope, fields: &Fields, table: &str, context:
             if is_known && *known == 0 && found.count > 0 {
                 let summary = format!("is of type {} in {} rows of {table} (was {usual})", kind.name(), found.count);
                 let finding =
-                    Finding::new(Kind::TypeChanged, Some(id.clone()), Source::Addition, context.tick.block, summary);
-                let probe = Some(Probe::rate(id, Statistic::Type(kind), true));
-                findings.push(Finding { first_seen: found.first(), probe, ..finding }.with_figure(
+                    Finding::new(Kind::TypeChanged, Some(id.clone()), Detector::Addition, context.tick.block, summary);
+                let predicate = Some(Predicate::rate(id, Statistic::Type(kind), true));
+                findings.push(Finding { first_seen: found.first(), predicate, ..finding }.with_figure(
                     "type",
                     usual,
                     kind.name(),
@@ -214,7 +218,8 @@ pub fn judge_row_types(whole: &mut Scope, fields: &Fields, table: &str, context:
     findings
 }
 
-/// A frame whose schema is missing is still that frame. And a key that is text, bytes or JSON shows that in its type.
+/// Whether two formats count as one. A frame whose schema is missing is still that framing, and a key's change between
+/// text, bytes and JSON is reported as a change of type.
 fn is_alike(part: Part, one: WireFormat, other: WireFormat) -> bool {
     let is_bare = |format: WireFormat| matches!(format.encoding, Encoding::Unknown | Encoding::Json);
     one.framing == other.framing

@@ -8,7 +8,7 @@ use super::{
 };
 use topicdrift_config::TopicRules;
 use topicdrift_decode::Catalog;
-use topicdrift_detect::Odometer;
+use topicdrift_detect::Traffic;
 use topicdrift_model::{Message, Span, Timestamp};
 use topicdrift_profile::{Layout, Outcome, Profiler, Sample};
 use topicdrift_trail::OpenBlock;
@@ -74,9 +74,9 @@ impl Block {
     }
 
     /// What it covers and holds, up to the end of `last`, its latest window.
-    pub fn extent(&self, last: Span) -> (Span, Odometer) {
+    pub fn extent(&self, last: Span) -> (Span, Traffic) {
         let windows = self.windows + u64::from(self.in_open_window > 0);
-        (Span { start: self.start.unwrap_or(last.start), end: last.end }, Odometer { windows, messages: self.messages })
+        (Span { start: self.start.unwrap_or(last.start), end: last.end }, Traffic { windows, messages: self.messages })
     }
 
     pub fn add(

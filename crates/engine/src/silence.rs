@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use topicdrift_config::TopicRules;
-use topicdrift_detect::{Finding, Source, duration};
+use topicdrift_detect::{Detector, Finding, duration};
 use topicdrift_model::{Kind, Severity, Timestamp};
 
 #[derive(Debug, Clone, Default)]
@@ -62,7 +62,7 @@ impl Silence {
         }
         self.reported = Some(severity);
         let summary = format!("no message has arrived for {} ({bound} {})", duration(quiet), duration(limit));
-        let mut finding = Finding::new(Kind::TopicSilent, None, Source::Silence, block, summary);
+        let mut finding = Finding::new(Kind::TopicSilent, None, Detector::Silence, block, summary);
         (finding.severity, finding.owners) = (severity, rules.silence_owners());
         Some(finding.with_figure("silence_seconds", limit.round(), quiet.round()))
     }

@@ -5,7 +5,7 @@ use topicdrift_config::TopicRules;
 use topicdrift_decode::Catalog;
 use topicdrift_detect::{
     Baseline, Context, Salt, Tick,
-    incident::{Book, Evidence, Setting},
+    incident::{EventContext, Evidence, IncidentTracker},
 };
 use topicdrift_model::{DriftEvent, FieldId, Message, OwnedMessage, Span, TopicName};
 use topicdrift_profile::{Layout, Profile, Profiler, Sample, find_discriminator};
@@ -131,7 +131,7 @@ pub fn diff(name: &TopicName, rules: &TopicRules, old: &Profile, new: &Surveyed)
     baseline.learn(&old, &context(true));
     let findings = baseline.judge(&profile, &context(false), false);
     let evidence = Evidence::new(&baseline, &profile, &new.sample, salt);
-    let events = Book::default().file(findings, &evidence, &Setting { name, rules, window, block: 1 });
+    let events = IncidentTracker::default().file(findings, &evidence, &EventContext { name, rules, window, block: 1 });
     let is_thin = |id: &&FieldId| {
         [&old, &profile].iter().any(|side| side.fields.get(id).is_some_and(|stats| stats.records < ENOUGH_RECORDS))
     };

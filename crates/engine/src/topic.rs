@@ -15,8 +15,8 @@ use crate::window::{Step, Watermark, Windows};
 use topicdrift_config::TopicRules;
 use topicdrift_decode::Catalog;
 use topicdrift_detect::{
-    Baseline, Pace, Salt,
-    incident::{Book, Evidence, Holds, Setting},
+    Baseline, BlockClock, Salt,
+    incident::{EventContext, Evidence, Holds, IncidentTracker},
 };
 use topicdrift_model::{
     DriftEvent, Message, Offsets, Phase, Position, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp, TopicName,
@@ -34,9 +34,9 @@ const PATH_BYTES: usize = 4 << 10;
 #[derive(Debug, Clone)]
 pub struct TopicState {
     pub salt: Salt,
-    pub pace: Pace,
+    pub clock: BlockClock,
     pub baseline: Baseline,
-    pub book: Book,
+    pub incidents: IncidentTracker,
     pub silence: Silence,
     pub trail: Trail,
     /// The first record of the open block, in each partition, and the window that was open then.
@@ -89,9 +89,9 @@ impl TopicEngine {
     pub fn new(name: TopicName, rules: TopicRules, salt: u64) -> Self {
         let state = TopicState {
             salt: Salt::new(salt),
-            pace: Pace::default(),
+            clock: BlockClock::default(),
             baseline: Baseline::default(),
-            book: Book::default(),
+            incidents: IncidentTracker::default(),
             silence: Silence::default(),
             trail: Trail::default(),
             resume_from: Offsets::new(),
@@ -163,8 +163,8 @@ impl TopicEngine {
         let is_fresh = self.state.judged_through.get(&at.partition).is_none_or(|judged| at.offset >= *judged);
         if now.is_some_and(|now| is_fresh && self.state.silence.hear(now)) {
             let setting =
-                Setting { name: &self.name, rules: &self.rules, window: self.window_at(at.timestamp), block: 0 };
-            self.events.extend(self.state.book.end_silence(&setting));
+                EventContext { name: &self.name, rules: &self.rules, window: self.window_at(at.timestamp), block: 0 };
+            self.events.extend(self.state.incidents.end_silence(&setting));
         }
         if self.rules.sample.is_some_and(|share| !is_drawn(at, share)) {
             self.windows.pass_over(at);
@@ -234,13 +234,13 @@ impl TopicEngine {
 
     /// To be called only while the topic is caught up.
     pub fn check_silence(&mut self, now: Timestamp) {
-        let (window, block) = (self.window_at(now), self.state.pace.blocks());
+        let (window, block) = (self.window_at(now), self.state.clock.blocks());
         let state = &mut self.state;
-        if let Some(finding) = state.silence.judge(now, &self.rules, state.pace.still_learning().is_some(), block) {
+        if let Some(finding) = state.silence.judge(now, &self.rules, state.clock.still_learning().is_some(), block) {
             let (profile, sample) = (Profile::default(), Sample::default());
             let evidence = Evidence::new(&state.baseline, &profile, &sample, state.salt);
-            let setting = Setting { name: &self.name, rules: &self.rules, window, block };
-            self.events.extend(state.book.file(vec![finding], &evidence, &setting));
+            let setting = EventContext { name: &self.name, rules: &self.rules, window, block };
+            self.events.extend(state.incidents.file(vec![finding], &evidence, &setting));
         }
     }
 
@@ -253,7 +253,7 @@ impl TopicEngine {
     }
 
     pub fn status(&self, now: Timestamp) -> TopicStatus {
-        let is_learning = self.state.pace.still_learning().is_some() || self.state.backlog_ends.is_some();
+        let is_learning = self.state.clock.still_learning().is_some() || self.state.backlog_ends.is_some();
         let reason = self.opacity();
         TopicStatus {
             schema_version: STATUS_SCHEMA_VERSION,
@@ -266,10 +266,10 @@ impl TopicEngine {
                 (None, false) => Phase::Watching,
             },
             reason,
-            open: self.state.book.open_events(),
+            open: self.state.incidents.open_events(),
             judged_through: self.state.judged_through.clone(),
             judged_from: self.state.judged_from.clone(),
-            holds: self.state.holds.published(&self.state.book, &self.state.judged_through),
+            holds: self.state.holds.published(&self.state.incidents, &self.state.judged_through),
             stopped: false,
             missing_since: self.state.continuity.missing_since,
             updated_at: now,
@@ -290,7 +290,7 @@ impl TopicEngine {
 
     pub fn progress(&self) -> Progress {
         let unlearned = self.block.messages;
-        let learning = self.state.pace.still_learning();
+        let learning = self.state.clock.still_learning();
         let learning = learning.map(|(windows, messages)| Learning {
             windows: windows + self.block.windows,
             messages: messages + unlearned,
@@ -349,7 +349,7 @@ impl TopicEngine {
 
     /// Ends the holds whose records all lie before `starts`, and so have expired.
     pub fn end_holds(&mut self, starts: &Offsets) {
-        self.state.holds.expire(&self.state.book, starts);
+        self.state.holds.expire(&self.state.incidents, starts);
     }
 }
 

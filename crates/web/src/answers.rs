@@ -9,7 +9,7 @@ use std::{
 use serde::Serialize;
 
 use super::{refusal::Refusal, route::Route};
-use topicdrift_detect::{Share, Trace};
+use topicdrift_detect::{Share, Trend};
 use topicdrift_kafka::wall_clock;
 use topicdrift_model::{DriftEvent, FieldId, Phase, Severity, Timestamp, TopicStatus, error::Error, lock::lock};
 use topicdrift_query::{
@@ -63,7 +63,7 @@ pub struct IncidentView {
     /// Oldest first.
     pub events: Vec<DriftEvent>,
     /// Those of its field, in its event type if it is confined to one.
-    pub trends: Vec<Trace>,
+    pub trends: Vec<Trend>,
     pub shares: Vec<Share>,
 }
 

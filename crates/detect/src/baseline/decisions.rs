@@ -1,7 +1,7 @@
 //! What a decision does to a baseline.
 
 use super::Baseline;
-use crate::{Source, field::FieldBaseline, scope::Scope, statistic::Statistic};
+use crate::{Detector, field::FieldBaseline, scope::Scope, statistic::Statistic};
 use topicdrift_config::TopicRules;
 use topicdrift_model::{FieldId, Kind, Path};
 
@@ -10,7 +10,7 @@ use topicdrift_model::{FieldId, Kind, Path};
 pub struct Change {
     pub kind: Kind,
     pub field: Option<FieldId>,
-    pub source: Source,
+    pub detector: Detector,
     /// The block in which its incident opened.
     pub opened_in: u64,
 }
@@ -31,30 +31,30 @@ impl Change {
     }
 
     fn rests_on(&self, id: Option<&FieldId>, statistic: Statistic) -> bool {
-        matches!(self.source, Source::Series { .. })
+        matches!(self.detector, Detector::Series { .. })
             && self.field.as_ref() == id
-            && self.source.is_like(&Source::Series { segment: None, statistic })
+            && self.detector.is_like(&Detector::Series { segment: None, statistic })
     }
 }
 
 impl Baseline {
-    /// Makes `changes` normal, with every statistic that has moved with them but has yet to be reported.
-    /// What the findings of `still_open` incidents rest on stays as it is. `block` is the next to be judged.
+    /// Makes `changes` normal, along with every statistic that moved with them and has not been reported yet.
+    /// Statistics behind the `still_open` incidents are left alone. `block` is the next to be judged.
     pub fn accept(&mut self, changes: &[Change], still_open: &[Change], block: u64) {
         let is_free = |id: Option<&FieldId>, statistic| !still_open.iter().any(|open| open.rests_on(id, statistic));
         let mut renewed: Vec<&FieldId> = Vec::new();
         for change in changes {
             let is_young = change.opened_in + 2 >= block;
-            match change.source {
-                Source::Declared(id) => self.declared.accept(id),
-                Source::WireFormat => self.wire.accept(),
+            match change.detector {
+                Detector::Declared(id) => self.declared.accept(id),
+                Detector::WireFormat => self.wire.accept(),
                 _ => {}
             }
             let Some(changed) = &change.field else {
-                match change.source {
-                    Source::Series { statistic, .. } if !is_free(None, statistic) => {}
-                    Source::Series { statistic: Statistic::Volume, .. } => self.topic.volume.accept(false, false),
-                    Source::Series { .. } => self.topic.undecodable.accept(true, is_young),
+                match change.detector {
+                    Detector::Series { statistic, .. } if !is_free(None, statistic) => {}
+                    Detector::Series { statistic: Statistic::Volume, .. } => self.topic.volume.accept(false, false),
+                    Detector::Series { .. } => self.topic.undecodable.accept(true, is_young),
                     _ => {}
                 }
                 continue;
@@ -94,10 +94,10 @@ impl Baseline {
     /// They stay known by name, so that they are not reported as new.
     pub fn reset_fields(&mut self, path: &Path) -> bool {
         let fields = self.scopes_mut().flat_map(|scope| &mut scope.fields).filter(|(id, _)| id.path.is_within(path));
-        fields.map(|(id, field)| *field = FieldBaseline::afresh(id)).count() > 0
+        fields.map(|(id, field)| *field = FieldBaseline::relearning(id)).count() > 0
     }
 
-    /// Forgets all that was learned but how records are built, and which rules are broken.
+    /// Forgets all that was learned, except for the layout of records and the state of the rules.
     pub fn reset(&mut self) {
         *self = Self { layout: self.layout.clone(), assertions: self.assertions.clone(), ..Self::default() };
     }

@@ -1,4 +1,4 @@
-//! Lets go of fields and event types that are long gone, so that their paths are free for others.
+//! Drops fields and event types that are long gone, so that they stop counting towards the limit on paths.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use topicdrift_config::TopicRules;
 use topicdrift_model::{FieldId, Kind, Path};
 use topicdrift_profile::{DAYS_UNTIL_GONE, MAX_PATHS, Profile};
 
-/// A topic that was only silent has lost no field, so this many blocks must have lacked it too.
+/// A field must also be absent from this many blocks, or a silent topic would lose all of its fields.
 const BLOCKS_UNTIL_GONE: u64 = 20;
 /// Past this many, those that expired first count as new if they come back.
 const MAX_EXPIRED: usize = 2 * MAX_PATHS;
@@ -44,7 +44,7 @@ impl Baseline {
 
         let mut keep = |segment: Option<&str>, field: Option<&FieldId>| {
             segment.map(|name| segments.remove(name));
-            // Whatever lies around a field that is not gone is not gone either.
+            // The objects around a field that is kept are kept too.
             let mut next = field.cloned();
             while let Some(id) = next.filter(|id| fields.remove(id)) {
                 next = id.parent();

@@ -1,4 +1,4 @@
-//! A topic's baseline as people keep it in git, and what else they may read out of it.
+//! A topic's baseline as a file to keep in git, and read access to its fields.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use super::Baseline;
 use crate::{
     Salt,
     declared::Declared,
-    field::{FieldBaseline, PortableField, Promises},
+    field::{FieldBaseline, PortableField, SuggestedRules},
     scope::{Scope, is_keyed},
     series::{Norm, Series},
 };
@@ -73,7 +73,7 @@ impl PortableBaseline {
     fn of(scope: &Scope, salt: Salt) -> Self {
         let [fields, key, headers] = Part::ALL.map(|part| {
             let in_part = scope.fields.iter().filter(|(id, _)| id.part == part);
-            // Plain files have no keys or headers, which must not make those of a real topic news.
+            // Plain files have no keys or headers. Exporting that would make those of a real topic look new.
             let is_unused = part != Part::Value
                 && in_part
                     .clone()
@@ -177,17 +177,17 @@ impl Baseline {
     }
 
     /// The assertions that each field of the value has always met.
-    pub fn promises(&self, salt: Salt) -> BTreeMap<Path, Promises> {
+    pub fn suggested_rules(&self, salt: Salt) -> BTreeMap<Path, SuggestedRules> {
         // Undecodable messages count against `required`.
         let undecodable = &self.topic.undecodable;
         let always_decodes = undecodable.usual().is_some_and(|usual| usual.value == 0.0)
             && !undecodable.has_ever_alarmed()
             && !undecodable.is_departing();
         let fields = self.whole.fields.iter().filter(|(id, _)| id.part == Part::Value);
-        let promised = fields.map(|(id, field)| {
-            (id.path.clone(), field.promises(always_decodes && self.is_always_there(id), salt.of(id)))
+        let suggested = fields.map(|(id, field)| {
+            (id.path.clone(), field.suggested_rules(always_decodes && self.is_always_there(id), salt.of(id)))
         });
-        promised.filter(|(_, promises)| *promises != Promises::default()).collect()
+        suggested.filter(|(_, suggested_rules)| *suggested_rules != SuggestedRules::default()).collect()
     }
 
     fn is_always_there(&self, id: &FieldId) -> bool {

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Context, Finding, Probe, Source, rank::Rank, statistic::Statistic};
+use crate::{Context, Detector, Finding, Predicate, rank::Rank, statistic::Statistic};
 use topicdrift_model::{Column, Declaration, FieldId, Kind, Path, Related, Signature};
 use topicdrift_profile::SchemaSighting;
 
-pub struct Change {
+pub struct SchemaChange {
     /// The same whenever this field goes to this state.
     pub id: u64,
     pub finding: Finding,
@@ -24,7 +24,8 @@ pub fn differences<'a>(old: &'a Declaration, new: &'a Declaration) -> BTreeSet<&
     paths.filter(|path| signature(old, *path) != signature(new, *path)).collect()
 }
 
-/// If `new` is `old` under another name or namespace: `new` as it would be had it kept the signatures of `old`.
+/// If `new` looks like `old` under another name or namespace, returns `new` with the signatures of `old`, to compare it
+/// with.
 pub fn inherit(old: &Declaration, new: &Declaration) -> Option<Declaration> {
     let short_name = |declaration: &Declaration| declaration.name.as_deref()?.rsplit('.').next().map(str::to_owned);
     let shared = new.columns.keys().filter(|path| old.columns.contains_key(path)).count();
@@ -47,7 +48,7 @@ pub fn explain(
     old: &Declaration,
     schema: &SchemaSighting,
     context: &Context<'_>,
-) -> Vec<Change> {
+) -> Vec<SchemaChange> {
     let new = &*schema.declaration;
     let is_topmost = |path: &&Path| path.parent().is_none_or(|parent| !differences.contains(&parent));
     let topmost: Vec<&Path> = differences.iter().copied().filter(is_topmost).collect();
@@ -82,11 +83,12 @@ pub fn explain(
             _ => (Kind::FieldRemoved, Rank::DeclaredRemoval, "is no longer declared".to_owned()),
         };
         let mut finding =
-            Finding::new(kind, Some(field(path)), Source::Declared(id), context.tick.block, summary + &schemas)
+            Finding::new(kind, Some(field(path)), Detector::Declared(id), context.tick.block, summary + &schemas)
                 .ranked(rank);
         finding.first_seen = schema.seen.tally.first();
-        finding.probe = (kind != Kind::SignatureChanged)
-            .then(|| Probe::rate(&field(successor.unwrap_or(path)), Statistic::Missing, kind == Kind::FieldRemoved));
+        finding.predicate = (kind != Kind::SignatureChanged).then(|| {
+            Predicate::rate(&field(successor.unwrap_or(path)), Statistic::Missing, kind == Kind::FieldRemoved)
+        });
         finding = finding.with_figure("signature", json!(before), json!(now));
         if new.schema_id.is_some() {
             finding = finding.with_figure("schema_id", old.schema_id.clone(), new.schema_id.clone());
@@ -101,7 +103,7 @@ pub fn explain(
                 .take_while(|path| top.is_root() || path.as_str().starts_with(top.as_str()));
             following.filter(|path| path.is_within(top)).map(|path| (*path).clone()).collect::<Vec<_>>()
         };
-        Change { id, finding, paths: [path].into_iter().chain(successor).flat_map(inside).collect() }
+        SchemaChange { id, finding, paths: [path].into_iter().chain(successor).flat_map(inside).collect() }
     };
     steps.into_iter().map(change).collect()
 }

@@ -1,7 +1,7 @@
 //! What `arithmetic` expects of a field that has no baseline yet.
 
 use super::{FieldBaseline, History};
-use crate::statistic::{Look, Statistic};
+use crate::statistic::{Statistic, TextFormat};
 use topicdrift_profile::{FieldStats, ValueType, text};
 
 impl FieldBaseline {
@@ -11,10 +11,10 @@ impl FieldBaseline {
             return;
         }
         let expected = self.expected_type(stats);
-        let perfect = |value: bool| History::Perfect { value: value.into(), weight: 1.0, points: 0 };
-        self.histories.extend(ValueType::ALL.map(|kind| (Statistic::Type(kind), perfect(kind == expected))));
+        let constant = |value: bool| History::Constant { value: value.into(), weight: 1.0, points: 0 };
+        self.histories.extend(ValueType::ALL.map(|kind| (Statistic::Type(kind), constant(kind == expected))));
         if expected == ValueType::String && stats.text.traits.select(|traits| traits & text::NUMERIC != 0).count > 0 {
-            self.histories.push((Statistic::Look(Look::Numeric), perfect(true)));
+            self.histories.push((Statistic::Format(TextFormat::Numeric), constant(true)));
         }
     }
 

@@ -1,20 +1,20 @@
-//! What people may read out of a field's baseline: its recent figures, and the rules that it has always kept.
+//! What commands and the web page show of a field's baseline: its recent figures, and rules to suggest.
 
 use serde::Serialize;
 
 use super::{FieldBaseline, History};
-use crate::{Pace, Salt, rounded, statistic::Statistic, value_set::Spelling};
+use crate::{BlockClock, Salt, rounded, statistic::Statistic, value_set::Spelling};
 use topicdrift_model::Timestamp;
 use topicdrift_profile::ValueType;
 
 /// A rule is proposed only on this many values.
-const ENOUGH_TO_PROMISE: u64 = 400;
-const MAX_VALUES_PROMISED: usize = 16;
+const ENOUGH_TO_SUGGEST: u64 = 400;
+const MAX_VALUES_SUGGESTED: usize = 16;
 
-/// What a figure tells of a field.
+/// The section of a field's page to which a figure belongs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Facet {
+pub enum Category {
     Presence,
     Types,
     Values,
@@ -23,7 +23,8 @@ pub enum Facet {
 /// How much of a field is of one type, or has one value.
 #[derive(Debug, Clone, Serialize)]
 pub struct Share {
-    pub facet: Facet,
+    #[serde(rename = "facet")]
+    pub category: Category,
     /// Null for all other values together.
     pub name: Option<String>,
     pub usual: f64,
@@ -32,21 +33,22 @@ pub struct Share {
 
 /// One figure over the latest windows.
 #[derive(Debug, Clone, Serialize)]
-pub struct Trace {
+pub struct Trend {
     pub figure: String,
-    pub facet: Facet,
+    #[serde(rename = "facet")]
+    pub category: Category,
     pub is_rate: bool,
     pub usual: f64,
     /// Oldest first. Empty for a rate that has never moved.
     pub recent: Vec<f64>,
-    /// When the window of each of those ended. Empty if they lie too far apart for that to be kept.
+    /// The end of the window of each recent figure. Empty if those windows are too far apart to be dated.
     pub times: Vec<Timestamp>,
     pub is_drifting: bool,
 }
 
 /// Assertions that all of a field's data so far would have met.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Promises {
+pub struct SuggestedRules {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub required: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -58,20 +60,20 @@ pub struct Promises {
 }
 
 impl FieldBaseline {
-    /// Each type that it has had, and each habitual value that may be shown, commonest first.
+    /// The share of each type seen, and of each common value that may be shown, largest first.
     pub fn shares(&self) -> Vec<Share> {
         let share = |(statistic, history): &(Statistic, History)| {
-            let (facet, name) = match *statistic {
-                Statistic::Type(kind) if self.types[kind as usize] > 0 => (Facet::Types, kind.name()),
-                Statistic::Value(fingerprint) if self.landmarks.habitual.contains(&fingerprint) => {
-                    (Facet::Values, self.values.label(fingerprint).filter(|_| !self.is_sensitive)?)
+            let (category, name) = match *statistic {
+                Statistic::Type(kind) if self.types[kind as usize] > 0 => (Category::Types, kind.name()),
+                Statistic::Value(fingerprint) if self.reference.common_values.contains(&fingerprint) => {
+                    (Category::Values, self.values.label(fingerprint).filter(|_| !self.is_sensitive)?)
                 }
                 _ => return None,
             };
             let usual = self.usual(*statistic)?.shown;
-            let latest = history.series().and_then(|series| series.trace().last()).unwrap_or(usual);
+            let latest = history.series().and_then(|series| series.sparkline().last()).unwrap_or(usual);
             Some(Share {
-                facet,
+                category,
                 name: Some(name.to_owned()),
                 usual: rounded(usual.into()),
                 latest: rounded(latest.into()),
@@ -79,19 +81,19 @@ impl FieldBaseline {
         };
         let mut shares: Vec<Share> = self.histories.iter().filter_map(share).collect();
         shares.sort_by(|one, other| other.usual.total_cmp(&one.usual));
-        let values = || shares.iter().filter(|share| share.facet == Facet::Values);
-        // What is left may be no more than the errors of rounding.
+        let values = || shares.iter().filter(|share| share.category == Category::Values);
+        // A smaller remainder may be only rounding error.
         let rest = |sum: f64| if sum < 0.998 { rounded(1.0 - sum) } else { 0.0 };
         let (usual, latest) = (rest(values().map(|it| it.usual).sum()), rest(values().map(|it| it.latest).sum()));
         if values().next().is_some() && usual + latest > 0.0 {
-            shares.push(Share { facet: Facet::Values, name: None, usual, latest });
+            shares.push(Share { category: Category::Values, name: None, usual, latest });
         }
         shares
     }
 
-    pub fn traces(&self, pace: &Pace) -> Vec<Trace> {
-        let trace = |(statistic, history): &(Statistic, History)| {
-            let is_drifting = self.is_off_course(*statistic);
+    pub fn trends(&self, clock: &BlockClock) -> Vec<Trend> {
+        let trend = |(statistic, history): &(Statistic, History)| {
+            let is_drifting = self.is_drifting(*statistic);
             let figure = match statistic {
                 Statistic::Missing => "presence".to_owned(),
                 Statistic::Null => "null rate".to_owned(),
@@ -109,30 +111,30 @@ impl FieldBaseline {
             let shown =
                 |shown: f32| rounded(f64::from(if *statistic == Statistic::Missing { 1.0 - shown } else { shown }));
             let recent: Vec<f64> =
-                history.series().map(|series| series.trace().map(shown).collect()).unwrap_or_default();
+                history.series().map(|series| series.sparkline().map(shown).collect()).unwrap_or_default();
             let usual = shown(self.usual(*statistic)?.shown);
-            let blocks = history.series().into_iter().flat_map(|series| series.traced_blocks()).take(recent.len());
-            let mut times: Vec<Timestamp> = blocks.map_while(|block| pace.end_of(block)).collect();
+            let blocks = history.series().into_iter().flat_map(|series| series.sparkline_blocks()).take(recent.len());
+            let mut times: Vec<Timestamp> = blocks.map_while(|block| clock.end_of(block)).collect();
             times.reverse();
             if times.len() < recent.len() {
                 times.clear();
             }
-            let facet = match statistic {
-                Statistic::Missing | Statistic::Null | Statistic::Empty => Facet::Presence,
-                Statistic::Type(_) => Facet::Types,
-                _ => Facet::Values,
+            let category = match statistic {
+                Statistic::Missing | Statistic::Null | Statistic::Empty => Category::Presence,
+                Statistic::Type(_) => Category::Types,
+                _ => Category::Values,
             };
-            Some(Trace { figure, facet, is_rate: statistic.is_rate(), usual, recent, times, is_drifting })
+            Some(Trend { figure, category, is_rate: statistic.is_rate(), usual, recent, times, is_drifting })
         };
-        let mut traces: Vec<Trace> = self.histories.iter().filter_map(trace).collect();
-        traces.sort_by_cached_key(|trace| {
-            (trace.figure != "presence", trace.figure != "null rate", trace.figure.clone())
+        let mut trends: Vec<Trend> = self.histories.iter().filter_map(trend).collect();
+        trends.sort_by_cached_key(|trend| {
+            (trend.figure != "presence", trend.figure != "null rate", trend.figure.clone())
         });
-        traces
+        trends
     }
 
     fn never(&self, statistic: Statistic) -> bool {
-        matches!(self.history(statistic), Some(History::Perfect { value: 0.0, .. }))
+        matches!(self.history(statistic), Some(History::Constant { value: 0.0, .. }))
     }
 
     /// Whether every value was of this type, and none was null.
@@ -145,12 +147,12 @@ impl FieldBaseline {
         self.present == parent.objects() && self.never(Statistic::Missing)
     }
 
-    /// `is_reached` says that the field, and everything around it, was always there.
-    pub fn promises(&self, is_reached: bool, salt: Salt) -> Promises {
+    /// `is_reached` says that the field, and every object around it, was always present.
+    pub fn suggested_rules(&self, is_reached: bool, salt: Salt) -> SuggestedRules {
         let filled: u64 = self.types.iter().sum();
         let is_only = |kind: ValueType| self.types[kind as usize] == filled;
-        if filled < ENOUGH_TO_PROMISE || is_only(ValueType::Object) {
-            return Promises::default();
+        if filled < ENOUGH_TO_SUGGEST || is_only(ValueType::Object) {
+            return SuggestedRules::default();
         }
         let is_code = is_only(ValueType::String)
             && self.never(Statistic::Empty)
@@ -161,14 +163,14 @@ impl FieldBaseline {
         let mut values: Vec<String> =
             self.values.spelled(self.types, salt).filter(|_| is_code).into_iter().flatten().filter_map(text).collect();
         values.sort();
-        Promises {
+        SuggestedRules {
             required: is_reached && filled == self.present && self.never(Statistic::Null),
-            arithmetic: is_only(ValueType::Number) && !self.climbs() && !self.has_drifted && self.notes.is_none(),
+            arithmetic: is_only(ValueType::Number) && !self.climbs() && !self.has_drifted && self.builder.is_none(),
             max_length: self
-                .landmarks
+                .reference
                 .length_cap
                 .filter(|cap| self.never(Statistic::Longer(*cap)) && !self.has_drifted),
-            values: if (2..=MAX_VALUES_PROMISED).contains(&values.len()) { values } else { Vec::new() },
+            values: if (2..=MAX_VALUES_SUGGESTED).contains(&values.len()) { values } else { Vec::new() },
         }
     }
 }

@@ -1,13 +1,13 @@
-//! One field as a baseline file spells it: rounded figures under plain names, and no hash, offset or time.
+//! One field in a baseline file: rounded figures under plain names, with no hash, offset or time.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldBaseline, History, Regime, TREND_STEPS, Trend};
+use super::{FieldBaseline, History, MONOTONICITY_STEPS, Monotonicity, Regime};
 use crate::{
     Salt,
-    landmarks::Landmarks,
+    reference::ReferenceProfile,
     series::{Norm, Series, digits, points_for, rough_share, roughly},
     statistic::Statistic,
     value_set::{Spelling, ValueSet},
@@ -25,7 +25,7 @@ pub struct PortableField {
     seen: u64,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     types: BTreeMap<ValueType, u64>,
-    /// The names of `Trait`s.
+    /// Names from `TRAITS`, separated by spaces.
     #[serde(skip_serializing_if = "String::is_empty")]
     traits: String,
     /// The names of the rates that have only been 1, or 0.
@@ -43,16 +43,16 @@ pub struct PortableField {
     cut_at_length: Option<u32>,
     /// The texts of a set, and then its numbers and booleans.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    values: BTreeMap<String, Share>,
+    values: BTreeMap<String, PortableShare>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    literals: BTreeMap<String, Share>,
+    literals: BTreeMap<String, PortableShare>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     statistics: BTreeMap<String, Norm>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a share, or a statistic with all of its figures")]
-enum Share {
+enum PortableShare {
     Plain(f64),
     Followed(Norm),
 }
@@ -72,7 +72,7 @@ const TRAITS: [&str; 12] = [
     "near_record_time",
 ];
 
-/// Objects and arrays never have landmarks.
+/// Objects and arrays never get a reference profile.
 fn has_scalars(types: [u64; 6]) -> bool {
     ValueType::ALL
         .into_iter()
@@ -86,28 +86,28 @@ fn sorted_words(mut words: Vec<String>) -> String {
 
 impl FieldBaseline {
     pub fn export(&self, salt: Salt) -> PortableField {
-        let marks = &self.landmarks;
+        let reference = &self.reference;
         let members = self.values.spelled(self.types, salt).filter(|_| !self.is_sensitive);
-        // Without a spelling a value cannot travel, and whoever imports the field learns its common values again.
-        let is_withheld = members.is_none() && (!self.values.has_overflowed() || !marks.habitual.is_empty());
-        let is_successive = self.values.succession.is_habitual();
+        // A value with no label cannot be exported, so whoever imports the field learns its common values again.
+        let is_withheld = members.is_none() && (!self.values.has_overflowed() || !reference.common_values.is_empty());
+        let is_successive = self.values.turnover.is_routine();
         let traits = [
             self.is_sensitive,
-            self.notes.is_some() && has_scalars(self.types),
+            self.builder.is_some() && has_scalars(self.types),
             self.is_late,
-            marks.is_set,
+            reference.is_set,
             self.values.is_growing() && members.is_some() && !is_successive,
             is_successive,
             self.values.has_overflowed(),
             is_withheld || (members.as_ref().is_some_and(Vec::is_empty) && self.regime.is_some()),
-            marks.is_unique,
-            marks.is_sequence,
+            reference.is_unique,
+            reference.is_sequence,
             self.climbs(),
-            marks.follows_clock,
+            reference.follows_clock,
         ];
         let has_size = !self.is_sensitive && !self.climbs() && !is_successive;
         let types = ValueType::ALL.into_iter().zip(self.types).filter(|(_, count)| *count > 0);
-        let mut patterns: Vec<String> = marks.shapes.iter().map(|shape| spell_shape(*shape)).collect();
+        let mut patterns: Vec<String> = reference.shapes.iter().map(|shape| spell_shape(*shape)).collect();
         // The commonest stays first, since summaries quote it.
         patterns.get_mut(1..).unwrap_or_default().sort();
         let mut field = PortableField {
@@ -120,25 +120,25 @@ impl FieldBaseline {
                 .collect::<Vec<_>>()
                 .join(" "),
             patterns,
-            far_outside: marks
+            far_outside: reference
                 .fences
                 .filter(|_| has_size)
                 .map(|(low, high)| (digits(low, 3), digits(high.min(1e308), 3))),
-            long_length: marks.long_length,
-            cut_at_length: marks.length_cap,
+            long_length: reference.long_length,
+            cut_at_length: reference.length_cap,
             ..PortableField::default()
         };
         let (mut always, mut never) = (Vec::new(), Vec::new());
         for (statistic, history) in &self.histories {
             let travels = match statistic {
                 Statistic::Magnitude | Statistic::FarAbove | Statistic::FarBelow => has_size,
-                Statistic::Upstart => !is_withheld && !is_successive,
+                Statistic::UnusualValue => !is_withheld && !is_successive,
                 _ => true,
             };
             let Some(name) = statistic.name().filter(|_| travels) else { continue };
             match history {
-                History::Perfect { weight, .. } if *weight < LEAST_RECORD => {}
-                History::Perfect { value, .. } => if *value == 0.0 { &mut never } else { &mut always }.push(name),
+                History::Constant { weight, .. } if *weight < LEAST_RECORD => {}
+                History::Constant { value, .. } => if *value == 0.0 { &mut never } else { &mut always }.push(name),
                 History::Series(series) => {
                     field.statistics.extend(series.norm(statistic.is_rate()).map(|norm| (name, norm)))
                 }
@@ -147,8 +147,9 @@ impl FieldBaseline {
         (field.always, field.never) = (sorted_words(always), sorted_words(never));
         for (spelling, fingerprint, share) in members.into_iter().flatten().filter(|_| !is_successive) {
             let series = self.history(Statistic::Value(fingerprint)).and_then(History::series);
-            let share =
-                series.and_then(|series| series.norm(true)).map_or(Share::Plain(rough_share(share)), Share::Followed);
+            let share = series
+                .and_then(|series| series.norm(true))
+                .map_or(PortableShare::Plain(rough_share(share)), PortableShare::Followed);
             match spelling {
                 Spelling::Text(text) => field.values.insert(text, share),
                 Spelling::Literal(literal) => field.literals.insert(literal, share),
@@ -177,9 +178,9 @@ impl FieldBaseline {
             follows_clock,
         ] = TRAITS.map(|name| field.traits.split_whitespace().any(|held| held == name));
         let seen = roughly(field.seen);
-        let perfect = |value: f32| {
+        let constant = |value: f32| {
             let record = seen.max(LEAST_RECORD as u64);
-            History::Perfect { value, weight: record as f32, points: points_for(record) }
+            History::Constant { value, weight: record as f32, points: points_for(record) }
         };
         let named = |name: &str| {
             Statistic::named(name, field.cut_at_length).ok_or_else(|| format!("has the unknown statistic {name:?}"))
@@ -191,7 +192,7 @@ impl FieldBaseline {
         for (names, value) in [(&field.always, 1.0), (&field.never, 0.0)] {
             for name in names.split_whitespace() {
                 let rate = Some(named(name)?).filter(|statistic| statistic.is_rate());
-                histories.push((rate.ok_or_else(|| format!("has {name:?} among its rates"))?, perfect(value)));
+                histories.push((rate.ok_or_else(|| format!("has {name:?} among its rates"))?, constant(value)));
             }
         }
         for (name, norm) in &field.statistics {
@@ -200,15 +201,17 @@ impl FieldBaseline {
 
         let texts = field.values.iter().map(|(text, share)| (Spelling::Text(text.clone()), share));
         let literals = field.literals.iter().map(|(literal, share)| (Spelling::Literal(literal.clone()), share));
-        let (mut members, mut habitual) = (Vec::new(), Vec::new());
+        let (mut members, mut common_values) = (Vec::new(), Vec::new());
         for (spelling, share) in texts.chain(literals) {
             let statistic = Statistic::Value(spelling.fingerprint(salt));
             let (history, share) = match share {
-                Share::Followed(norm) => (Some(followed(statistic, norm)?), norm.usual),
-                Share::Plain(share @ 0.0..=1.0) => ((*share == 1.0).then(|| (statistic, perfect(1.0))), *share),
-                Share::Plain(_) => return Err("has a share out of range".to_owned()),
+                PortableShare::Followed(norm) => (Some(followed(statistic, norm)?), norm.usual),
+                PortableShare::Plain(share @ 0.0..=1.0) => {
+                    ((*share == 1.0).then(|| (statistic, constant(1.0))), *share)
+                }
+                PortableShare::Plain(_) => return Err("has a share out of range".to_owned()),
             };
-            habitual.extend(history.is_some().then(|| spelling.fingerprint(salt)));
+            common_values.extend(history.is_some().then(|| spelling.fingerprint(salt)));
             histories.extend(history);
             members.push((spelling, share));
         }
@@ -220,17 +223,17 @@ impl FieldBaseline {
             true => ValueSet::overflowed(),
             false => ValueSet::of(members, roughly(types.iter().sum()), is_growing, salt),
         };
-        values.succession.set_habitual(is_successive);
+        values.turnover.set_routine(is_successive);
         let shape = |pattern: &String| pattern.chars().fold(0u64, |shape, symbol| shape << 8 | u64::from(symbol as u8));
-        let blank = Self::new(id, is_late);
+        let draft = Self::new(id, is_late);
         Ok(Self {
             types,
             present: seen,
             last_new_key: types[ValueType::Object as usize],
             is_sensitive,
             values,
-            landmarks: Landmarks {
-                habitual,
+            reference: ReferenceProfile {
+                common_values,
                 is_set,
                 respellings: Vec::new(),
                 is_unique,
@@ -241,11 +244,15 @@ impl FieldBaseline {
                 follows_clock,
                 is_sequence,
             },
-            notes: (is_young || !has_scalars(types)).then(Box::default),
+            builder: (is_young || !has_scalars(types)).then(Box::default),
             regime: (is_withheld && !is_young).then(Regime::accepted),
             histories,
-            trend: Trend { last: None, steps: TREND_STEPS, rises: if climbs { TREND_STEPS } else { 0 } },
-            ..blank
+            monotonicity: Monotonicity {
+                last: None,
+                steps: MONOTONICITY_STEPS,
+                rises: if climbs { MONOTONICITY_STEPS } else { 0 },
+            },
+            ..draft
         })
     }
 }

@@ -1,22 +1,22 @@
-//! Learns a field's new state beside the old one while it drifts, and swaps the two when a person accepts it.
+//! Builds a second reference profile while a field drifts, and swaps it in when a person accepts the drift.
 
 use super::{FieldBaseline, History, Observations};
 use crate::{
     Context,
-    landmarks::{Landmarks, Notes},
+    reference::{ReferenceBuilder, ReferenceProfile},
     series::{Series, points_for},
     statistic::Statistic,
 };
 use topicdrift_model::Severity;
 use topicdrift_profile::FieldStats;
 
-/// Notes on the values since the latest change.
+/// The field's values since its latest change.
 #[derive(Debug, Clone, Default)]
 pub struct Regime {
-    pub gathering: Notes,
-    /// The latest that were enough to fix landmarks.
-    pub complete: Option<Notes>,
-    /// The next complete notes are to replace the landmarks.
+    pub gathering: ReferenceBuilder,
+    /// The latest builder that had enough values for a reference profile.
+    pub complete: Option<ReferenceBuilder>,
+    /// The next complete builder is to replace the reference profile.
     pub is_accepted: bool,
 }
 
@@ -44,20 +44,20 @@ impl FieldBaseline {
             }
         }
         let Some(mut regime) = self.regime.take() else { return };
-        let is_off_course = self.content_series().any(|(_, series)| series.is_off_course());
-        if !regime.is_accepted && !is_off_course {
+        let is_drifting = self.content_series().any(|(_, series)| series.is_drifting());
+        if !regime.is_accepted && !is_drifting {
             return;
         }
         regime.gathering.add(stats, context.salt);
-        if let Some(landmarks) = regime.gathering.conclude(false) {
-            let notes = std::mem::take(&mut regime.gathering);
-            // A second change that has begun must not slip into the landmarks.
+        if let Some(reference) = regime.gathering.build(false) {
+            let builder = std::mem::take(&mut regime.gathering);
+            // A second change that has already begun must not become part of the reference.
             let is_moving =
-                |(statistic, series): (Statistic, &Series)| statistic.has_landmark() && series.is_departing();
-            if regime.is_accepted && !is_off_course && !self.content_series().any(is_moving) {
-                return self.replace_landmarks(landmarks, &notes);
+                |(statistic, series): (Statistic, &Series)| statistic.uses_reference() && series.is_departing();
+            if regime.is_accepted && !is_drifting && !self.content_series().any(is_moving) {
+                return self.replace_reference(reference, &builder);
             }
-            regime.complete = Some(notes);
+            regime.complete = Some(builder);
         }
         self.regime = Some(regime);
     }
@@ -81,35 +81,37 @@ impl FieldBaseline {
         gone.into_iter().for_each(|fingerprint| self.values.forget(fingerprint));
     }
 
-    /// Measures the field against its new state: at once if enough of that has been seen, else as soon as it has.
+    /// Makes the field's new values its reference: at once if enough of them have been seen, and otherwise as soon as
+    /// they have.
     pub fn adopt_regime(&mut self) {
-        self.values.succession.pardon();
-        if self.notes.is_some() || self.content_series().any(|(_, series)| series.is_off_course()) {
+        self.values.turnover.accept();
+        if self.builder.is_some() || self.content_series().any(|(_, series)| series.is_drifting()) {
             return;
         }
         let Regime { gathering, complete, .. } = *self.regime.take().unwrap_or_default();
-        let notes = complete.as_ref().unwrap_or(&gathering);
-        if let Some(landmarks) = notes.conclude(true) {
-            self.replace_landmarks(landmarks, notes);
+        let builder = complete.as_ref().unwrap_or(&gathering);
+        if let Some(reference) = builder.build(true) {
+            self.replace_reference(reference, builder);
         }
         self.regime = complete.is_none().then(|| Box::new(Regime { gathering, complete: None, is_accepted: true }));
     }
 
-    fn replace_landmarks(&mut self, mut landmarks: Landmarks, notes: &Notes) {
+    fn replace_reference(&mut self, mut reference: ReferenceProfile, builder: &ReferenceBuilder) {
         use Statistic::*;
-        // A time that has moved far from its record's is still watched, in case that it moves back.
-        landmarks.follows_clock |= self.landmarks.follows_clock;
+        // A time that has moved far from its record's stays watched, in case it moves back.
+        reference.follows_clock |= self.reference.follows_clock;
         // Where the mix of values wanders, a newcomer's share has to be learned over time.
         let is_steady =
             !self.content_series().any(|(statistic, series)| matches!(statistic, Value(_)) && series.wanders());
-        let shares = landmarks.habitual.iter().map(|fingerprint| Value(*fingerprint));
-        let others =
-            [Upstart, Respelled, OddShape, FarAbove, FarBelow].into_iter().chain(landmarks.length_cap.map(Longer));
+        let shares = reference.common_values.iter().map(|fingerprint| Value(*fingerprint));
+        let others = [UnusualValue, Respelled, NewPattern, FarAbove, FarBelow]
+            .into_iter()
+            .chain(reference.length_cap.map(Longer));
         let (mut earlier, kept): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut self.histories).into_iter().partition(|(statistic, _)| statistic.has_landmark());
+            std::mem::take(&mut self.histories).into_iter().partition(|(statistic, _)| statistic.uses_reference());
         self.histories = kept;
         for statistic in shares.chain(others) {
-            let Some(level) = notes.figure(statistic, &landmarks) else { continue };
+            let Some(level) = builder.figure(statistic, &reference) else { continue };
             let known = earlier.extract_if(.., |(held, _)| *held == statistic).next().map(|(_, history)| history);
             let history = match (known, statistic) {
                 (Some(history), Value(_)) => history,
@@ -122,19 +124,19 @@ impl FieldBaseline {
             };
             self.histories.push((statistic, history));
         }
-        self.landmarks = landmarks;
+        self.reference = reference;
     }
 
-    /// Erases what the field's values left behind, so that it holds no more than a sensitive field would.
+    /// Erases everything that could reveal a value, so that the baseline holds no more than a sensitive field's would.
     pub fn forget_values(&mut self) {
         self.is_sensitive = true;
         self.values.forget_labels();
-        self.trend.last = None;
-        self.landmarks.coarsen();
-        self.notes.iter_mut().for_each(|notes| notes.coarsen());
+        self.monotonicity.last = None;
+        self.reference.coarsen();
+        self.builder.iter_mut().for_each(|builder| builder.coarsen());
         for regime in self.regime.iter_mut() {
             regime.gathering.coarsen();
-            regime.complete.iter_mut().for_each(Notes::coarsen);
+            regime.complete.iter_mut().for_each(ReferenceBuilder::coarsen);
         }
         for (statistic, history) in &mut self.histories {
             if let (Statistic::Magnitude, History::Series(series)) = (statistic, history) {

@@ -1,11 +1,12 @@
-//! An incident that a person has accepted. It is remembered for a while, to know its late effects from new changes.
+//! An incident that a person has accepted. It is remembered for a while, to tell its late effects from new changes.
 
 use super::{
-    Evidence, declared,
-    kinship::{self, Aspect, Member},
+    Evidence,
+    correlation::{self, Aspect, TrackedFinding},
+    declared,
     open::Incident,
 };
-use crate::{Change, Finding, Source};
+use crate::{Change, Detector, Finding};
 use topicdrift_model::Kind;
 
 /// A week of default windows, which a rollout may need to reach every producer.
@@ -26,7 +27,7 @@ impl Accepted {
         self.next_block.is_some_and(|next| block > next + ROLLOUT_BLOCKS)
     }
 
-    /// Takes note of what the baseline is about to take in, before `block`.
+    /// Records the `changes` that the baseline is about to take in, before `block`.
     pub fn note(&mut self, changes: &[Change], block: u64) {
         if self.next_block.replace(self.next_block.unwrap_or(block)).is_some() {
             let is_own = |change: &&Change| self.incident.members.iter().any(|member| member.field == change.field);
@@ -34,38 +35,38 @@ impl Accepted {
         }
     }
 
-    /// Whether the field that came or went with it has now done so again.
-    pub fn is_undone_by(&self, later: &Member) -> bool {
+    /// Whether the field that this incident added or removed has now come or gone again.
+    pub fn is_undone_by(&self, later: &TrackedFinding) -> bool {
         let lead = self.incident.lead();
         self.next_block.is_some()
-            && [lead.kind, later.kind].iter().all(|kind| kinship::aspect(*kind) == Aspect::Presence)
-            && (lead.field == later.field || self.incident.is_on_probed_field(later))
+            && [lead.kind, later.kind].iter().all(|kind| correlation::aspect(*kind) == Aspect::Presence)
+            && (lead.field == later.field || self.incident.is_on_tested_field(later))
     }
 
-    /// Whether a finding is only more of what was accepted.
-    pub fn echoes(&self, finding: &Finding, member: &Member, evidence: &Evidence<'_>) -> bool {
+    /// Whether a finding is only a late effect of what was accepted.
+    pub fn echoes(&self, finding: &Finding, member: &TrackedFinding, evidence: &Evidence<'_>) -> bool {
         let incident = &self.incident;
-        // Nobody has accepted a broken rule, or a page in accepting a ticket.
-        if matches!(finding.source, Source::Assertion(_)) || finding.severity > incident.latest.severity {
+        // Accepting never covers a broken rule, and accepting a ticket does not cover a page.
+        if matches!(finding.detector, Detector::Assertion(_)) || finding.severity > incident.latest.severity {
             return false;
         }
         let next_block = self.next_block.unwrap_or(u64::MAX);
         let is_own_field = incident.members.iter().any(|known| known.field == member.field);
-        if matches!(finding.source, Source::Declared(_) | Source::WireFormat) && finding.since >= next_block {
+        if matches!(finding.detector, Detector::Declared(_) | Detector::WireFormat) && finding.since >= next_block {
             return false;
         }
         let may_be_late = finding.since < next_block
-            || (!is_own_field && (member.is_gradual() || kinship::explains(incident.lead(), member)))
+            || (!is_own_field && (member.is_gradual() || correlation::explains(incident.lead(), member)))
             || (finding.since == next_block && incident.opened_in + 1 >= next_block && self.comes_in_train(member));
         let is_first =
-            !self.effects.iter().any(|effect| effect.field == member.field && effect.source == member.source);
+            !self.effects.iter().any(|effect| effect.field == member.field && effect.detector == member.detector);
         self.is_rollout(member)
             || (is_first && (self.reaches_another_type(member) || self.was_declared(member)))
             || (may_be_late && incident.covers(finding, member, evidence))
     }
 
-    /// A change that was accepted on its first few records shows its other sides in the next block.
-    fn comes_in_train(&self, member: &Member) -> bool {
+    /// A change that was accepted on its first few records shows its side effects in the next block.
+    fn comes_in_train(&self, member: &TrackedFinding) -> bool {
         match self.incident.lead().kind {
             Kind::ValueAdded | Kind::SegmentAdded => member.is_gradual() || member.kind == Kind::ValueRemoved,
             Kind::TypeChanged | Kind::FormatChanged | Kind::EncodingChanged => {
@@ -77,45 +78,48 @@ impl Accepted {
     }
 
     /// A schema announces a change with its first record, long before the figures can show it.
-    fn was_declared(&self, member: &Member) -> bool {
+    fn was_declared(&self, member: &TrackedFinding) -> bool {
         let members = &self.incident.members;
-        let fades = member.probe.as_ref().is_some_and(|probe| probe.rising);
+        let fades = member.predicate.as_ref().is_some_and(|predicate| predicate.rising);
         let is_new = members.iter().any(|known| known.kind == Kind::FieldAdded && known.field == member.field);
-        !(matches!(member.source, Source::Declared(_)) || (is_new && fades))
+        !(matches!(member.detector, Detector::Declared(_)) || (is_new && fades))
             && declared::covers(members, member, false) == Some(true)
     }
 
     /// A new name goes on spreading, and an old one goes on fading.
-    fn is_rollout(&self, member: &Member) -> bool {
+    fn is_rollout(&self, member: &TrackedFinding) -> bool {
         let lead = self.incident.lead();
-        let Some(probe) = member.probe.as_ref().filter(|_| kinship::aspect(member.kind) == Aspect::Presence) else {
+        let Some(predicate) =
+            member.predicate.as_ref().filter(|_| correlation::aspect(member.kind) == Aspect::Presence)
+        else {
             return false;
         };
-        let spreads = !probe.rising && lead.probe.as_ref().is_some_and(|ours| ours.field == probe.field);
+        let spreads = !predicate.rising && lead.predicate.as_ref().is_some_and(|ours| ours.field == predicate.field);
         match lead.kind {
             Kind::FieldAdded => spreads,
-            Kind::FieldRenamed => spreads || (probe.rising && lead.field == member.field),
+            Kind::FieldRenamed => spreads || (predicate.rising && lead.field == member.field),
             _ => false,
         }
     }
 
     /// A rare event type shows a change long after the topic's totals do.
-    fn reaches_another_type(&self, member: &Member) -> bool {
-        let rising = |member: &Member| member.probe.as_ref().map(|probe| probe.rising);
+    fn reaches_another_type(&self, member: &TrackedFinding) -> bool {
+        let rising = |member: &TrackedFinding| member.predicate.as_ref().map(|predicate| predicate.rising);
         let alike = || {
             let members = self.incident.members.iter();
             members.filter(|known| {
                 known.field == member.field && known.kind == member.kind && rising(known) == rising(member)
             })
         };
-        let is_in_totals = |known: &Member| match (&known.source, &member.source) {
-            (Source::Series { segment: None, statistic }, Source::Series { segment: Some(_), statistic: theirs }) => {
-                statistic == theirs
-            }
+        let is_in_totals = |known: &TrackedFinding| match (&known.detector, &member.detector) {
+            (
+                Detector::Series { segment: None, statistic },
+                Detector::Series { segment: Some(_), statistic: theirs },
+            ) => statistic == theirs,
             _ => false,
         };
         self.incident.latest.segment.is_none()
             && alike().any(is_in_totals)
-            && alike().all(|known| known.source != member.source)
+            && alike().all(|known| known.detector != member.detector)
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Evidence, evidence::SampledRecord};
-use crate::Probe;
+use crate::Predicate;
 use topicdrift_model::{Cause, FieldId, Position};
 
-/// At least this share of offenders must have the trait.
+/// At least this share of offenders must have the candidate cause.
 const COVERAGE: f64 = 0.9;
-/// The accepted chance that some trait fits by luck.
+/// The highest accepted chance that some candidate fits by luck.
 const LUCK: f64 = 1e-3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,14 +19,19 @@ enum Trait<'a> {
 
 /// `symptoms` are the fields of the incident itself, which cannot be its cause. Records before `onset` are left
 /// out, or anything else that began then would seem to be the cause.
-pub fn find(probe: &Probe, onset: Option<Position>, symptoms: &[&FieldId], evidence: &Evidence<'_>) -> Option<Cause> {
-    probe.cut?;
-    let scores = evidence.scores(probe);
+pub fn find(
+    predicate: &Predicate,
+    onset: Option<Position>,
+    symptoms: &[&FieldId],
+    evidence: &Evidence<'_>,
+) -> Option<Cause> {
+    predicate.cut?;
+    let scores = evidence.scores(predicate);
     let mut totals = [0.0f64; 2];
     let mut counts: BTreeMap<Trait<'_>, [f64; 2]> = BTreeMap::new();
     let scored = evidence.records().iter().zip(scores.iter());
     for (record, score) in scored.filter(|(record, _)| Some(record.position) >= onset) {
-        let Some(offends) = score.and_then(|score| probe.offends(score)) else { continue };
+        let Some(offends) = score.and_then(|score| predicate.offends(score)) else { continue };
         totals[usize::from(offends)] += 1.0;
         traits(record).for_each(|found| counts.entry(found).or_default()[usize::from(offends)] += 1.0);
     }
@@ -56,7 +61,7 @@ fn describe(found: Trait<'_>, coverage: f64, evidence: &Evidence<'_>) -> Cause {
             Cause { part: None, path: "partition".to_owned(), value: Some(partition.to_string()), share }
         }
         Trait::Value(id, hash) => {
-            // The label comes from the protected profile, never from the specimen.
+            // The label comes from the profile, where sensitive values are erased, and never from the sampled record.
             let values = &evidence.profile.fields[id].values.common;
             let value = values.iter().find(|value| value.hash == hash).and_then(|value| value.label.as_deref());
             Cause { part: Some(id.part), path: id.path.to_string(), value: value.map(str::to_owned), share }

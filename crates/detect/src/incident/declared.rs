@@ -1,18 +1,18 @@
-//! Kinship that needs no evidence, since a schema or a wire format states the cause.
+//! Correlates findings without sampled records, where a schema or a wire format states the cause.
 
-use super::kinship::{Aspect, Member, aspect};
-use crate::Source;
+use super::correlation::{Aspect, TrackedFinding, aspect};
+use crate::Detector;
 use topicdrift_model::Kind;
 
-fn is_declared(member: &Member) -> bool {
-    matches!(member.source, Source::Declared(_))
+fn is_declared(member: &TrackedFinding) -> bool {
+    matches!(member.detector, Detector::Declared(_))
 }
 
 /// Whether two findings that began together have one cause. `None` leaves it to the data.
-pub fn share_a_cause(one: &Member, other: &Member) -> Option<bool> {
+pub fn share_a_cause(one: &TrackedFinding, other: &TrackedFinding) -> Option<bool> {
     if is_declared(one) && is_declared(other) {
         // One new schema that does the same to thirty columns is one change.
-        return Some(one.source == other.source || (one.kind == other.kind && one.first_seen == other.first_seen));
+        return Some(one.detector == other.detector || (one.kind == other.kind && one.first_seen == other.first_seen));
     }
     [(one, other), (other, one)]
         .into_iter()
@@ -21,19 +21,20 @@ pub fn share_a_cause(one: &Member, other: &Member) -> Option<bool> {
 }
 
 /// Whether an open incident with the `known` findings covers `member`. `None` leaves it to the usual rules.
-pub fn covers(known: &[Member], member: &Member, began_together: bool) -> Option<bool> {
+pub fn covers(known: &[TrackedFinding], member: &TrackedFinding, began_together: bool) -> Option<bool> {
     if is_declared(member) {
-        let is_kin =
-            |known: &Member| share_a_cause(known, member) == Some(true) && (is_declared(known) || began_together);
-        return Some(known.iter().any(is_kin));
+        let is_related = |known: &TrackedFinding| {
+            share_a_cause(known, member) == Some(true) && (is_declared(known) || began_together)
+        };
+        return Some(known.iter().any(is_related));
     }
     known.iter().any(|known| follows(known, member)).then_some(true)
 }
 
 /// Whether `effect` is a declared change showing in the data, which a slow rollout can put off for any time.
-fn follows(cause: &Member, effect: &Member) -> bool {
+fn follows(cause: &TrackedFinding, effect: &TrackedFinding) -> bool {
     let Some(field) = effect.field.as_ref().filter(|_| is_declared(cause)) else { return false };
-    let mut changed = cause.field.iter().chain(cause.probe.as_ref().map(|probe| &probe.field));
+    let mut changed = cause.field.iter().chain(cause.predicate.as_ref().map(|predicate| &predicate.field));
     match cause.kind {
         Kind::SignatureChanged => changed.any(|changed| {
             let is_of_form = matches!(
@@ -54,16 +55,16 @@ fn follows(cause: &Member, effect: &Member) -> bool {
             // A schema has its new field from the first record on, as null or empty until the writer fills it.
             let is_filling = cause.kind == Kind::FieldAdded
                 && matches!(aspect(effect.kind), Aspect::Nulls | Aspect::Emptiness)
-                && effect.probe.as_ref().is_some_and(|probe| !probe.rising);
+                && effect.predicate.as_ref().is_some_and(|predicate| !predicate.rising);
             (aspect(effect.kind) == Aspect::Presence || is_filling) && changed.any(|changed| field.is_within(changed))
         }
     }
 }
 
 /// Formats differ in what they can leave out and in how they spell things, but never in the size or mix of values.
-fn comes_with_format(cause: &Member, effect: &Member) -> bool {
+fn comes_with_format(cause: &TrackedFinding, effect: &TrackedFinding) -> bool {
     use Kind::*;
-    cause.source == Source::WireFormat
+    cause.detector == Detector::WireFormat
         && cause.field.as_ref().is_none_or(|key| effect.field.as_ref().is_some_and(|field| field.part == key.part))
         && (matches!(aspect(effect.kind), Aspect::Presence | Aspect::Nulls | Aspect::Emptiness)
             || matches!(

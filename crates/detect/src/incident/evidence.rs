@@ -9,7 +9,7 @@ use std::{
     rc::Rc,
 };
 
-use crate::{Baseline, Finding, Probe, Salt};
+use crate::{Baseline, Finding, Predicate, Salt};
 use topicdrift_model::{FieldId, Position};
 use topicdrift_profile::{Profile, Sample, Specimen};
 
@@ -17,7 +17,7 @@ use topicdrift_profile::{Profile, Sample, Specimen};
 const SOUND_RUN: usize = 20;
 const SOUND_GAPS: usize = 7;
 
-/// A probe's figure in each sampled record, with NaN for none.
+/// A predicate's score in each sampled record, with NaN for none.
 #[derive(Clone, Default)]
 pub struct Scores(Rc<[f32]>);
 
@@ -35,8 +35,8 @@ pub struct SampledRecord<'a> {
     pub values: Box<[(&'a FieldId, u64)]>,
 }
 
-/// The probes of each field, with their scores once those have been read.
-type Probes = BTreeMap<FieldId, Vec<(Probe, Option<Scores>)>>;
+/// The predicates on each field, with their scores once those have been read.
+type Predicates = BTreeMap<FieldId, Vec<(Predicate, Option<Scores>)>>;
 
 pub struct Evidence<'a> {
     pub baseline: &'a Baseline,
@@ -44,21 +44,21 @@ pub struct Evidence<'a> {
     sample: &'a Sample,
     salt: Salt,
     records: OnceCell<Vec<SampledRecord<'a>>>,
-    probes: RefCell<Probes>,
+    predicates: RefCell<Predicates>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(baseline: &'a Baseline, profile: &'a Profile, sample: &'a Sample, salt: Salt) -> Self {
-        Self { baseline, profile, sample, salt, records: OnceCell::new(), probes: RefCell::default() }
+        Self { baseline, profile, sample, salt, records: OnceCell::new(), predicates: RefCell::default() }
     }
 
-    /// Names probes whose scores may be asked for, so that one reading of the sample serves them all.
-    pub fn expect<'p>(&self, expected: impl IntoIterator<Item = &'p Probe>) {
-        let mut probes = self.probes.borrow_mut();
-        for probe in expected {
-            let of_field = probes.entry(probe.field.clone()).or_default();
-            if of_field.iter().all(|(known, _)| known != probe) {
-                of_field.push((probe.clone(), None));
+    /// Registers predicates whose scores may be asked for, so that one pass over the sample serves them all.
+    pub fn expect<'p>(&self, expected: impl IntoIterator<Item = &'p Predicate>) {
+        let mut predicates = self.predicates.borrow_mut();
+        for predicate in expected {
+            let of_field = predicates.entry(predicate.field.clone()).or_default();
+            if of_field.iter().all(|(known, _)| known != predicate) {
+                of_field.push((predicate.clone(), None));
             }
         }
     }
@@ -67,10 +67,11 @@ impl<'a> Evidence<'a> {
         self.records.get_or_init(|| self.read_sample())
     }
 
-    pub fn scores(&self, probe: &Probe) -> Scores {
-        let known = || self.probes.borrow().get(&probe.field)?.iter().find(|(known, _)| known == probe)?.1.clone();
+    pub fn scores(&self, predicate: &Predicate) -> Scores {
+        let known =
+            || self.predicates.borrow().get(&predicate.field)?.iter().find(|(known, _)| known == predicate)?.1.clone();
         known().unwrap_or_else(|| {
-            self.expect([probe]);
+            self.expect([predicate]);
             let records = self.read_sample();
             self.records.get_or_init(|| records);
             known().unwrap_or_default()
@@ -79,11 +80,11 @@ impl<'a> Evidence<'a> {
 
     /// Whether the block ends with so many sound records that the fault must have stopped. In doubt it has not.
     pub fn has_mended(&self, finding: &Finding) -> bool {
-        let Some(probe) = &finding.probe else { return false };
-        let scores = self.scores(probe);
+        let Some(predicate) = &finding.predicate else { return false };
+        let scores = self.scores(predicate);
         let scored = self.records().iter().zip(scores.iter());
         let mut records =
-            Vec::from_iter(scored.filter_map(|(record, score)| Some((record.position, probe.offends(score?)?))));
+            Vec::from_iter(scored.filter_map(|(record, score)| Some((record.position, predicate.offends(score?)?))));
         records.sort_unstable();
         let offenders = Vec::from_iter((0..records.len()).filter(|index| records[*index].1));
         let (Some(first), Some(last)) = (offenders.first(), offenders.last()) else {
@@ -94,12 +95,13 @@ impl<'a> Evidence<'a> {
         records.len() - 1 - last >= SOUND_RUN.max(SOUND_GAPS * (last - first + 1) / offenders.len())
     }
 
-    /// Also scores every probe that has no scores yet.
+    /// Also scores every predicate that has no scores yet.
     fn read_sample(&self) -> Vec<SampledRecord<'a>> {
-        let mut probes = self.probes.borrow_mut();
-        let unscored = probes.values_mut().flatten().filter(|(_, scores)| scores.is_none());
-        let mut columns: Vec<_> =
-            unscored.map(|(probe, scores)| (self.baseline.scorer(probe, self.salt), Vec::new(), scores)).collect();
+        let mut predicates = self.predicates.borrow_mut();
+        let unscored = predicates.values_mut().flatten().filter(|(_, scores)| scores.is_none());
+        let mut columns: Vec<_> = unscored
+            .map(|(predicate, scores)| (self.baseline.scorer(predicate, self.salt), Vec::new(), scores))
+            .collect();
         let mut records = Vec::new();
         for specimen in self.sample.specimens(&self.profile.layout) {
             columns.iter_mut().for_each(|(score, column, _)| column.push(score(&specimen.fields).unwrap_or(f32::NAN)));

@@ -1,16 +1,16 @@
 //! Groups findings by cause into incidents, and follows each from `opened` until it resolves or a person decides.
 
 pub mod accepted;
-pub mod book;
 mod cause;
+pub mod correlation;
 mod declared;
 mod evidence;
 mod holds;
-pub mod kinship;
 mod membership;
 pub mod open;
 mod sentence;
+pub mod tracker;
 
-pub use book::{Book, Setting};
 pub use evidence::Evidence;
 pub use holds::Holds;
+pub use tracker::{EventContext, IncidentTracker};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Setting, kinship::Member, sentence::sentence};
-use crate::{Baseline, Change, Finding, Source, percent};
+use super::{EventContext, correlation::TrackedFinding, sentence::sentence};
+use crate::{Baseline, Change, Detector, Finding, percent};
 use topicdrift_model::{ALSO_FOUND, DecisionNote, DriftEvent, EventState, Kind, Purge, Related, Severity};
 
 /// The findings of one incident that are followed and listed.
@@ -15,9 +15,9 @@ const IN_A_SAMPLE: &str = "; judged on a sample of";
 #[derive(Debug, Clone)]
 pub struct Incident {
     /// Never empty. The first is the lead, which names the incident.
-    pub members: Vec<Member>,
+    pub members: Vec<TrackedFinding>,
     pub latest: DriftEvent,
-    /// Its name in full, from which every id is hashed.
+    /// Its cluster, topic, event type, path, kind and ordinal, from which every id is hashed.
     pub identity: String,
     /// How many events it has had of each state.
     pub published: BTreeMap<String, u32>,
@@ -28,28 +28,30 @@ pub struct Incident {
 }
 
 impl Incident {
-    pub fn lead(&self) -> &Member {
+    pub fn lead(&self) -> &TrackedFinding {
         &self.members[0]
     }
 
-    /// The totals speak for all event types, since a rare one can take very long to show that it has recovered.
+    /// Whether the drift is still going on. The totals decide for all event types, since a rare type can take very long
+    /// to show that it has recovered.
     pub fn holds(&self, baseline: &Baseline) -> bool {
-        let has_total = |member: &Member| {
-            let is_total = |other: &Member| matches!(other.source, Source::Series { segment: None, .. });
+        let has_total = |member: &TrackedFinding| {
+            let is_total = |other: &TrackedFinding| matches!(other.detector, Detector::Series { segment: None, .. });
             self.members
                 .iter()
-                .any(|other| is_total(other) && other.field == member.field && other.source.is_like(&member.source))
+                .any(|other| is_total(other) && other.field == member.field && other.detector.is_like(&member.detector))
         };
-        let mut telling = self.members.iter().filter(|member| member.source.segment().is_none() || !has_total(member));
-        telling.any(|member| baseline.still_holds(member.field.as_ref(), &member.source))
+        let mut telling =
+            self.members.iter().filter(|member| member.detector.segment().is_none() || !has_total(member));
+        telling.any(|member| baseline.still_holds(member.field.as_ref(), &member.detector))
     }
 
-    /// Whether `member` concerns the field that the lead probes, which for a rename is the new name.
-    pub fn is_on_probed_field(&self, member: &Member) -> bool {
-        self.lead().probe.as_ref().map(|probe| &probe.field) == member.field.as_ref()
+    /// Whether `member` is about the field that the lead's predicate tests, which for a rename is the new name.
+    pub fn is_on_tested_field(&self, member: &TrackedFinding) -> bool {
+        self.lead().predicate.as_ref().map(|predicate| &predicate.field) == member.field.as_ref()
     }
 
-    pub fn add(&mut self, finding: Finding, member: Member) {
+    pub fn add(&mut self, finding: Finding, member: TrackedFinding) {
         let related = Related { kind: finding.kind, path: finding.field.as_ref().map(|id| id.path.clone()) };
         let is_lead = related.kind == self.latest.kind && finding.field == self.lead().field;
         if !is_lead && !self.latest.related.contains(&related) && self.latest.related.len() < MAX_MEMBERS {
@@ -62,14 +64,13 @@ impl Incident {
         self.latest.owners.extend(finding.owners);
         self.latest.owners.sort();
         self.latest.owners.dedup();
-        let is_known = self
-            .members
-            .iter()
-            .any(|known| known.field == member.field && known.source == member.source && known.probe == member.probe);
+        let is_known = self.members.iter().any(|known| {
+            known.field == member.field && known.detector == member.detector && known.predicate == member.predicate
+        });
         // A logged move that drags on must not hold a ticket open.
         let matters = finding.severity > Severity::Log || self.latest.severity == Severity::Log;
-        // Nor must a new name that goes again, when a rename is rolled back.
-        let is_new_name = self.latest.kind == Kind::FieldRenamed && self.is_on_probed_field(&member);
+        // The new name of a renamed field must not hold it open either, when the rename is rolled back.
+        let is_new_name = self.latest.kind == Kind::FieldRenamed && self.is_on_tested_field(&member);
         if !is_known
             && matters
             && !is_new_name
@@ -79,7 +80,12 @@ impl Incident {
         }
     }
 
-    pub fn absorb(&mut self, finding: Finding, member: Member, setting: &Setting<'_>) -> Option<DriftEvent> {
+    pub fn absorb(
+        &mut self,
+        finding: Finding,
+        member: TrackedFinding,
+        setting: &EventContext<'_>,
+    ) -> Option<DriftEvent> {
         let is_worse = finding.severity > self.latest.severity;
         let is_new_owner = finding.severity == Severity::Page
             && finding.owners.iter().any(|owner| !self.latest.owners.contains(owner));
@@ -95,7 +101,7 @@ impl Incident {
         (is_worse || is_new_owner).then(|| self.publish(EventState::Escalated, setting))
     }
 
-    pub fn publish(&mut self, state: EventState, setting: &Setting<'_>) -> DriftEvent {
+    pub fn publish(&mut self, state: EventState, setting: &EventContext<'_>) -> DriftEvent {
         let mute = self.latest.decision.take().filter(|_| self.is_muted() && state != EventState::Resolved);
         let state = if mute.is_some() { EventState::Muted } else { state };
         let event = &mut self.latest;
@@ -139,9 +145,9 @@ impl Incident {
 
     /// The rules of the config that it breaks. One may have held again since, but only a current baseline can tell.
     pub fn broken_rules(&self, baseline: &Baseline, is_current: bool) -> Vec<String> {
-        let rule = |member: &Member| match &member.source {
-            Source::Assertion(key) if !is_current || baseline.is_rule_broken(key) => Some(key.clone()),
-            Source::Silence if self.latest.severity == Severity::Page => Some("`max_silence`".to_owned()),
+        let rule = |member: &TrackedFinding| match &member.detector {
+            Detector::Assertion(key) if !is_current || baseline.is_rule_broken(key) => Some(key.clone()),
+            Detector::Silence if self.latest.severity == Severity::Page => Some("`max_silence`".to_owned()),
             _ => None,
         };
         self.members.iter().filter_map(rule).collect::<BTreeSet<_>>().into_iter().collect()
@@ -157,7 +163,8 @@ impl Incident {
         self.latest != before
     }
 
-    /// Its identity spells its path and event type. Its id serves as well to keep later events' ids apart.
+    /// Replaces `identity`, which spells a path and an event type that may be withheld. The incident's id keeps later
+    /// events' ids apart just as well.
     pub(super) fn forget_name(&mut self) {
         self.identity = format!("{} {}", self.latest.topic, self.latest.incident);
     }

@@ -5,10 +5,9 @@ use topicdrift_model::{Cause, FieldId};
 
 pub fn sentence(finding: &Finding, segment: Option<&str>, cause: Option<&Cause>) -> String {
     let within = segment.map(|name| format!(" in {name:?} events")).unwrap_or_default();
-    let is_predicate = ["is ", "has ", "no longer "].iter().any(|verb| finding.summary.starts_with(verb));
-    let subject =
-        finding.field.as_ref().map(|field| format!("{field}{within}{}", if is_predicate { " " } else { ": " }));
-    let source = cause.map(|Cause { part, path, value, share }| {
+    let has_verb = ["is ", "has ", "no longer "].iter().any(|verb| finding.summary.starts_with(verb));
+    let subject = finding.field.as_ref().map(|field| format!("{field}{within}{}", if has_verb { " " } else { ": " }));
+    let sender = cause.map(|Cause { part, path, value, share }| {
         let who = if *share >= 1.0 { "all".to_owned() } else { percent(*share) };
         let place = part.zip(path.parse().ok()).map(|(part, path)| FieldId { part, path });
         match (place, value) {
@@ -17,5 +16,5 @@ pub fn sentence(finding: &Finding, segment: Option<&str>, cause: Option<&Cause>)
             (None, partition) => format!("; {who} from partition {}", partition.as_deref().unwrap_or_default()),
         }
     });
-    format!("{}{}{}", subject.unwrap_or_default(), finding.summary, source.unwrap_or_default())
+    format!("{}{}{}", subject.unwrap_or_default(), finding.summary, sender.unwrap_or_default())
 }

@@ -1,9 +1,9 @@
-//! A move that has been reported: when it ends, and whether it keeps coming back by the clock.
+//! A shift that has been reported: when it ends, and whether it recurs at the same time of day or week.
 
 use std::ops::RangeInclusive;
 
 use super::point::Figure;
-use crate::pace::Tick;
+use crate::clock::Tick;
 use topicdrift_model::Span;
 
 const DAY: i64 = 86_400_000;
@@ -11,16 +11,17 @@ const DAY: i64 = 86_400_000;
 #[derive(Debug, Clone)]
 pub struct Alarm {
     pub rising: bool,
-    /// The messages before the latest change was reported. Points from then on show the new regime.
+    /// The topic's message count when the latest change was reported. Later points belong to the new level.
     pub since: u64,
     pub raised_in: Span,
     /// The mean while it lasts.
     pub level: Figure,
-    /// The lowest and highest points of the alarm, but for the latest run.
+    /// The lowest and highest points during the alarm, leaving out the latest run.
     pub range: (f32, f32),
     pub points: u32,
     /// Reported as a log line, since it has come at this time before.
     pub is_recurrence: bool,
+    /// The mean of the latest points that were back near the centre, and how many those are.
     pub calm: Figure,
     pub calm_points: u32,
 }
@@ -51,8 +52,8 @@ impl Alarm {
 
     /// Takes in a point, and returns whether the statistic is back within `slack` of `usual`.
     ///
-    /// A faint drift often skips a window by chance, so the calm must also be unlikely under the drift itself, or
-    /// else last to the end of `patience`, which is a number of points.
+    /// A faint drift often skips a window by chance. So the calm stretch must be unlikely under the drift itself, or
+    /// else be as many points long as the end of `patience`. It is never shorter than the start of `patience`.
     pub fn has_ended(
         &mut self,
         point: Figure,

@@ -1,30 +1,31 @@
-//! The ways in which a series can be found to have changed.
+//! Change-point tests: sudden changes, lasting ones, and further changes during an alarm.
 
 use super::{Figure, LONG, Point, RUNS, SHORT, Series, Shift, mean};
 use crate::{
-    criteria::{Criteria, Few, LEAP},
-    pace::Tick,
+    clock::Tick,
+    criteria::{Criteria, LEAP, SmallSample},
 };
 use topicdrift_model::Severity;
 
-/// A record is perfect only after this many observations.
-const PERFECT_RECORD: f32 = 100.0;
+/// A rate counts as constant only after this many observations.
+const CONSTANT_RECORD: f32 = 100.0;
 /// No rate or level is judged on fewer observations, unless it is plainly wrong in a comparison.
 const MIN_RUN_WEIGHT: f32 = 30.0;
-/// That takes this many wrong values.
+/// A rate is plainly wrong with this many wrong values.
 const PLAIN_VALUES: f64 = 3.0;
-/// What is seen in under this share of values is rare, and plainly wrong if most samples have it.
+/// Something seen in under this share of values is rare. It is plainly wrong if most of a small sample has it.
 const RARE: f64 = 0.02;
-/// A level is plainly wrong this many standard deviations of single values away, or at the second after a leap.
+/// A level is plainly wrong this many standard deviations of single values away. The second number applies after a
+/// leap.
 const PLAIN_DEVIATIONS: (f64, f64) = (4.0, 2.0);
 /// Sightings that must be overdue before something counts as gone.
 const OVERDUE_SIGHTINGS: f64 = 15.0;
 
 /// A run must go this many times as far from the centre as any before it.
 const BEYOND_REACH: f64 = 1.3;
-/// Or else stay out three times as long as ever before, and this many points more.
+/// A run that goes less far must stay out three times as long as any before it, plus this many points.
 const OUTLASTING_POINTS: f32 = 24.0;
-/// A move that only just counts needs a long run. A short one needs this multiple of the size.
+/// A move just over its threshold needs a long run. A short run needs this multiple of the threshold.
 const SHORT_RUN_SIZE: f64 = 1.6;
 /// Each third of a run must show this share of the move.
 const PERSISTENT_SHARE: f64 = 0.5;
@@ -36,7 +37,7 @@ const NATURAL_EVIDENCE: f64 = 0.8;
 const SEGMENT_CAUTION: f64 = 2.0;
 
 impl Series {
-    /// Changes that need no persistence: an exception to a perfect record, a leap, or a disappearance.
+    /// Changes that are reported at once: an exception to a constant rate, a leap, or a disappearance.
     pub(super) fn sudden_change(
         &self,
         latest: Figure,
@@ -45,7 +46,7 @@ impl Series {
         evidence: f64,
     ) -> Option<Shift> {
         let centre = self.usual()?;
-        let is_known = centre.weight >= PERFECT_RECORD || tick.is_comparison;
+        let is_known = centre.weight >= CONSTANT_RECORD || tick.is_comparison;
         if let Some(shift) = self.disappearance(criteria, tick).filter(|_| is_known) {
             return Some(shift);
         }
@@ -58,11 +59,11 @@ impl Series {
             return (is_first_exception && criteria.needs_no_baseline).then(|| Shift::new(centre, latest));
         }
         let are_a_few =
-            self.habit.keeps_to(0.0) && gap >= 2.0 * criteria.size_from_zero && gap * f64::from(latest.weight) >= 2.5;
+            self.running.keeps_to(0.0) && gap >= 2.0 * criteria.size_from_zero && gap * f64::from(latest.weight) >= 2.5;
         let is_exception = is_first_exception || (criteria.few_exceptions && are_a_few);
         let from = if criteria.climbs { self.recent.last()?.figure } else { centre };
         let leap = (latest.get() - from.get()).abs()
-            - if criteria.climbs { 0.0 } else { self.habit.reach(SHORT, gap > 0.0) * 0.5 };
+            - if criteria.climbs { 0.0 } else { self.running.reach(SHORT, gap > 0.0) * 0.5 };
         let is_leap = criteria.first_leap
             && leap >= LEAP.ln()
             && latest.weight >= 8.0
@@ -72,7 +73,7 @@ impl Series {
     }
 
     fn disappearance(&self, criteria: &Criteria, tick: &Tick) -> Option<Shift> {
-        let (bound, centre, absence) = (criteria.vanishes_at?, self.habit.centre, self.absence);
+        let (bound, centre, absence) = (criteria.vanishes_at?, self.running.centre, self.absence);
         if self
             .alarm
             .as_ref()
@@ -80,13 +81,14 @@ impl Series {
         {
             return None;
         }
-        let was_always_there = bound == 1.0 && self.habit.keeps_to(0.0);
+        let was_always_there = bound == 1.0 && self.running.keeps_to(0.0);
         let is_gone = if was_always_there {
             absence.now >= if tick.is_comparison { 5.0 } else { 12.0 }
         } else {
             // Sightings come in clumps, so the longest gap so far says more than their mean rate.
             let overdue = f64::from(absence.now) * (centre.get() - bound).abs();
-            // A value also goes when all values change, which takes a short run to show and says more.
+            // A value also disappears when all values change. That takes a short run to show and is the better finding,
+            // so wait for it.
             let is_due = bound == 1.0 || absence.now >= 1.3 * RUNS[SHORT].messages as f32;
             let lasts = tick.stands_alone || (is_due && absence.points >= 3 && absence.now * 4.0 <= centre.weight);
             lasts && !absence.is_inherited && overdue >= OVERDUE_SIGHTINGS && absence.now > 4.0 * absence.longest
@@ -95,7 +97,7 @@ impl Series {
         is_gone.then(|| Shift { vanished: true, ..Shift::new(centre, to) })
     }
 
-    /// A run that is far from the centre, stands out from noise, and is beyond what has lasted before.
+    /// Finds a run that is far from the centre, stands out from noise, and goes beyond every earlier run.
     pub(super) fn lasting_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
         let centre = self.usual()?;
         if criteria.climbs {
@@ -115,7 +117,7 @@ impl Series {
             {
                 continue;
             }
-            let is_unprecedented = gap >= self.habit.reach(length, rising) * BEYOND_REACH
+            let is_unprecedented = gap >= self.running.reach(length, rising) * BEYOND_REACH
                 && self.stands_out(run, centre, length, caution * caution, criteria, evidence);
             let outlasts =
                 !tick.is_segment && self.displacement.now >= self.displacement.longest * 3.0 + OUTLASTING_POINTS;
@@ -144,16 +146,16 @@ impl Series {
         criteria: &Criteria,
         evidence: f64,
     ) -> bool {
-        let gap = run.steadied(criteria.is_rate) - usual.steadied(criteria.is_rate);
-        let caution = 1.0 + YOUTH_POINTS / f64::from(self.habit.points.max(1));
-        let natural = variances * caution * self.habit.spread(length).natural_variance() / (gap * gap);
+        let gap = run.stabilised(criteria.is_rate) - usual.stabilised(criteria.is_rate);
+        let caution = 1.0 + YOUTH_POINTS / f64::from(self.running.points.max(1));
+        let natural = variances * caution * self.running.spread(length).natural_variance() / (gap * gap);
         let sampling = run.surprise(usual, criteria.is_rate).powi(-2);
         (natural + sampling).powf(-0.5) >= evidence * NATURAL_EVIDENCE
     }
 
     /// A second change while the first is still open. It must be abrupt, or a ramp would be reported at every step.
     pub(super) fn further_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
-        let (alarm, centre) = (self.alarm.as_ref()?, self.habit.centre);
+        let (alarm, centre) = (self.alarm.as_ref()?, self.running.centre);
         let shift = self.jump(criteria.size * if tick.is_segment { 4.0 } else { 1.5 }, criteria, tick, evidence)?;
         let from_centre = |figure: Figure| figure.get() - centre.get();
         let heads_home = from_centre(shift.to) / from_centre(shift.from) < 1.0
@@ -190,11 +192,12 @@ impl Series {
     }
 }
 
-/// Whether a `few` samples show what the usual values all but never do. They are seldom a fair draw, so it is not
-/// enough that chance is ruled out.
+/// Whether a small sample, `few`, shows something that the usual values almost never do. Such a sample is seldom
+/// random, so ruling out chance is not enough.
 fn is_plain(few: Figure, usual: Figure, criteria: &Criteria) -> bool {
     let (rising, gap, count) = (few.value > usual.value, (few.get() - usual.get()).abs(), f64::from(few.weight));
-    let can_show = criteria.shows_in_few == Few::Either || (rising && criteria.shows_in_few == Few::Rising);
+    let can_show = criteria.shows_in_small_sample == SmallSample::Either
+        || (rising && criteria.shows_in_small_sample == SmallSample::Rising);
     if !can_show || usual.weight < MIN_RUN_WEIGHT {
         return false;
     }
@@ -208,7 +211,7 @@ fn is_plain(few: Figure, usual: Figure, criteria: &Criteria) -> bool {
     (gap * count).round() >= PLAIN_VALUES && (before == 0.0 || (before < RARE && gap > 0.5))
 }
 
-/// Whether the move shows throughout the run, so that it is no single burst.
+/// Whether the move shows in each third of the run, so that it is not a single burst.
 fn persists(points: &[Point], usual: Figure, criteria: &Criteria) -> bool {
     let run = mean(points);
     let pieces = points.len().min(3);

@@ -1,22 +1,23 @@
-//! Follows one statistic through time, and says when it has moved by size, by evidence and by persistence.
+//! Follows one statistic through time, and reports a shift that is large, significant and persistent.
 //!
-//! A point is judged before it is learned. Points beyond anything that has lasted before are learned on trial, and
-//! kept only if the statistic comes back without a ticket, so neither an outage nor a slow ramp becomes normal.
+//! Each block gives one *point*, and a *run* is the latest few points together. A point is judged before it is learned.
+//! Points beyond every earlier run are learned on trial, in an [`Excursion`], and kept only if the statistic comes back
+//! without a ticket. So neither an outage nor a slow ramp becomes normal.
 
 pub mod alarm;
 mod change;
-pub mod habit;
 mod norm;
 pub mod point;
 pub mod regime;
+pub mod running;
 
-use super::{criteria::Criteria, pace::Tick};
+use super::{clock::Tick, criteria::Criteria};
 use alarm::{Alarm, Episode};
-use habit::Habit;
 pub use norm::{Norm, digits, points_for, rough_share, roughly};
 pub use point::{Figure, Reading};
 use point::{Point, mean};
 use regime::Settling;
+use running::RunningStats;
 use topicdrift_model::{Position, Severity};
 
 /// The two lengths of a run, as indices.
@@ -28,9 +29,9 @@ const MIN_COVERAGE: f32 = 0.3;
 const MAX_POINTS: usize = 32;
 const MAX_EPISODES: usize = 8;
 /// The windows of a sparkline.
-const TRACE_POINTS: usize = 24;
+const SPARKLINE_POINTS: usize = 24;
 
-/// What a run must span.
+/// The fewest points and messages that make a run.
 struct Least {
     points: usize,
     messages: u64,
@@ -70,16 +71,16 @@ pub struct Onset {
     pub gap: f32,
 }
 
-/// A stretch beyond what has lasted before.
+/// A stretch of points that go beyond every earlier run.
 #[derive(Debug, Clone)]
 pub struct Excursion {
     pub rising: bool,
-    /// The habit with this stretch learned.
-    pub habit: Habit,
+    /// The running statistics as they will be if this stretch turns out to be normal.
+    pub running: RunningStats,
     pub logged: bool,
 }
 
-/// How long something has gone on, and the longest that it did before.
+/// How long a condition has held, and the longest that it held before.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Streak {
     pub now: f32,
@@ -103,7 +104,7 @@ impl Streak {
 
 #[derive(Debug, Clone, Default)]
 pub struct Series {
-    pub habit: Habit,
+    pub running: RunningStats,
     pub recent: Vec<Point>,
     pub carried: Option<Point>,
     pub onset: Option<Onset>,
@@ -124,31 +125,31 @@ pub struct Series {
 impl Series {
     /// A rate that has kept to `usual` in `points` blocks.
     pub fn after(usual: Figure, points: u32) -> Self {
-        Self { habit: Habit::constant(usual, points), ..Self::default() }
+        Self { running: RunningStats::constant(usual, points), ..Self::default() }
     }
 
-    /// Begins the trace with the windows in which a rate kept to its bound.
+    /// Starts the sparkline with the windows in which the rate was constant.
     pub fn with_steady_past(self, block: u64) -> Self {
-        let past = vec![self.habit.centre.shown; TRACE_POINTS.min(self.habit.points as usize)];
+        let past = vec![self.running.centre.shown; SPARKLINE_POINTS.min(self.running.points as usize)];
         Self { blocks: (block.saturating_sub(1), (1 << past.len()) - 1), past, ..self }
     }
 
     pub fn usual(&self) -> Option<Figure> {
-        Some(self.habit.centre).filter(|centre| centre.weight > 0.0)
+        Some(self.running.centre).filter(|centre| centre.weight > 0.0)
     }
 
-    pub fn is_off_course(&self) -> bool {
+    pub fn is_drifting(&self) -> bool {
         self.alarm.is_some() || self.excursion.as_ref().is_some_and(|excursion| excursion.logged)
     }
 
-    /// The figure that people are shown, for the latest points.
-    pub fn trace(&self) -> impl Iterator<Item = f32> {
+    /// The displayed figure of the latest points, oldest first.
+    pub fn sparkline(&self) -> impl Iterator<Item = f32> {
         let all = self.past.iter().copied().chain(self.recent.iter().map(|point| point.figure.shown));
-        all.skip((self.past.len() + self.recent.len()).saturating_sub(TRACE_POINTS))
+        all.skip((self.past.len() + self.recent.len()).saturating_sub(SPARKLINE_POINTS))
     }
 
     /// The blocks that ended the points, newest first, as far back as is known.
-    pub fn traced_blocks(&self) -> impl Iterator<Item = u64> {
+    pub fn sparkline_blocks(&self) -> impl Iterator<Item = u64> {
         let (latest, bits) = self.blocks;
         (0..u64::BITS.into()).filter(move |age| bits >> age & 1 == 1).filter_map(move |age| latest.checked_sub(age))
     }
@@ -161,10 +162,10 @@ impl Series {
     }
 
     /// Keeps only the latest `keep` points for judging.
-    fn retire(&mut self, keep: usize, is_traced: bool) {
+    fn retire(&mut self, keep: usize, is_charted: bool) {
         let retired = self.recent.drain(..self.recent.len().saturating_sub(keep));
         self.past.extend(retired.map(|point| point.figure.shown));
-        let room = if is_traced { TRACE_POINTS.saturating_sub(self.recent.len()) } else { 0 };
+        let room = if is_charted { SPARKLINE_POINTS.saturating_sub(self.recent.len()) } else { 0 };
         self.past.drain(..self.past.len().saturating_sub(room));
     }
 
@@ -173,14 +174,14 @@ impl Series {
         if self.settle(reading.figure, criteria, tick) {
             return None;
         }
-        let watching = !tick.learning && self.habit.points >= tick.min_points;
+        let watching = !tick.learning && self.running.points >= tick.min_points;
         self.note_onset(&reading, criteria, tick);
         let is_absent = criteria.vanishes_at == Some(reading.figure.get());
         self.absence.update(is_absent, reading.figure.weight, self.alarm.is_none(), tick);
-        if is_absent && self.absence.points == 1 && self.habit.centre.value != 0.0 {
-            // What came and went before says nothing about when it went for good.
+        if is_absent && self.absence.points == 1 && self.running.centre.value != 0.0 {
+            // Earlier gaps say nothing about when it disappeared for good, so the onset is now.
             let rising = criteria.vanishes_at == Some(1.0);
-            self.onset = self.onset.filter(|_| self.habit.keeps_to(0.0)).or(Some(Onset {
+            self.onset = self.onset.filter(|_| self.running.keeps_to(0.0)).or(Some(Onset {
                 block: tick.block,
                 first: reading.first(rising),
                 rising,
@@ -192,7 +193,7 @@ impl Series {
             && criteria.first_exception != Some(reading.figure.value);
         if is_exception && tick.is_silent && !tick.is_comparison {
             // Neither learned nor alarmed, so that it is found again in each block for as long as it goes on.
-            return Some(Shift { onset: self.onset, ..Shift::new(self.habit.centre, reading.figure) });
+            return Some(Shift { onset: self.onset, ..Shift::new(self.running.centre, reading.figure) });
         }
         let may_alert = !tick.learning || (criteria.is_asserted && !tick.is_silent);
         let at_once = if may_alert { self.sudden_change(reading.figure, criteria, tick, evidence) } else { None };
@@ -207,7 +208,7 @@ impl Series {
         }
         self.add_point(point, tick);
         let keep = self.run(LONG, tick).map_or(MAX_POINTS, |run| run.len().clamp(RUNS[LONG].points, MAX_POINTS));
-        self.retire(keep, criteria.is_traced || self.is_departing());
+        self.retire(keep, criteria.is_charted || self.is_departing());
 
         let shift = match (at_once, &self.alarm) {
             (Some(shift), _) => Some(shift),
@@ -215,7 +216,8 @@ impl Series {
             (None, None) if watching => self.lasting_change(criteria, tick, evidence),
             (None, None) => None,
         };
-        // An inherited move still raises the alarm, so that a further change is judged against it.
+        // A move that began in a backlog is not reported. It still raises the alarm, so that a further change is judged
+        // against it.
         let is_inherited = at_once.is_none() && self.alarm.is_none() && self.displacement.is_inherited;
         let shift = shift.map(|shift| self.raise(shift, criteria, tick)).filter(|_| !is_inherited);
         if self.alarm.is_none() {
@@ -243,27 +245,27 @@ impl Series {
     fn size(&self, criteria: &Criteria, rising: bool) -> f64 {
         match rising {
             _ if criteria.only_rising == Some(!rising) => f64::INFINITY,
-            true if criteria.is_rate && self.habit.keeps_to(0.0) => criteria.size_from_zero,
-            false if criteria.is_rate && self.habit.keeps_to(1.0) => criteria.size_from_one,
+            true if criteria.is_rate && self.running.keeps_to(0.0) => criteria.size_from_zero,
+            false if criteria.is_rate && self.running.keeps_to(1.0) => criteria.size_from_one,
             _ => criteria.size,
         }
     }
 
     fn note_onset(&mut self, reading: &Reading, criteria: &Criteria, tick: &Tick) {
-        let centre = self.habit.centre;
+        let centre = self.running.centre;
         let is_strict =
             criteria.first_exception.is_some() || criteria.size_from_zero.min(criteria.size_from_one) < criteria.size;
-        let is_perfect = is_strict && (centre.value == 0.0 || centre.value == 1.0);
+        let is_constant = is_strict && (centre.value == 0.0 || centre.value == 1.0);
         let departs = |figure: Figure, rising: bool| {
             let gap = (figure.get() - centre.get()) * if rising { 1.0 } else { -1.0 };
-            gap > if is_perfect { 0.0 } else { self.size(criteria, rising) * 0.4 }
+            gap > if is_constant { 0.0 } else { self.size(criteria, rising) * 0.4 }
         };
         let lately = mean(&self.recent[self.recent.len().saturating_sub(2)..]).plus(reading.figure);
         let rising = reading.figure.value > centre.value;
         let gap = (reading.figure.value - centre.value).abs();
         let fresh = Onset { block: tick.block, first: reading.first(rising), rising, gap };
         // Noise just before a far larger move is not its beginning.
-        let was_noise = |onset: &Onset| !is_perfect && gap > 3.0 * onset.gap && onset.block + 3 >= tick.block;
+        let was_noise = |onset: &Onset| !is_constant && gap > 3.0 * onset.gap && onset.block + 3 >= tick.block;
         let is_still_absent = self.absence.points > 0 && criteria.vanishes_at == Some(reading.figure.get());
         let ongoing = self.onset.filter(|onset| {
             is_still_absent
@@ -275,9 +277,9 @@ impl Series {
     fn raise(&mut self, mut shift: Shift, criteria: &Criteria, tick: &Tick) -> Shift {
         shift.onset = self.onset.filter(|onset| onset.rising == shift.rising() && !shift.again);
         if shift.severity == Severity::Log {
-            let habit = self.habit;
+            let running = self.running;
             self.excursion
-                .get_or_insert_with(|| Box::new(Excursion { rising: shift.rising(), habit, logged: false }))
+                .get_or_insert_with(|| Box::new(Excursion { rising: shift.rising(), running, logged: false }))
                 .logged = true;
             return shift;
         }
@@ -287,7 +289,7 @@ impl Series {
             (shift.severity, shift.recurring) = (Severity::Log, true);
         }
         if criteria.climbs {
-            self.habit.centre = if self.alarm.is_none() { shift.from } else { self.habit.centre };
+            self.running.centre = if self.alarm.is_none() { shift.from } else { self.running.centre };
         }
         self.alarm = Some(Box::new(Alarm::new(shift.rising(), shift.to, tick, shift.recurring)));
         self.excursion = None;
@@ -296,18 +298,18 @@ impl Series {
     }
 
     fn while_alarmed(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
-        let (centre, rising) = (self.habit.centre, self.alarm.as_ref()?.rising);
-        let is_perfect = criteria.first_exception.is_some() && (centre.value == 0.0 || centre.value == 1.0);
+        let (centre, rising) = (self.running.centre, self.alarm.as_ref()?.rising);
+        let is_constant = criteria.first_exception.is_some() && (centre.value == 0.0 || centre.value == 1.0);
         let slack =
-            if is_perfect { 0.0 } else { (self.size(criteria, rising) * 0.5).max(self.habit.reach(SHORT, rising)) };
+            if is_constant { 0.0 } else { (self.size(criteria, rising) * 0.5).max(self.running.reach(SHORT, rising)) };
         // A fault that keeps returning has to stay away longer each time, so that it is not a new ticket each time.
         let most = 10 << self.episodes.len();
-        // So does one in a statistic that wanders by nature, where a short return means little.
+        // The same holds for a statistic that wanders by nature, where a short return means little.
         let long_run = self.run(LONG, tick).map_or(RUNS[LONG].points, <[Point]>::len) as u32;
         let is_ticket = self.alarm.as_ref().is_some_and(|alarm| !alarm.is_recurrence);
         let before_run = self.run(SHORT, tick).and_then(|run| self.recent.iter().rev().nth(run.len())).copied();
         let patience =
-            if self.habit.wanders() && is_ticket { (2 * long_run) << self.episodes.len().min(3) } else { 3 }..=most;
+            if self.running.wanders() && is_ticket { (2 * long_run) << self.episodes.len().min(3) } else { 3 }..=most;
         let alarm = self.alarm.as_mut()?;
         // A value that has vanished may have moved by less than the slack.
         let slack = slack.min((alarm.level.get() - centre.get()).abs() / 2.0);
@@ -317,7 +319,7 @@ impl Series {
         if alarm.has_ended(point, centre, slack, patience, criteria.is_rate) {
             self.episodes.extend(self.alarm.take().map(|alarm| alarm.into_episode()));
             self.episodes.drain(..self.episodes.len().saturating_sub(MAX_EPISODES));
-            self.retire(RUNS[SHORT].points, criteria.is_traced);
+            self.retire(RUNS[SHORT].points, criteria.is_charted);
             self.onset = None;
             return None;
         }
@@ -330,32 +332,32 @@ impl Series {
 
     fn learn(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, on_trial: bool) {
         let runs = [SHORT, LONG].map(|length| self.run(length, tick).map(mean));
-        let habit = self.habit;
+        let running = self.running;
         let is_back = |excursion: &mut Box<Excursion>| {
-            let onward = |run: Figure| (run.get() - habit.centre.get()) * if excursion.rising { 1.0 } else { -1.0 };
-            runs[SHORT].is_some_and(|run| onward(run) <= habit.reach(SHORT, excursion.rising) * 0.3 + 1e-6)
+            let onward = |run: Figure| (run.get() - running.centre.get()) * if excursion.rising { 1.0 } else { -1.0 };
+            runs[SHORT].is_some_and(|run| onward(run) <= running.reach(SHORT, excursion.rising) * 0.3 + 1e-6)
         };
         // Settled before this point is learned, since it may be the start of a move the other way.
-        let mut habit = self.excursion.take_if(is_back).map_or(habit, |excursion| excursion.habit);
-        self.habit = habit;
+        let mut running = self.excursion.take_if(is_back).map_or(running, |excursion| excursion.running);
+        self.running = running;
 
-        let gap = |run: Figure| run.get() - habit.centre.get();
-        let is_displaced = habit.points > 0
+        let gap = |run: Figure| run.get() - running.centre.get();
+        let is_displaced = running.points > 0
             && runs[SHORT].map(gap).is_some_and(|gap| gap.abs() >= self.size(criteria, gap > 0.0) * 0.8);
         self.displacement.update(is_displaced, 1.0, true, tick);
         let beyond =
-            |length: usize| runs[length].map(gap).filter(|gap| gap.abs() > habit.reach(length, *gap > 0.0) + 1e-6);
-        // A first exception must not blur a perfect record before there is a run to judge it by.
+            |length: usize| runs[length].map(gap).filter(|gap| gap.abs() > running.reach(length, *gap > 0.0) + 1e-6);
+        // A first exception to a constant rate must not be learned before there is a run to judge it by.
         let strays = beyond(SHORT)
             .or_else(|| beyond(LONG))
             .or(Some(gap(point)).filter(|gap| runs[SHORT].is_none() && *gap != 0.0));
         match (&mut self.excursion, strays) {
-            (Some(excursion), _) => excursion.habit.learn(point, runs, criteria.is_rate),
+            (Some(excursion), _) => excursion.running.learn(point, runs, criteria.is_rate),
             (None, Some(gap)) if on_trial => {
-                habit.learn(point, runs, criteria.is_rate);
-                self.excursion = Some(Box::new(Excursion { rising: gap > 0.0, habit, logged: false }));
+                running.learn(point, runs, criteria.is_rate);
+                self.excursion = Some(Box::new(Excursion { rising: gap > 0.0, running, logged: false }));
             }
-            (None, _) => self.habit.learn(point, runs, criteria.is_rate),
+            (None, _) => self.running.learn(point, runs, criteria.is_rate),
         }
     }
 }

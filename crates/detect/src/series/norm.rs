@@ -1,10 +1,10 @@
-//! What is usual for one statistic, as a baseline file spells it.
+//! The running statistics of one series, as a baseline file holds them.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Figure, SHORT, Series, habit::Habit};
+use super::{Figure, SHORT, Series, running::RunningStats};
 
-/// More observations than this are not told apart, so that a file stays the same while its topic does.
+/// Counts are capped at this, so that the file of a steady topic does not change from one export to the next.
 const ENOUGH: u64 = 10_000;
 
 /// A rate is a share of 1. A size, a length or a variety is a natural logarithm, and a lag is in hours.
@@ -22,7 +22,7 @@ pub struct Norm {
     /// A level's standard deviation among single observations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scatter: Option<f64>,
-    /// A level as people are told it: a median or a plain mean.
+    /// A level as it is displayed: a median or a plain mean.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub typical: Option<f64>,
 }
@@ -44,7 +44,7 @@ pub fn digits(value: f64, count: usize) -> f64 {
     format!("{value:.*e}", count - 1).parse().unwrap_or(value)
 }
 
-/// The blocks that are credited to so many imported observations. They are few, which keeps judgement cautious.
+/// How many points to credit to `seen` imported observations. Few are, which keeps the detectors cautious.
 pub fn points_for(seen: u64) -> u32 {
     (seen / 32).min(20) as u32
 }
@@ -65,11 +65,11 @@ impl Series {
     pub fn norm(&self, is_rate: bool) -> Option<Norm> {
         let centre = self.usual()?;
         let rough = |value: f64| if is_rate { rough_share(value) } else { (value * 100.0).round() / 100.0 + 0.0 };
-        let (variation, noise) = self.habit.spread(SHORT).deviations();
+        let (variation, noise) = self.running.spread(SHORT).deviations();
         Some(Norm {
             usual: rough(centre.get()),
-            low: rough(centre.get() - self.habit.reach(SHORT, false)),
-            high: rough(centre.get() + self.habit.reach(SHORT, true)),
+            low: rough(centre.get() - self.running.reach(SHORT, false)),
+            high: rough(centre.get() + self.running.reach(SHORT, true)),
             variation: digits(variation, 2),
             noise: digits(noise, 2),
             seen: roughly(centre.weight.ceil() as u64),
@@ -83,7 +83,7 @@ impl Series {
         let [value, weight, variance, shown] =
             [norm.usual, roughly(norm.seen) as f64, scatter * scatter, shown].map(|x| x as f32);
         let centre = Figure { value, weight, variance, shown };
-        Self { habit: Habit::from_norm(centre, norm), ..Self::default() }
+        Self { running: RunningStats::from_norm(centre, norm), ..Self::default() }
     }
 }
 

@@ -11,7 +11,7 @@ pub struct Figure {
     pub weight: f32,
     /// A level's variance among single observations.
     pub variance: f32,
-    /// What a person is told in place of a level: a median or a plain mean.
+    /// What is displayed: for a level a median or a plain mean, and for a rate the rate.
     pub shown: f32,
 }
 
@@ -43,12 +43,12 @@ impl Figure {
         f64::from(self.variance).max(0.0).sqrt()
     }
 
-    /// The value on a scale where noise is the same everywhere: the arcsine square root for a rate.
-    pub fn steadied(self, is_rate: bool) -> f64 {
+    /// The value after a variance-stabilising transform, which for a rate is the arcsine of its square root.
+    pub fn stabilised(self, is_rate: bool) -> f64 {
         if is_rate { self.get().clamp(0.0, 1.0).sqrt().asin() } else { self.get() }
     }
 
-    /// The sampling variance of `steadied`.
+    /// The sampling variance of `stabilised`.
     pub fn noise(self, is_rate: bool) -> f64 {
         f64::from(if is_rate { 0.25 } else { self.variance } / self.weight.max(1.0))
     }

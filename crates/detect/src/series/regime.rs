@@ -1,14 +1,14 @@
 //! Moves a series to the level that a person has accepted.
 
-use super::{Figure, LONG, MAX_POINTS, Point, RUNS, SHORT, Series, Streak, habit::Habit, mean};
-use crate::{criteria::Criteria, pace::Tick};
+use super::{Figure, LONG, MAX_POINTS, Point, RUNS, SHORT, Series, Streak, mean, running::RunningStats};
+use crate::{clock::Tick, criteria::Criteria};
 
 /// Points closer than this many standard errors are of one regime.
 const ALIKE: f64 = 3.0;
 /// The fewest observations from which a level is read.
 const LEAST_WEIGHT: f32 = 30.0;
 
-/// A centre that rests on few observations, and takes in those that agree with it.
+/// A newly accepted centre. It rests on few observations, and takes in further ones that agree with it.
 #[derive(Debug, Clone, Copy)]
 pub struct Settling {
     pub rising: bool,
@@ -19,7 +19,7 @@ pub struct Settling {
 impl Series {
     /// Whether it has left its centre, reported or not.
     pub fn is_departing(&self) -> bool {
-        self.is_off_course() || self.onset.is_some()
+        self.is_drifting() || self.onset.is_some()
     }
 
     /// Whether what it counts was reported, and is still at `bound`.
@@ -32,7 +32,7 @@ impl Series {
     }
 
     pub fn wanders(&self) -> bool {
-        self.habit.wanders()
+        self.running.wanders()
     }
 
     /// Makes the latest level the centre. What is known of its variation carries over.
@@ -42,26 +42,26 @@ impl Series {
         let (length, is_confirmed) = self.latest_regime(usual, is_rate);
         let level = mean(&self.recent[self.recent.len() - length..]);
         let (rising, gap) = (level.value > usual.value, (level.get() - usual.get()).abs());
-        if !self.is_off_course() && (gap <= self.habit.reach(SHORT, rising) || level.surprise(usual, is_rate) < ALIKE) {
+        if !self.is_drifting() && (gap <= self.running.reach(SHORT, rising) || level.surprise(usual, is_rate) < ALIKE) {
             return;
         }
         match self.alarm.take() {
             // A fault that comes and goes: both of its states are normal from now on.
-            Some(alarm) if gap < (level.get() - alarm.level.get()).abs() => self.habit.stretch_to(alarm.level),
+            Some(alarm) if gap < (level.get() - alarm.level.get()).abs() => self.running.stretch_to(alarm.level),
             _ => {
                 let is_mixed = is_young && !is_confirmed;
                 self.retire(if is_mixed { 0 } else { length }, true);
-                self.habit.move_to(level, is_rate);
+                self.running.move_to(level, is_rate);
                 self.settling = Some(Settling { rising, leeway: if is_mixed { LEAST_WEIGHT } else { 0.0 } });
             }
         }
         self.forget_departure();
     }
 
-    /// Starts again from `level`, as the statistic is now measured against other landmarks.
+    /// Starts again from `level`, since the statistic is now measured against another reference profile.
     pub fn restart_at(&mut self, level: Figure) {
         self.retire(0, false);
-        self.habit.move_to(level, true);
+        self.running.move_to(level, true);
         (self.alarm, self.settling) = (None, None);
         self.forget_departure();
     }
@@ -77,7 +77,7 @@ impl Series {
         let tail = |length: usize| mean(&self.recent[self.recent.len() - length..]);
         let all = self.recent.len();
         let least = (1..all).find(|length| tail(*length).weight >= LEAST_WEIGHT).unwrap_or(all);
-        let natural = self.habit.reach(SHORT, true) + self.habit.reach(SHORT, false);
+        let natural = self.running.reach(SHORT, true) + self.running.reach(SHORT, false);
         let agrees = |length: &usize| {
             let (point, level) = (self.recent[all - length - 1].figure, tail(*length));
             let gap = (point.get() - level.get()).abs();
@@ -91,18 +91,18 @@ impl Series {
     /// Returns whether the figure went into a centre that is still settling, and so is not to be judged.
     pub(super) fn settle(&mut self, figure: Figure, criteria: &Criteria, tick: &Tick) -> bool {
         let Some(Settling { rising, leeway }) = self.settling.take() else { return false };
-        let centre = self.habit.centre;
+        let centre = self.running.centre;
         if leeway > 0.0 && figure.value != centre.value && (figure.value > centre.value) == rising {
             self.retire(0, true);
-            self.habit.move_to(figure, criteria.is_rate);
+            self.running.move_to(figure, criteria.is_rate);
         } else if figure.surprise(centre, criteria.is_rate) < ALIKE {
-            self.habit.move_to(centre.plus(figure), criteria.is_rate);
+            self.running.move_to(centre.plus(figure), criteria.is_rate);
         } else {
             return false;
         }
         self.add_point(Point { figure, start: tick.before.messages }, tick);
         self.retire(MAX_POINTS, true);
-        let is_settled = leeway <= figure.weight && self.habit.centre.weight >= RUNS[LONG].messages as f32;
+        let is_settled = leeway <= figure.weight && self.running.centre.weight >= RUNS[LONG].messages as f32;
         self.settling = (!is_settled).then_some(Settling { rising, leeway: leeway - figure.weight });
         true
     }
@@ -110,9 +110,12 @@ impl Series {
     /// Erases the medians, which are values of the field.
     pub fn forget_shown(&mut self) {
         self.past.clear();
-        let habits = self.excursion.iter_mut().map(|excursion| &mut excursion.habit).chain([&mut self.habit]);
+        let all_running = self.excursion.iter_mut().map(|excursion| &mut excursion.running).chain([&mut self.running]);
         let points = self.recent.iter_mut().chain(&mut self.carried).map(|point| &mut point.figure);
-        habits.map(|habit: &mut Habit| &mut habit.centre).chain(points).for_each(|figure| figure.shown = 0.0);
+        all_running
+            .map(|running: &mut RunningStats| &mut running.centre)
+            .chain(points)
+            .for_each(|figure| figure.shown = 0.0);
         self.alarm.iter_mut().for_each(|alarm| alarm.forget_shown());
     }
 }

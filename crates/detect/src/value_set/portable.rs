@@ -1,6 +1,6 @@
-//! A set's values by their spelling, which unlike a fingerprint means the same under any salt.
+//! A set's values as text, which unlike a fingerprint means the same under any salt.
 
-use super::{Member, ValueSet};
+use super::{KnownValue, ValueSet};
 use crate::Salt;
 use topicdrift_decode::Number;
 use topicdrift_profile::{ValueType, hash_of_boolean, hash_of_number, hash_of_text};
@@ -25,8 +25,8 @@ impl Spelling {
     }
 }
 
-impl Member {
-    /// `types` are the field's. Only where it has both texts and literals does it take the hash key to tell which this is.
+impl KnownValue {
+    /// `types` are the field's counts. The salt is needed only to tell text from a literal in a field that has both.
     pub fn spelling(&self, types: [u64; 6], salt: Salt) -> Option<Spelling> {
         let label = self.label.as_deref()?.to_owned();
         let has = |kind: ValueType| types[kind as usize] > 0;
@@ -45,7 +45,7 @@ impl Member {
 impl ValueSet {
     /// Each value with its fingerprint and its share, or `None` unless all can be spelled.
     pub fn spelled(&self, types: [u64; 6], salt: Salt) -> Option<Vec<(Spelling, u64, f64)>> {
-        let spell = |member: &Member| {
+        let spell = |member: &KnownValue| {
             Some((member.spelling(types, salt)?, member.fingerprint, member.count as f64 / self.total.max(1) as f64))
         };
         self.members.iter().map(spell).collect::<Option<_>>().filter(|_| !self.overflowed)
@@ -63,7 +63,7 @@ impl ValueSet {
             let fingerprint = spelling.fingerprint(salt);
             let (Spelling::Text(label) | Spelling::Literal(label)) = spelling;
             let count = ((share * total as f64).round() as u64).max(1);
-            Member { fingerprint, count, label: Some(label.into()), probation: None, was_news: false, joined_in: 0 }
+            KnownValue { fingerprint, count, label: Some(label.into()), probation: None, was_news: false, joined_in: 0 }
         };
         let last_growth = if is_growing { total } else { 0 };
         Self { members: shares.into_iter().map(member).collect(), total, last_growth, ..Self::default() }

@@ -1,6 +1,6 @@
 //! Words for a level that has moved, which must tell a new unit from growth.
 
-use super::{Blank, Subject};
+use super::{Draft, Subject};
 use crate::{
     Finding,
     criteria::LEAP,
@@ -13,10 +13,10 @@ use topicdrift_model::Kind;
 use topicdrift_profile::sketch::moments;
 
 impl Subject<'_> {
-    pub(super) fn level(&self, statistic: Statistic, shift: &Shift, blank: &Blank<'_>) -> Finding {
+    pub(super) fn level(&self, statistic: Statistic, shift: &Shift, draft: &Draft<'_>) -> Finding {
         let (before, now) = (f64::from(shift.from.shown), f64::from(shift.to.shown));
         let plain = |kind: Kind, figure: &str, what: &str| {
-            blank.worded(kind, format!("{what} is now {} (was {})", amount(now), amount(before))).with_figure(
+            draft.worded(kind, format!("{what} is now {} (was {})", amount(now), amount(before))).with_figure(
                 figure,
                 rounded(before),
                 rounded(now),
@@ -35,7 +35,7 @@ impl Subject<'_> {
                     format!("{} {}", duration(hours.abs() * 3600.0), if hours < 0.0 { "before" } else { "after" })
                 };
                 let summary = format!("is now typically {} its record's time (was {})", offset(now), offset(before));
-                blank.worded(Kind::TimeShifted, summary).with_figure(
+                draft.worded(Kind::TimeShifted, summary).with_figure(
                     "lag_seconds",
                     rounded(before * 3600.0),
                     rounded(now * 3600.0),
@@ -52,9 +52,9 @@ impl Subject<'_> {
                 let is_partial = is_unit && powers / factor.log10() < 0.85;
                 let which = if is_partial { "some values" } else { "values" };
                 let mut finding = match is_unit {
-                    true => blank
+                    true => draft
                         .worded(Kind::UnitChanged, format!("{which} are now about {how}, as if the unit had changed")),
-                    false => blank.worded(Kind::NumericShifted, format!("values are now typically {how}")),
+                    false => draft.worded(Kind::NumericShifted, format!("values are now typically {how}")),
                 };
                 if !self.stats.sensitive {
                     let whose = if is_partial { "overall median" } else { "median" };
@@ -71,14 +71,14 @@ impl Subject<'_> {
 
     /// The factor by which the numbers of this block are larger than usual.
     pub(super) fn growth(&self) -> f64 {
-        let now = Statistic::Magnitude.read(self.stats, &self.baseline.landmarks, self.context.salt);
+        let now = Statistic::Magnitude.read(self.stats, &self.baseline.reference, self.context.salt);
         now.zip(self.baseline.usual(Statistic::Magnitude))
             .map_or(1.0, |(now, usual)| (now.figure.get() - usual.get()).exp())
     }
 
     /// The power of ten, from 100 on, by which this block's outliers on one side differ from the usual values.
     pub(super) fn unit_of_outliers(&self, above: bool) -> Option<f64> {
-        let ((low, high), usual) = self.baseline.landmarks.fences.zip(self.baseline.usual(Statistic::Magnitude))?;
+        let ((low, high), usual) = self.baseline.reference.fences.zip(self.baseline.usual(Statistic::Magnitude))?;
         let sizes = self.stats.numbers.histogram.iter().map(|(value, tally)| (value.abs(), tally.count));
         let far = sizes.filter(|(size, _)| if above { *size > high } else { *size > 0.0 && *size < low });
         let far: Vec<(f64, u64)> = far.map(|(size, count)| (size.ln(), count)).collect();

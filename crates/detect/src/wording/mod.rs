@@ -5,7 +5,7 @@ mod rates;
 mod values;
 
 use super::{
-    Context, Finding, Probe, Source,
+    Context, Detector, Finding, Predicate,
     field::FieldBaseline,
     series::Shift,
     statistic::{self, Statistic},
@@ -22,51 +22,53 @@ pub struct Subject<'a> {
     pub context: &'a Context<'a>,
 }
 
-/// A finding that has yet to get its kind and its words.
-struct Blank<'a> {
+/// The parts of a finding that are known before its kind and its summary.
+struct Draft<'a> {
     field: &'a FieldId,
-    source: Source,
+    detector: Detector,
     since: u64,
 }
 
-impl Blank<'_> {
+impl Draft<'_> {
     fn worded(&self, kind: Kind, summary: String) -> Finding {
-        Finding::new(kind, Some(self.field.clone()), self.source.clone(), self.since, summary)
+        Finding::new(kind, Some(self.field.clone()), self.detector.clone(), self.since, summary)
     }
 }
 
 impl Subject<'_> {
     pub fn shift(&self, statistic: Statistic, shift: &Shift) -> Finding {
         let (segment, salt) = (self.segment.map(str::to_owned), self.context.salt);
-        let source = Source::Series { segment: segment.clone(), statistic };
+        let detector = Detector::Series { segment: segment.clone(), statistic };
         let since = shift.onset.map_or(self.context.tick.block, |onset| onset.block);
-        let blank = &Blank { field: self.id, source, since };
+        let draft = &Draft { field: self.id, detector, since };
         let mut finding =
-            if statistic.is_rate() { self.rate(statistic, shift, blank) } else { self.level(statistic, shift, blank) };
+            if statistic.is_rate() { self.rate(statistic, shift, draft) } else { self.level(statistic, shift, draft) };
         if shift.recurring {
             finding.summary.push_str(", as it has at this time before");
         }
-        let (landmarks, lengths) = (&self.baseline.landmarks, &self.stats.text.lengths);
-        let probed = match statistic {
-            Statistic::Upstart => statistic::upstart(self.stats, landmarks, salt)
+        let (reference, lengths) = (&self.baseline.reference, &self.stats.text.lengths);
+        let tested = match statistic {
+            Statistic::UnusualValue => statistic::top_unusual(self.stats, reference, salt)
                 .map(|value| Statistic::Value(salt.fingerprint(value.hash))),
-            Statistic::Pile => Some(Statistic::Longer(lengths.longest.saturating_sub(1))),
+            Statistic::AtLongest => Some(Statistic::Longer(lengths.longest.saturating_sub(1))),
             _ => None,
         };
-        let mut probe =
-            Probe { segment: segment.clone(), ..Probe::rate(self.id, probed.unwrap_or(statistic), shift.rising()) };
+        let mut predicate = Predicate {
+            segment: segment.clone(),
+            ..Predicate::rate(self.id, tested.unwrap_or(statistic), shift.rising())
+        };
         if !statistic.is_rate() {
             let is_clear = matches!(finding.kind, Kind::UnitChanged | Kind::TimeShifted);
-            probe.cut = is_clear.then(|| shift.from.get().midpoint(shift.to.get()));
+            predicate.cut = is_clear.then(|| shift.from.get().midpoint(shift.to.get()));
         }
-        let latest = statistic.read(self.stats, landmarks, salt);
+        let latest = statistic.read(self.stats, reference, salt);
         let overall_gap = latest
             .map_or(0.0, |latest| (latest.figure.get() - shift.from.get()) * if shift.rising() { 1.0 } else { -1.0 });
         let first_seen = shift.onset.and_then(|onset| onset.first).or_else(|| latest?.first(shift.rising()));
         Finding {
             severity: shift.severity,
             again: shift.again,
-            probe: Some(probe),
+            predicate: Some(predicate),
             segment,
             first_seen,
             overall_gap,

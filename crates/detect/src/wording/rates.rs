@@ -2,24 +2,24 @@
 
 use serde_json::{Map, Value};
 
-use super::{Blank, Subject};
+use super::{Draft, Subject};
 use crate::{
     Finding,
     criteria::LEAP,
     rank::Rank,
     series::Shift,
     spelling::{amount, percent, quoted, rounded, times},
-    statistic::{self, Look, Statistic},
+    statistic::{self, Statistic, TextFormat},
 };
 use topicdrift_model::Kind;
 use topicdrift_profile::{ValueType, text};
 
 impl Subject<'_> {
-    pub(super) fn rate(&self, statistic: Statistic, shift: &Shift, blank: &Blank<'_>) -> Finding {
+    pub(super) fn rate(&self, statistic: Statistic, shift: &Shift, draft: &Draft<'_>) -> Finding {
         let (before, now) = (shift.from.get(), shift.to.get());
         let plain = |kind: Kind, figure: &str, what: &str| {
             let summary = format!("{} of values {what} (was {})", percent(now), percent(before));
-            blank.worded(kind, summary).with_figure(figure, rounded(before), rounded(now))
+            draft.worded(kind, summary).with_figure(figure, rounded(before), rounded(now))
         };
 
         let lengths = &self.stats.text.lengths;
@@ -31,7 +31,7 @@ impl Subject<'_> {
             .map_or(0.0, |value| value.tally.count as f64 / self.stats.values.total as f64);
         match statistic {
             // Duplicates that are all one value are a placeholder.
-            Statistic::Repeats if commonest >= 0.7 * now => self.rate(Statistic::Upstart, shift, blank),
+            Statistic::Repeats if commonest >= 0.7 * now => self.rate(Statistic::UnusualValue, shift, draft),
             Statistic::Missing => {
                 let (before, now) = (1.0 - before, 1.0 - now);
                 let (kind, summary) = match shift.vanished {
@@ -43,33 +43,33 @@ impl Subject<'_> {
                         format!("is now present in {} of records (was {})", percent(now), percent(before)),
                     ),
                 };
-                blank.worded(kind, summary).with_figure("presence", rounded(before), rounded(now))
+                draft.worded(kind, summary).with_figure("presence", rounded(before), rounded(now))
             }
             Statistic::Null => plain(Kind::NullRateShifted, "null_rate", "are now null"),
             Statistic::Empty => plain(Kind::EmptyRateShifted, "empty_rate", "are now empty"),
-            Statistic::Type(kind) => self.type_change(kind, blank),
+            Statistic::Type(kind) => self.type_change(kind, draft),
             Statistic::Garbled => plain(Kind::EncodingChanged, "garbled_rate", "now hold mojibake or invalid UTF-8"),
-            Statistic::Look(look) => {
-                let (figure, what) = match look {
-                    Look::Numeric => ("numeric_rate", "now parse as numbers"),
-                    Look::Date => ("date_rate", "now parse as ISO 8601 dates"),
-                    Look::Zoned => ("zoned_rate", "now state their time zone"),
-                    Look::NotAscii => {
+            Statistic::Format(format) => {
+                let (figure, what) = match format {
+                    TextFormat::Numeric => ("numeric_rate", "now parse as numbers"),
+                    TextFormat::Date => ("date_rate", "now parse as ISO 8601 dates"),
+                    TextFormat::Zoned => ("zoned_rate", "now state their time zone"),
+                    TextFormat::NotAscii => {
                         return plain(Kind::EncodingChanged, "non_ascii_rate", "now hold characters outside ASCII");
                     }
-                    Look::Uuid => ("uuid_rate", "are now UUIDs"),
-                    Look::Upper => ("upper_case_rate", "are now all in upper case"),
-                    Look::Lower => ("lower_case_rate", "are now all in lower case"),
-                    Look::Padded => ("padded_rate", "now begin or end with a space"),
+                    TextFormat::Uuid => ("uuid_rate", "are now UUIDs"),
+                    TextFormat::Upper => ("upper_case_rate", "are now all in upper case"),
+                    TextFormat::Lower => ("lower_case_rate", "are now all in lower case"),
+                    TextFormat::Padded => ("padded_rate", "now begin or end with a space"),
                 };
                 let mut finding = plain(Kind::FormatChanged, figure, what);
                 if self.baseline.types == [0; 6] {
                     finding.summary = format!("only {} of its first values parse as numbers", percent(now));
                 }
-                if look == Look::Zoned { finding.ranked(Rank::TimeZone) } else { finding }
+                if format == TextFormat::Zoned { finding.ranked(Rank::TimeZone) } else { finding }
             }
-            Statistic::OddShape => {
-                let known = &self.baseline.landmarks.shapes;
+            Statistic::NewPattern => {
+                let known = &self.baseline.reference.shapes;
                 let odd = self
                     .stats
                     .text
@@ -92,8 +92,8 @@ impl Subject<'_> {
                 plain(Kind::ValueMixShifted, "share", &format!("are now {}", self.value_name(fingerprint))),
                 shift,
             ),
-            Statistic::Upstart => {
-                let leader = statistic::upstart(self.stats, &self.baseline.landmarks, self.context.salt);
+            Statistic::UnusualValue => {
+                let leader = statistic::top_unusual(self.stats, &self.baseline.reference, self.context.salt);
                 let name = self.value_name(leader.map_or(0, |value| self.context.salt.fingerprint(value.hash)));
                 let summary = format!("{} of values are now {name} (was about {})", percent(now), percent(before));
                 self.takeover(Finding { summary, ..plain(Kind::ValueMixShifted, "share", "") }, shift)
@@ -108,7 +108,7 @@ impl Subject<'_> {
             Statistic::Negative => plain(Kind::NumericShifted, "negative_rate", "are now negative"),
             Statistic::Zero => plain(Kind::NumericShifted, "zero_rate", "are now zero"),
             Statistic::FarAbove | Statistic::FarBelow => {
-                let fences = self.baseline.landmarks.fences.filter(|_| !self.stats.sensitive);
+                let fences = self.baseline.reference.fences.filter(|_| !self.stats.sensitive);
                 let side = if statistic == Statistic::FarAbove { "above" } else { "below" };
                 let bounds =
                     fences.map(|(low, high)| format!(", past {}", amount(if side == "above" { high } else { low })));
@@ -137,7 +137,7 @@ impl Subject<'_> {
                     finding
                 }
             }
-            Statistic::Pile => {
+            Statistic::AtLongest => {
                 let what =
                     format!("are now exactly {} characters long and none is longer, as if cut off", lengths.longest);
                 plain(Kind::LengthShifted, "at_longest_rate", &what).ranked(Rank::CauseOfFormat)
@@ -155,7 +155,7 @@ impl Subject<'_> {
 
     /// Ranks a move in one value's share by how much of the field that value has taken.
     fn takeover(&self, finding: Finding, shift: &Shift) -> Finding {
-        let (is_varied, is_text) = (!self.baseline.landmarks.is_set, self.stats.numbers.is_empty());
+        let (is_varied, is_text) = (!self.baseline.reference.is_set, self.stats.numbers.is_empty());
         match shift.to.value {
             _ if !shift.rising() => finding.ranked(Rank::FallingShare),
             0.9.. if is_varied => Finding { kind: Kind::CardinalityShifted, ..finding.ranked(Rank::Collapse) },
@@ -165,7 +165,7 @@ impl Subject<'_> {
         }
     }
 
-    fn type_change(&self, kind: ValueType, blank: &Blank<'_>) -> Finding {
+    fn type_change(&self, kind: ValueType, draft: &Draft<'_>) -> Finding {
         let shares = |counts: [u64; 6]| -> Vec<(&str, f64)> {
             let total: u64 = counts.iter().sum();
             ValueType::ALL
@@ -194,6 +194,6 @@ impl Subject<'_> {
         let figure = |shares: &[(&str, f64)]| -> Map<String, Value> {
             shares.iter().map(|(name, share)| ((*name).to_owned(), rounded(*share).into())).collect()
         };
-        blank.worded(Kind::TypeChanged, summary).with_figure("types", figure(&before), figure(&now))
+        draft.worded(Kind::TypeChanged, summary).with_figure("types", figure(&before), figure(&now))
     }
 }

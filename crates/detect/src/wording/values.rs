@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Subject;
 use crate::{
-    Finding, Probe, Source,
+    Detector, Finding, Predicate,
     spelling::{percent, quoted, rounded},
     statistic::Statistic,
     value_set::NewValue,
@@ -38,7 +38,7 @@ impl Subject<'_> {
     }
 
     pub fn new_values(&self, values: &[NewValue], is_discriminator: bool) -> Option<Finding> {
-        let probed = values.first()?;
+        let tested = values.first()?;
         // Quoted numbers are a new type, and no new values.
         let is_quoted = !self.stats.text.is_empty()
             && self.baseline.usual(Statistic::Type(ValueType::String)).is_some_and(|usual| usual.value == 0.0);
@@ -63,8 +63,8 @@ impl Subject<'_> {
             again: true,
             severity: if is_code || is_discriminator { Severity::Ticket } else { Severity::Log },
             first_seen: values.iter().filter_map(|value| value.first).min(),
-            probe: Some(Probe::rate(self.id, Statistic::Value(probed.fingerprint), true)),
-            ..Finding::new(kind, Some(self.id.clone()), Source::Addition, since, summary)
+            predicate: Some(Predicate::rate(self.id, Statistic::Value(tested.fingerprint), true)),
+            ..Finding::new(kind, Some(self.id.clone()), Detector::Addition, since, summary)
         };
         Some(finding.with_figure("share", 0.0, rounded(share.min(1.0))).with_figure(
             "new_values",

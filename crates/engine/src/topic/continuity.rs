@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, ops::Range};
 use super::{TopicEngine, TopicState, width};
 use crate::window::Windows;
 use topicdrift_detect::{
-    Finding, Source,
-    incident::{Evidence, Setting},
+    Detector, Finding,
+    incident::{EventContext, Evidence},
 };
 use topicdrift_model::{Kind, Offsets, Timestamp};
 use topicdrift_profile::{Profile, Sample};
@@ -93,7 +93,7 @@ impl TopicEngine {
     /// Notes a loss, and returns whether it belongs to a gap that is open.
     fn extends_gap(&mut self, now: Timestamp) -> bool {
         let last_gap_at = self.state.continuity.last_gap_at.replace(now);
-        self.state.book.has_open_gap() && last_gap_at.is_some_and(|then| now.0 - then.0 < ONE_GAP_MILLIS)
+        self.state.incidents.has_open_gap() && last_gap_at.is_some_and(|then| now.0 - then.0 < ONE_GAP_MILLIS)
     }
 
     /// The topic has a new log, which is judged from its start against what the old one taught.
@@ -131,7 +131,7 @@ impl TopicEngine {
     }
 
     fn gap(&self, summary: String) -> Finding {
-        Finding::new(Kind::DataGap, None, Source::Gap, self.state.pace.blocks(), summary)
+        Finding::new(Kind::DataGap, None, Detector::Gap, self.state.clock.blocks(), summary)
     }
 
     fn open_gap(&mut self, finding: Finding, now: Timestamp) {
@@ -139,15 +139,15 @@ impl TopicEngine {
         state.continuity.last_gap_at = Some(now);
         let (profile, sample) = (Profile::default(), Sample::default());
         let evidence = Evidence::new(&state.baseline, &profile, &sample, state.salt);
-        let setting = Setting { name: &self.name, rules: &self.rules, window, block: state.pace.blocks() };
-        self.events.extend(state.book.file_alone(finding, &evidence, &setting));
+        let setting = EventContext { name: &self.name, rules: &self.rules, window, block: state.clock.blocks() };
+        self.events.extend(state.incidents.file_alone(finding, &evidence, &setting));
     }
 
     /// Resolves the gaps of a topic that has had none for a day.
     pub fn end_gaps(&mut self, now: Timestamp) {
         if self.state.continuity.last_gap_at.take_if(|then| now.0 - then.0 >= GAP_OPEN_MILLIS).is_some() {
-            let setting = Setting { name: &self.name, rules: &self.rules, window: self.window_at(now), block: 0 };
-            self.events.extend(self.state.book.end_gaps(&setting));
+            let setting = EventContext { name: &self.name, rules: &self.rules, window: self.window_at(now), block: 0 };
+            self.events.extend(self.state.incidents.end_gaps(&setting));
         }
     }
 
@@ -163,8 +163,8 @@ impl TopicEngine {
 
     /// Closes every incident of a topic that is gone, since no data can resolve them.
     pub fn give_up(&mut self, now: Timestamp) {
-        let setting = Setting { name: &self.name, rules: &self.rules, window: self.window_at(now), block: 0 };
-        self.events.extend(self.state.book.give_up(&setting));
+        let setting = EventContext { name: &self.name, rules: &self.rules, window: self.window_at(now), block: 0 };
+        self.events.extend(self.state.incidents.give_up(&setting));
         // A rule that still counted as broken would open no incident if the topic came back breaking it.
         self.state.baseline.assertions.forget_all_but(&[]);
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{TopicEngine, TopicState};
-use topicdrift_detect::{PortableBaseline, Promises, Share, Trace};
+use topicdrift_detect::{PortableBaseline, Share, SuggestedRules, Trend};
 use topicdrift_model::{
     Action, Decision, DecisionNote, DecisionOutcome, DriftEvent, EventState, FieldId, Mute, Path, Purge, Selector,
     Timestamp, personal,
@@ -15,15 +15,19 @@ type Verdict = Result<Vec<String>, String>;
 impl TopicEngine {
     /// Its events come by `take_events`. Repeating an id changes nothing, and gives the first outcome again.
     pub fn decide(&mut self, decision: &Decision, now: Timestamp) -> DecisionOutcome {
-        if let Some(outcome) = self.state.book.decided.outcome_of(decision) {
+        if let Some(outcome) = self.state.incidents.decisions.outcome_of(decision) {
             return outcome;
         }
         let note = decision.note();
         let verdict = match &decision.action {
             Action::Accept { incident } => self.accept(incident, &note),
             Action::Mute { until, .. } if *until <= now => Err(format!("the mute ended at {until}, before it arrived")),
-            Action::Mute { selector, .. } => self.state.book.mute(selector, &note).map(|events| self.announce(events)),
-            Action::Unmute { selector } => self.state.book.unmute(selector, &note).map(|events| self.announce(events)),
+            Action::Mute { selector, .. } => {
+                self.state.incidents.mute(selector, &note).map(|events| self.announce(events))
+            }
+            Action::Unmute { selector } => {
+                self.state.incidents.unmute(selector, &note).map(|events| self.announce(events))
+            }
             Action::Reset { path } => self.reset(path.as_ref(), &note),
             Action::Import { baseline } => self.import(baseline, &note),
             Action::Purge { path, keys } => self.purge(Purge::of(path, keys), now),
@@ -32,13 +36,13 @@ impl TopicEngine {
             Ok(incidents) => DecisionOutcome::done(decision, incidents),
             Err(why) => DecisionOutcome::refused(decision, why),
         };
-        self.state.book.decided.remember(&outcome);
+        self.state.incidents.decisions.remember(&outcome);
         outcome
     }
 
     /// Reopens the incidents whose mute has run out.
     pub fn end_mutes(&mut self, now: Timestamp) {
-        self.events.extend(self.state.book.end_mutes(now));
+        self.events.extend(self.state.incidents.end_mutes(now));
     }
 
     fn announce(&mut self, events: Vec<DriftEvent>) -> Vec<String> {
@@ -70,16 +74,16 @@ impl TopicEngine {
     fn accept(&mut self, incident: &str, note: &DecisionNote) -> Verdict {
         self.end_block();
         // It has ended already, so no event follows, and the baseline has nothing to take in.
-        if !self.state.book.is_open(incident) && self.state.holds.release(incident) {
+        if !self.state.incidents.is_open(incident) && self.state.holds.release(incident) {
             return Ok(vec![incident.to_owned()]);
         }
         let (has_unread, state) = (self.has_unread(), &mut self.state);
-        if let Some(objection) = state.book.objection(incident, &state.baseline, !has_unread) {
+        if let Some(objection) = state.incidents.objection(incident, &state.baseline, !has_unread) {
             return Err(objection);
         }
-        let events = Vec::from_iter(state.book.accept(incident, note));
+        let events = Vec::from_iter(state.incidents.accept(incident, note));
         if has_unread && state.backlog_ends.is_none() && state.table_ends.is_none() {
-            state.book.decided.cut = Some(state.judged_through.clone());
+            state.incidents.decisions.cut = Some(state.judged_through.clone());
             self.resume_decisions();
         }
         self.apply_acceptances();
@@ -95,10 +99,10 @@ impl TopicEngine {
         }
         if path.is_none() {
             state.baseline.reset();
-            state.pace.start_learning();
+            state.clock.start_learning();
         }
         let selector = Selector { path: path.cloned(), ..Selector::default() };
-        let events = state.book.close_for(&selector, note, &state.baseline);
+        let events = state.incidents.close_for(&selector, note, &state.baseline);
         Ok(self.announce(events))
     }
 
@@ -112,12 +116,12 @@ impl TopicEngine {
         }
         self.follow_hash_key();
         let state = &mut self.state;
-        state.baseline.import(&portable, state.salt, state.pace.blocks())?;
+        state.baseline.import(&portable, state.salt, state.clock.blocks())?;
         state.baseline.segment_by(self.rules.segment_by.clone());
         state.baseline.forget_sensitive(&self.rules);
         self.rules.withheld.iter().for_each(|path| state.baseline.purge(path));
-        state.pace.end_learning();
-        let events = state.book.close_for(&Selector::default(), note, &state.baseline);
+        state.clock.end_learning();
+        let events = state.incidents.close_for(&Selector::default(), note, &state.baseline);
         self.follow_privacy();
         self.block = super::Block::new(self.state.baseline.layout.clone(), &self.catalog);
         Ok(self.announce(events))
@@ -125,7 +129,7 @@ impl TopicEngine {
 
     /// Puts into force what earlier decisions asked of the windows.
     pub(super) fn resume_decisions(&mut self) {
-        if let Some(cut) = &self.state.book.decided.cut {
+        if let Some(cut) = &self.state.incidents.decisions.cut {
             self.windows.hold_back_from(cut.clone());
         }
     }
@@ -133,38 +137,38 @@ impl TopicEngine {
     /// To be called after each block.
     pub(super) fn apply_acceptances(&mut self) {
         let state = &mut self.state;
-        state.book.apply_acceptances(&mut state.baseline, state.pace.blocks());
+        state.incidents.apply_acceptances(&mut state.baseline, state.clock.blocks());
     }
 
     /// Everything that was judged before the latest `accept` has now been learned.
     pub(super) fn reach_cut(&mut self) {
-        self.state.book.decided.cut = None;
+        self.state.incidents.decisions.cut = None;
         self.apply_acceptances();
     }
 
     pub(super) fn mutes(&self) -> Vec<Mute> {
-        self.state.book.decided.mutes.clone()
+        self.state.incidents.decisions.mutes.clone()
     }
 
     pub fn purges(&self) -> &[Purge] {
-        &self.state.book.decided.purges
+        &self.state.incidents.decisions.purges
     }
 }
 
 impl TopicState {
     /// Why `accept` would refuse an incident, as far as is known without the open window.
     pub fn objection(&self, incident: &str) -> Option<String> {
-        self.book.objection(incident, &self.baseline, self.resume_from == self.judged_through)
+        self.incidents.objection(incident, &self.baseline, self.resume_from == self.judged_through)
     }
 
     /// `None` while the topic is learning.
     pub fn export(&self) -> Option<PortableBaseline> {
-        self.pace.still_learning().is_none().then(|| self.baseline.export(self.salt))
+        self.clock.still_learning().is_none().then(|| self.baseline.export(self.salt))
     }
 
     /// `None` while the topic is learning.
-    pub fn promises(&self) -> Option<BTreeMap<Path, Promises>> {
-        self.pace.still_learning().is_none().then(|| self.baseline.promises(self.salt))
+    pub fn suggested_rules(&self) -> Option<BTreeMap<Path, SuggestedRules>> {
+        self.clock.still_learning().is_none().then(|| self.baseline.suggested_rules(self.salt))
     }
 
     pub fn fields(&self) -> Vec<FieldId> {
@@ -181,8 +185,8 @@ impl TopicState {
     }
 
     /// In one event type, or in all together.
-    pub fn traces(&self, field: &FieldId, segment: Option<&str>) -> Vec<Trace> {
-        self.baseline.field(field, segment).map(|field| field.traces(&self.pace)).unwrap_or_default()
+    pub fn trends(&self, field: &FieldId, segment: Option<&str>) -> Vec<Trend> {
+        self.baseline.field(field, segment).map(|field| field.trends(&self.clock)).unwrap_or_default()
     }
 
     pub fn shares(&self, field: &FieldId, segment: Option<&str>) -> Vec<Share> {

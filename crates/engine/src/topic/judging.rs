@@ -2,8 +2,8 @@
 
 use super::{Block, TopicEngine, width};
 use topicdrift_detect::{
-    Context, Pace,
-    incident::{Evidence, Setting},
+    BlockClock, Context,
+    incident::{EventContext, Evidence},
 };
 use topicdrift_model::{Kind, Offsets, Severity, Span};
 use topicdrift_trail::Day;
@@ -22,7 +22,7 @@ impl TopicEngine {
             self.state.silence.note_gap(next.start.0.saturating_sub(window.start.0));
         }
         let messages = self.block.messages;
-        if (self.state.pace.is_enough(messages) && !self.is_in_backlog_tail()) || (must_learn && messages > 0) {
+        if (self.state.clock.is_enough(messages) && !self.is_in_backlog_tail()) || (must_learn && messages > 0) {
             self.judge_and_learn(window);
         } else if self.windows.has_just_ended(window) {
             // A load may be let through on these records, and a trickle never has the lull that would judge them.
@@ -42,7 +42,7 @@ impl TopicEngine {
         if self.rules.sample.is_some_and(|share| share < 1.0) || self.opacity().is_some() {
             self.state.judged_from.clone_from(&self.state.judged_through);
         }
-        self.state.holds.note_judged(&self.state.book, &self.state.judged_through);
+        self.state.holds.note_judged(&self.state.incidents, &self.state.judged_through);
     }
 
     fn judge_and_learn(&mut self, window: Span) {
@@ -51,8 +51,8 @@ impl TopicEngine {
         let mut block = std::mem::replace(&mut self.block, Block::new(Default::default(), &self.catalog));
         let (span, content) = block.extent(window);
         let (is_backlog, is_table) = (state.backlog_ends.is_some(), state.table_ends.is_some());
-        let step = if is_table { Pace::pass } else { Pace::advance };
-        let tick = step(&mut state.pace, span, width(&self.rules), content, is_backlog);
+        let step = if is_table { BlockClock::pass } else { BlockClock::advance };
+        let tick = step(&mut state.clock, span, width(&self.rules), content, is_backlog);
         let mut profile = block.profiler.finish(&self.rules);
         state.name_event_types(&mut block.trail, Some(&mut profile));
         state.trail.close_block(&block.trail, &profile, Day::of(window.start), &self.rules);
@@ -61,28 +61,28 @@ impl TopicEngine {
             true => state.baseline.judge_table(&profile, &context),
             false => state.baseline.judge(&profile, &context, true),
         };
-        let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
+        let setting = EventContext { name: &self.name, rules: &self.rules, window, block: tick.block };
         if is_backlog {
             let is_last = self.windows.left_of_backlog().is_none();
             let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
-            findings.retain(|finding| finding.severity == Severity::Page || finding.source.is_rule());
-            evidence.expect(findings.iter().filter_map(|finding| finding.probe.as_ref()));
+            findings.retain(|finding| finding.severity == Severity::Page || finding.detector.is_rule());
+            evidence.expect(findings.iter().filter_map(|finding| finding.predicate.as_ref()));
             let (broken, mended): (Vec<_>, Vec<_>) =
                 findings.into_iter().partition(|finding| is_last && !evidence.has_mended(finding));
             mended.iter().for_each(|finding| state.holds.note_backlog(&self.name, finding, &reached));
             broken.iter().for_each(|finding| state.holds.forget_backlog(&self.name, finding));
-            let reported = Vec::from_iter(broken.iter().map(|finding| finding.source.clone()));
-            self.events.extend(state.book.file(broken, &evidence, &setting));
+            let reported = Vec::from_iter(broken.iter().map(|finding| finding.detector.clone()));
+            self.events.extend(state.incidents.file(broken, &evidence, &setting));
             state.baseline.let_pass(&reported);
         } else {
             let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
-            self.events.extend(state.book.review(&state.baseline, &setting));
-            self.events.extend(state.book.file(findings, &evidence, &setting));
-            state.holds.note_violations(&state.book, (&violations, &state.baseline.violations()), &reached);
+            self.events.extend(state.incidents.review(&state.baseline, &setting));
+            self.events.extend(state.incidents.file(findings, &evidence, &setting));
+            state.holds.note_violations(&state.incidents, (&violations, &state.baseline.violations()), &reached);
         }
         self.apply_acceptances();
         let state = &mut self.state;
-        state.baseline.expire(&profile, (&self.rules, &tick, state.salt), state.book.followed_fields());
+        state.baseline.expire(&profile, (&self.rules, &tick, state.salt), state.incidents.followed_fields());
         if !state.baseline.layout.is_split() && (tick.block + 1).is_power_of_two() {
             state.baseline.seek_event_types(&block.sample, &self.rules, tick.learning);
         }
@@ -101,7 +101,7 @@ impl TopicEngine {
         }
         block.has_news = least == Severity::Page;
         let (span, content) = block.extent(window);
-        let tick = state.pace.clone().advance(span, width(&self.rules), content, false);
+        let tick = state.clock.clone().advance(span, width(&self.rules), content, false);
         let mut profile = block.profiler.snapshot(&self.rules);
         state.name_event_types(&mut block.trail, Some(&mut profile));
         let mut baseline = state.baseline.clone();
@@ -109,13 +109,14 @@ impl TopicEngine {
         let mut findings = baseline.judge(&profile, &context, false);
         // Other logged moves can wait for the window to close, but a short snapshot may be all that comes for days.
         findings.retain(|finding| finding.severity > Severity::Log || finding.kind == Kind::SnapshotStarted);
-        if findings.iter().any(|finding| finding.severity.max(Severity::Ticket) >= least || finding.source.is_rule()) {
+        if findings.iter().any(|finding| finding.severity.max(Severity::Ticket) >= least || finding.detector.is_rule())
+        {
             let evidence = Evidence::new(&baseline, &profile, &block.sample, state.salt);
-            let setting = Setting { name: &self.name, rules: &self.rules, window, block: tick.block };
-            self.events.extend(state.book.file(findings, &evidence, &setting));
+            let setting = EventContext { name: &self.name, rules: &self.rules, window, block: tick.block };
+            self.events.extend(state.incidents.file(findings, &evidence, &setting));
         }
         let before = std::mem::replace(&mut block.violations, baseline.violations());
-        state.holds.note_violations(&state.book, (&before, &block.violations), &reached);
+        state.holds.note_violations(&state.incidents, (&before, &block.violations), &reached);
     }
 
     /// Where the open block ends, in each partition of which it has any records.

@@ -75,12 +75,12 @@ impl TopicEngine {
 
     pub fn outlook(&self, now: Timestamp) -> Outlook {
         let state = &self.state;
-        let muted = state.book.open_events().into_iter().filter(|event| event.state == EventState::Muted);
+        let muted = state.incidents.open_events().into_iter().filter(|event| event.state == EventState::Muted);
         let notes = muted.filter_map(|event| event.decision).chain(self.mutes().into_iter().map(|mute| mute.decision));
         Outlook {
             event_at: notes.filter_map(|note| note.until).chain(state.continuity.gaps_end_at()).min(),
             trail_at: state.trail.due_at(&self.block.trail, now),
-            silence: state.silence.pending(&self.rules, state.pace.still_learning().is_some()),
+            silence: state.silence.pending(&self.rules, state.clock.still_learning().is_some()),
             is_silent: state.silence.is_reported(),
         }
     }

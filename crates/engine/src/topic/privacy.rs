@@ -17,7 +17,7 @@ impl TopicEngine {
     pub(super) fn purge(&mut self, asked: Purge, now: Timestamp) -> Result<Vec<String>, String> {
         self.gather();
         let state = &mut self.state;
-        let windows = state.book.open_events().into_iter().map(|event| event.window).chain(self.windows.open());
+        let windows = state.incidents.open_events().into_iter().map(|event| event.window).chain(self.windows.open());
         let through = windows.map(|window| window.start).fold(now, Timestamp::max);
         let mut purge = Purge { through, names_segments: state.baseline.is_segmented_within(&asked.path), ..asked };
         let object = purge.object();
@@ -33,7 +33,7 @@ impl TopicEngine {
             };
             purge.kept_keys = Some(others.take_while(fits).collect());
         }
-        state.book.add_purge(purge.clone())?;
+        state.incidents.add_purge(purge.clone())?;
         state.pseudonyms = pseudonyms;
         let purge = Purge { keys, kept_keys: None, ..purge };
         let mut incidents = state.withhold_keys(&|path| purge.without_keys(path));
@@ -48,7 +48,7 @@ impl TopicEngine {
         state.baseline.purge(&purge.path);
         state.trail.purge(&mut self.block.trail, purge, &self.rules);
         self.events.iter_mut().for_each(|event| purge.redact(event));
-        let incidents = state.book.redact(purge);
+        let incidents = state.incidents.redact(purge);
         state.withhold_event_types(&self.rules);
         incidents
     }
@@ -88,7 +88,7 @@ impl TopicEngine {
         state.salt.key = self.rules.hash_key;
         let (salt, before) = (state.salt, state.pseudonyms.key_id);
         let lost = state.pseudonyms.follow(salt);
-        state.book.give_up_segments(|name| lost.iter().any(|it| it == name));
+        state.incidents.give_up_segments(|name| lost.iter().any(|it| it == name));
         state.baseline.segments.retain(|name, _| !lost.contains(name));
         state.pseudonyms.key_id = salt.key_id();
         if before == salt.key_id() {
@@ -96,12 +96,12 @@ impl TopicEngine {
         }
         if before.is_none() {
             let add_key = |field: &FieldId, unkeyed| Some(salt.of(field).keyed(unkeyed));
-            state.book.rewrite(&mut state.baseline, Rewrite::Fingerprints(&add_key));
+            state.incidents.rewrite(&mut state.baseline, Rewrite::Fingerprints(&add_key));
             state.trail.add_hash_key();
         } else {
             let spelled = state.baseline.fingerprints_by_spelling(salt);
             let respell = |field: &FieldId, old| spelled.get(&(field.clone(), old)).copied();
-            state.book.rewrite(&mut state.baseline, Rewrite::Fingerprints(&respell));
+            state.incidents.rewrite(&mut state.baseline, Rewrite::Fingerprints(&respell));
         }
         self.follow_purges();
     }
@@ -128,12 +128,12 @@ impl TopicState {
         self.trail.withhold_keys(&|path| withhold(path).is_some());
         self.pseudonyms.purged_keys.iter_mut().for_each(|(object, _)| rewrite.path(object));
         self.holds.0.iter_mut().flat_map(|hold| &mut hold.path).for_each(|path| rewrite.path(path));
-        self.book.rewrite(&mut self.baseline, rewrite)
+        self.incidents.rewrite(&mut self.baseline, rewrite)
     }
 
     fn rename_event_types(&mut self, names: &BTreeMap<String, String>) {
         if !names.is_empty() {
-            self.book.rewrite(&mut self.baseline, Rewrite::Segments(names));
+            self.incidents.rewrite(&mut self.baseline, Rewrite::Segments(names));
             self.trail.ledger.rename_segments(names);
         }
     }

@@ -1,7 +1,7 @@
 //! What the web page draws of a field.
 
 use super::*;
-use topicdrift_detect::Facet;
+use topicdrift_detect::Category;
 use topicdrift_model::FieldId;
 
 fn field(path: &str) -> FieldId {
@@ -15,12 +15,12 @@ fn each_point_of_a_trace_has_the_time_of_its_window_across_gaps() {
     topic.window += 5;
     // The last of these stays open.
     topic.run(3, |draft, _| draft.value["price"] = json!(1_000));
-    let traces = topic.engine.state().traces(&field("price"), None);
+    let trends = topic.engine.state().trends(&field("price"), None);
     let latest = |figure: &str| {
-        let trace = traces.iter().find(|trace| trace.figure == figure).unwrap();
-        assert_eq!(trace.times.len(), trace.recent.len(), "{figure}");
-        let points = trace.times.iter().map(|time| (time.0 - START) / HOUR).zip(trace.recent.iter().copied());
-        points.skip(trace.times.len() - 5).collect::<Vec<_>>()
+        let trend = trends.iter().find(|trend| trend.figure == figure).unwrap();
+        assert_eq!(trend.times.len(), trend.recent.len(), "{figure}");
+        let points = trend.times.iter().map(|time| (time.0 - START) / HOUR).zip(trend.recent.iter().copied());
+        points.skip(trend.times.len() - 5).collect::<Vec<_>>()
     };
     assert_eq!(latest("presence"), [(24, 1.0), (25, 0.0), (26, 0.0), (32, 1.0), (33, 1.0)]);
     let is_high = latest("median").into_iter().map(|(hour, median)| (hour, median > 500.0));
@@ -32,8 +32,12 @@ fn a_new_value_shows_among_the_others_and_a_sensitive_field_has_no_shares_of_val
     let values = |config: &str| {
         let mut topic = Topic::steady(config);
         topic.run(2, |draft, _| draft.value["status"] = json!("lost"));
-        let shares =
-            topic.engine.state().shares(&field("status"), None).into_iter().filter(|it| it.facet == Facet::Values);
+        let shares = topic
+            .engine
+            .state()
+            .shares(&field("status"), None)
+            .into_iter()
+            .filter(|it| it.category == Category::Values);
         shares.map(|it| format!("{} {:.1} {}", it.name.unwrap_or_default(), it.usual, it.latest)).collect::<Vec<_>>()
     };
     let mut shown = values("");

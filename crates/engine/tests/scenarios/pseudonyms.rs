@@ -69,7 +69,7 @@ fn event_types_of_version_1_are_numbered_and_keep_their_baselines() {
     topic.engine.close_open_window();
     let old = |name: &str| (name.to_owned(), format!("withheld-{:04x}", hash_of_text(name) >> 48));
     let (names, mut state) = (BTreeMap::from([old("oncology"), old("maternity")]), topic.reloaded());
-    state.book.rewrite(&mut state.baseline, Rewrite::Segments(&names));
+    state.incidents.rewrite(&mut state.baseline, Rewrite::Segments(&names));
     state.trail.ledger.rename_segments(&names);
     topic.config = WARDS.to_owned();
     topic.engine = TopicEngine::restore(name(), rules(WARDS), state);

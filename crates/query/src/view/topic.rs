@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Course, TopicHistory, fields_of};
 use topicdrift_config::TopicRules;
-use topicdrift_detect::{Facet, Share, Trace};
+use topicdrift_detect::{Category, Share, Trend};
 use topicdrift_engine::TopicState;
 use topicdrift_model::{FieldId, Part, Purge, Severity, Timestamp, TopicStatus};
 use topicdrift_profile::{FieldReport, ProfileReport, privacy::is_withheld_segment};
@@ -52,7 +52,7 @@ pub struct FieldView {
     #[serde(flatten)]
     pub line: FieldLine,
     pub period: Option<String>,
-    pub trends: Vec<Trace>,
+    pub trends: Vec<Trend>,
     pub shares: Vec<Share>,
     pub days: Vec<FieldDay>,
     pub history: Vec<Signed>,
@@ -118,11 +118,11 @@ impl TopicRecords {
     }
 
     /// A field's recent windows against its baseline, in one event type or in all together.
-    pub fn figures(&self, line: &FieldLine, segment: Option<&str>) -> (Vec<Trace>, Vec<Share>) {
+    pub fn figures(&self, line: &FieldLine, segment: Option<&str>) -> (Vec<Trend>, Vec<Share>) {
         let Some(state) = &self.state else { return Default::default() };
-        let (mut trends, mut shares) = (state.traces(&line.field, segment), state.shares(&line.field, segment));
-        trends.retain(|trend| !line.sensitive || trend.facet != Facet::Values);
-        shares.retain(|share| !line.sensitive || share.facet != Facet::Values);
+        let (mut trends, mut shares) = (state.trends(&line.field, segment), state.shares(&line.field, segment));
+        trends.retain(|trend| !line.sensitive || trend.category != Category::Values);
+        shares.retain(|share| !line.sensitive || share.category != Category::Values);
         (trends, shares)
     }
 

@@ -29,45 +29,53 @@ pub trait Convert: Sized {
 }
 
 /// Converts structs field by field. Every field of both types must be named, or it does not compile.
-/// Those after a `;` are not stored, and are loaded with their default.
+/// `field = other` is stored as `other`. Those after a `;` are not stored, and are loaded with their default.
 macro_rules! structs {
-    ($($engine:ty => $stored:ident { $($field:ident),* $(,)? $(; $($transient:ident),*)? })*) => {$(
+    ($($engine:ty => $stored:ident {
+        $($field:ident $(= $alias:ident)?),* $(,)? $(; $($transient:ident),*)?
+    })*) => {$(
         impl $crate::convert::Convert for $engine {
             type Stored = $crate::v2::$stored;
 
             fn store(&self) -> Self::Stored {
                 let Self { $($field,)* $($($transient: _,)*)? } = self;
-                $crate::v2::$stored { $($field: $crate::convert::Convert::store($field)),* }
+                $(let $field = $crate::convert::Convert::store($field);)*
+                $crate::v2::$stored { $($($alias:)? $field),* }
             }
 
             fn load(stored: Self::Stored) -> Self {
+                let $crate::v2::$stored { $($($alias:)? $field),* } = stored;
                 Self {
-                    $($field: $crate::convert::Convert::load(stored.$field),)*
+                    $($field: $crate::convert::Convert::load($field),)*
                     $($($transient: Default::default(),)*)?
                 }
             }
         }
     )*};
 }
-use structs;
+pub(crate) use structs;
 
-/// Converts enums variant by variant. Every variant of both types must be named.
+/// Converts enums variant by variant. Every variant of both types must be named. `Variant = Other` is stored as `Other`.
 macro_rules! enums {
-    ($($engine:ty => $stored:ident { $($variant:ident $(($item:ident))? $({ $($field:ident),* })?),* $(,)? })*) => {$(
+    (@variant $stored:ident [$name:ident $($unused:ident)?] $($body:tt)?) => { v2::$stored::$name $($body)? };
+    ($($engine:ty => $stored:ident {
+        $($variant:ident $(= $alias:ident)? $(($item:ident))? $({ $($field:ident),* })?),* $(,)?
+    })*) => {$(
         impl Convert for $engine {
             type Stored = v2::$stored;
 
             fn store(&self) -> Self::Stored {
                 match self {$(
-                    Self::$variant $(($item))? $({ $($field),* })? => {
-                        v2::$stored::$variant $((Convert::store($item)))? $({ $($field: Convert::store($field)),* })?
-                    }
+                    Self::$variant $(($item))? $({ $($field),* })? => enums!(
+                        @variant $stored [$($alias)? $variant]
+                        $((Convert::store($item)))? $({ $($field: Convert::store($field)),* })?
+                    ),
                 )*}
             }
 
             fn load(stored: Self::Stored) -> Self {
                 match stored {$(
-                    v2::$stored::$variant $(($item))? $({ $($field),* })? => {
+                    enums!(@variant $stored [$($alias)? $variant] $(($item))? $({ $($field),* })?) => {
                         Self::$variant $((Convert::load($item)))? $({ $($field: Convert::load($field)),* })?
                     }
                 )*}

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::parts::{capitalised, kind_in_words, tone};
 use crate::route::Route;
-use topicdrift_detect::{Trace, amount};
+use topicdrift_detect::{Trend, amount};
 use topicdrift_model::Timestamp;
 use topicdrift_query::view::{Course, words::percent};
 
@@ -26,9 +26,9 @@ pub struct Line<'a> {
     pub times: &'a [Timestamp],
 }
 
-impl<'a> From<&'a Trace> for Line<'a> {
-    fn from(trace: &'a Trace) -> Self {
-        let Trace { is_rate, usual, .. } = *trace;
+impl<'a> From<&'a Trend> for Line<'a> {
+    fn from(trace: &'a Trend) -> Self {
+        let Trend { is_rate, usual, .. } = *trace;
         Self {
             title: capitalised(&trace.figure),
             is_rate,

@@ -4,11 +4,11 @@ use maud::{Markup, html};
 
 use super::{
     chart::{self, Line},
-    parts::{capitalised, facet_of, field_name, incident_list, tile, when},
+    parts::{capitalised, category_of, field_name, incident_list, tile, when},
     topic::types,
 };
 use crate::route::Route;
-use topicdrift_detect::{Facet, Share, Trace};
+use topicdrift_detect::{Category, Share, Trend};
 use topicdrift_model::Timestamp;
 use topicdrift_profile::FieldReport;
 use topicdrift_query::view::{
@@ -33,8 +33,8 @@ pub fn render(view: &FieldView) -> Markup {
             _ => {}
         }
         @if !view.incidents.is_empty() { h2 { "Incidents" } (incident_list(view.incidents.iter(), false)) }
-        @for (facet, title) in [(Facet::Presence, "Presence"), (Facet::Types, "Types"), (Facet::Values, "Values")] {
-            (section(view, facet, title))
+        @for (category, title) in [(Category::Presence, "Presence"), (Category::Types, "Types"), (Category::Values, "Values")] {
+            (section(view, category, title))
         }
         (days(view))
         (trail(view))
@@ -64,38 +64,38 @@ fn tiles(profile: &FieldReport) -> Markup {
 }
 
 /// The incidents that belong on the charts of one facet.
-fn marks(view: &FieldView, facet: Facet) -> Vec<&Course> {
+fn marks(view: &FieldView, category: Category) -> Vec<&Course> {
     view.incidents
         .iter()
-        .filter(|course| course.kinds_on(&view.line.field).any(|kind| facet_of(kind) == facet))
+        .filter(|course| course.kinds_on(&view.line.field).any(|kind| category_of(kind) == category))
         .collect()
 }
 
-fn section(view: &FieldView, facet: Facet, title: &str) -> Markup {
-    let shares: Vec<&Share> = view.shares.iter().filter(|share| share.facet == facet).collect();
-    let all = view.trends.iter().filter(|trend| trend.facet == facet);
+fn section(view: &FieldView, category: Category, title: &str) -> Markup {
+    let shares: Vec<&Share> = view.shares.iter().filter(|share| share.category == category).collect();
+    let all = view.trends.iter().filter(|trend| trend.category == category);
     // The bars show each value's share, so only one that drifts gets a chart too.
     let is_telling =
-        |trend: &&Trace| trend.is_drifting || !(facet == Facet::Values && trend.figure.starts_with("share of"));
-    let (charted, steady): (Vec<&Trace>, Vec<&Trace>) =
+        |trend: &&Trend| trend.is_drifting || !(category == Category::Values && trend.figure.starts_with("share of"));
+    let (charted, steady): (Vec<&Trend>, Vec<&Trend>) =
         all.filter(is_telling).partition(|trend| trend.recent.len() > 1);
     let steady = steady.into_iter().filter(|trend| trend.is_rate && trend.recent.is_empty());
     let mut remarks: Vec<String> =
         steady.map(|it| format!("{} has always been {}.", capitalised(&it.figure), percent(it.usual))).collect();
-    if let ([only], Facet::Types) = (&shares[..], facet) {
+    if let ([only], Category::Types) = (&shares[..], category) {
         remarks.extend(only.name.as_ref().map(|name| format!("Every value has been of type {name}.")));
     }
-    if facet == Facet::Values && view.line.sensitive {
+    if category == Category::Values && view.line.sensitive {
         remarks.push("This field is sensitive. It is judged like any other, and its values are withheld.".into());
     }
-    let has_bars = shares.len() > usize::from(facet == Facet::Types);
+    let has_bars = shares.len() > usize::from(category == Category::Types);
     html! {
         @if has_bars || !charted.is_empty() || !remarks.is_empty() {
             h2 { (title) @if !charted.is_empty() { small { "by window, against the baseline" } } }
             @if !remarks.is_empty() { p.quiet { (remarks.join(" ")) } }
             div.charts {
-                @if has_bars { div.card { (against_baseline(&shares, &marks(view, facet), MAX_VALUES_SHOWN)) } }
-                @for trend in charted { (chart::line(&trend.into(), &marks(view, facet))) }
+                @if has_bars { div.card { (against_baseline(&shares, &marks(view, category), MAX_VALUES_SHOWN)) } }
+                @for trend in charted { (chart::line(&trend.into(), &marks(view, category))) }
             }
         }
     }
@@ -143,7 +143,7 @@ fn days(view: &FieldView) -> Markup {
         values
             .iter()
             .any(|value| *value != values[0])
-            .then(|| chart::line(&line, &marks(view, if is_rate { Facet::Presence } else { Facet::Values })))
+            .then(|| chart::line(&line, &marks(view, if is_rate { Category::Presence } else { Category::Values })))
     };
     let charts: Vec<Markup> = figures.into_iter().filter_map(chart).collect();
     html! {

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::{
     chart,
     field::against_baseline,
-    parts::{ago, badges, facet_of, field_name, in_words, kind_in_words, tone, when},
+    parts::{ago, badges, category_of, field_name, in_words, kind_in_words, tone, when},
 };
 use crate::{answers::IncidentView, route::Route};
 use topicdrift_config::is_web_address;
-use topicdrift_detect::{Facet, Share, Trace};
+use topicdrift_detect::{Category, Share, Trend};
 use topicdrift_model::{DriftEvent, EventState, FieldId, Kind};
 use topicdrift_query::view::words::{cause, decided, is_share, percent, spell, thousands, time_of};
 
@@ -126,9 +126,9 @@ fn before_and_after(event: &DriftEvent) -> Markup {
 /// The figure that shows it best: one that drifts, or else the one that strayed furthest while it lasted.
 fn evidence(view: &IncidentView) -> Markup {
     let course = &view.course;
-    let facet = facet_of(course.latest.kind);
+    let category = category_of(course.latest.kind);
     let is_during = |time| time > course.began && course.ended.is_none_or(|ended| time <= ended);
-    let stray = |trend: &Trace| {
+    let stray = |trend: &Trend| {
         let during = trend.recent.iter().zip(&trend.times).filter(|(_, time)| is_during(**time));
         let scale =
             |value: f64| if trend.is_rate { 1.0 } else { value.abs().max(trend.usual.abs()).max(f64::MIN_POSITIVE) };
@@ -136,9 +136,9 @@ fn evidence(view: &IncidentView) -> Markup {
         let weight = |value: f64| if value > trend.usual { 1.1 } else { 1.0 };
         during.map(|(value, _)| weight(*value) * (value - trend.usual).abs() / scale(*value)).fold(0.0, f64::max)
     };
-    let merit = |trend: &Trace| stray(trend) + f64::from(course.is_open && trend.is_drifting);
+    let merit = |trend: &Trend| stray(trend) + f64::from(course.is_open && trend.is_drifting);
     let candidates =
-        view.trends.iter().filter(|trend| trend.facet == facet && trend.recent.len() > 1 && merit(trend) > 0.0);
+        view.trends.iter().filter(|trend| trend.category == category && trend.recent.len() > 1 && merit(trend) > 0.0);
     let best = candidates
         .filter(|trend| trend.is_drifting || !is_of_mix(view))
         .max_by(|one, other| merit(one).total_cmp(&merit(other)));
@@ -151,7 +151,7 @@ fn is_of_mix(view: &IncidentView) -> bool {
 }
 
 fn mix(view: &IncidentView) -> Markup {
-    let values: Vec<&Share> = view.shares.iter().filter(|share| share.facet == Facet::Values).collect();
+    let values: Vec<&Share> = view.shares.iter().filter(|share| share.category == Category::Values).collect();
     html! {
         @if is_of_mix(view) && view.course.is_open && !values.is_empty() {
             section.card { h3 { "Its values now" } (against_baseline(&values, &[&view.course], MAX_VALUES_SHOWN)) }

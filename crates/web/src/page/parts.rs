@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::{answers::state_name, route::Route};
-use topicdrift_detect::Facet;
+use topicdrift_detect::Category;
 use topicdrift_kafka::wall_clock;
 use topicdrift_model::{DriftEvent, EventState, FieldId, Kind, Part, Phase, Timestamp};
 use topicdrift_query::view::{
@@ -34,14 +34,14 @@ pub fn kind_in_words(kind: Kind) -> String {
 }
 
 /// The figures in which a kind of drift shows.
-pub fn facet_of(kind: Kind) -> Facet {
+pub fn category_of(kind: Kind) -> Category {
     use Kind::*;
     match kind {
         FieldRemoved | FieldRenamed | FieldAdded | PresenceShifted | NullRateShifted | EmptyRateShifted => {
-            Facet::Presence
+            Category::Presence
         }
-        TypeChanged | SignatureChanged => Facet::Types,
-        _ => Facet::Values,
+        TypeChanged | SignatureChanged => Category::Types,
+        _ => Category::Values,
     }
 }
 

@@ -1,31 +1,31 @@
-//! Whether two findings that began together have one cause.
+//! Decides whether two findings that began together have one cause.
 
 use super::Evidence;
-use crate::{Change, Finding, Probe, Source};
+use crate::{Change, Detector, Finding, Predicate};
 use topicdrift_model::{FieldId, Kind, Position};
 
 const MEMBERS_COMPARED: usize = 8;
 
 /// What an incident remembers of each of its findings.
 #[derive(Debug, Clone)]
-pub struct Member {
+pub struct TrackedFinding {
     pub kind: Kind,
     pub field: Option<FieldId>,
     pub centred_on: Option<String>,
-    pub source: Source,
-    pub probe: Option<Probe>,
+    pub detector: Detector,
+    pub predicate: Option<Predicate>,
     pub first_seen: Option<Position>,
 }
 
-impl From<&Finding> for Member {
+impl From<&Finding> for TrackedFinding {
     fn from(finding: &Finding) -> Self {
-        let Finding { kind, field, centred_on, source, probe, first_seen, .. } = finding;
+        let Finding { kind, field, centred_on, detector, predicate, first_seen, .. } = finding;
         Self {
             kind: *kind,
             field: field.clone(),
             centred_on: centred_on.clone(),
-            source: source.clone(),
-            probe: probe.clone(),
+            detector: detector.clone(),
+            predicate: predicate.clone(),
             first_seen: *first_seen,
         }
     }
@@ -71,9 +71,9 @@ pub fn is_distribution(kind: Kind) -> bool {
     )
 }
 
-impl Member {
+impl TrackedFinding {
     pub fn change(&self, opened_in: u64) -> Change {
-        Change { kind: self.kind, field: self.field.clone(), source: self.source.clone(), opened_in }
+        Change { kind: self.kind, field: self.field.clone(), detector: self.detector.clone(), opened_in }
     }
 
     pub fn is_same_drift(&self, other: &Self) -> bool {
@@ -87,26 +87,27 @@ impl Member {
 
     /// Whether it is a shift in values that a mere change of population does not bring about.
     pub fn is_sharp(&self) -> bool {
-        let is_lost_everywhere = self.kind == Kind::ValueRemoved && self.source.segment().is_none();
-        self.kind == Kind::UnitChanged || is_lost_everywhere || self.source.is_sharp()
+        let is_lost_everywhere = self.kind == Kind::ValueRemoved && self.detector.segment().is_none();
+        self.kind == Kind::UnitChanged || is_lost_everywhere || self.detector.is_sharp()
     }
 }
 
-/// The first few of a group, and any on the newcomer's own field, since each comparison reads the whole sample.
+/// The findings of a group to compare a new one with: the first few, and any on its own field. The rest are skipped,
+/// since each comparison reads the whole sample.
 pub fn worth_comparing<'a>(
-    group: impl IntoIterator<Item = &'a Member>,
-    newcomer: &Member,
-) -> impl Iterator<Item = &'a Member> {
+    group: impl IntoIterator<Item = &'a TrackedFinding>,
+    newcomer: &TrackedFinding,
+) -> impl Iterator<Item = &'a TrackedFinding> {
     let numbered = group.into_iter().enumerate();
     numbered.filter(|(index, known)| *index < MEMBERS_COMPARED || known.field == newcomer.field).map(|(_, known)| known)
 }
 
-/// Those of a group that `share_a_cause` may score, since it scores none on the newcomer's own field.
-pub fn probes_compared(group: &[Member]) -> impl Iterator<Item = &Probe> {
-    group.iter().take(MEMBERS_COMPARED).filter_map(|member| member.probe.as_ref())
+/// The predicates of a group that `share_a_cause` may score. It scores none for two findings on one field.
+pub fn predicates_compared(group: &[TrackedFinding]) -> impl Iterator<Item = &Predicate> {
+    group.iter().take(MEMBERS_COMPARED).filter_map(|member| member.predicate.as_ref())
 }
 
-pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> bool {
+pub fn share_a_cause(one: &TrackedFinding, other: &TrackedFinding, evidence: &Evidence<'_>) -> bool {
     if let Some(verdict) = super::declared::share_a_cause(one, other) {
         return verdict;
     }
@@ -119,13 +120,13 @@ pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> b
     if explains(one, other) || explains(other, one) || is_local {
         return true;
     }
-    let (Some(ours), Some(theirs)) = (&one.probe, &other.probe) else { return false };
+    let (Some(ours), Some(theirs)) = (&one.predicate, &other.predicate) else { return false };
     if ours.field == theirs.field && aspect(one.kind) == Aspect::Presence && aspect(other.kind) == Aspect::Presence {
         // The new name of a renamed field.
         return true;
     }
     let (our_scores, their_scores) = (evidence.scores(ours), evidence.scores(theirs));
-    // Before both had begun, their absence is no sign of kinship.
+    // Records from before both had begun offend in neither, which would look like correlation.
     let onset = one.first_seen.max(other.first_seen);
     let since_onset = evidence.records().iter().map(|record| Some(record.position) >= onset);
     let both = our_scores.iter().zip(their_scores.iter()).zip(since_onset).filter(|(_, is_since)| *is_since);
@@ -142,15 +143,15 @@ pub fn share_a_cause(one: &Member, other: &Member, evidence: &Evidence<'_>) -> b
         return true;
     }
     let direction = if ours.rising == theirs.rising { 1.0 } else { -1.0 };
-    let correlation = correlation(&pairs) * direction;
+    let pearson = pearson(&pairs) * direction;
     let needed = if one.is_gradual() && other.is_gradual() { 0.25 } else { 0.5 };
-    (correlation >= needed && correlation.powi(2) * pairs.len() as f64 >= 12.0)
+    (pearson >= needed && pearson.powi(2) * pairs.len() as f64 >= 12.0)
         || lies_within(offences.iter().copied())
         || lies_within(offences.iter().map(|(ours, theirs)| (*theirs, *ours)))
 }
 
 /// Whether `outer`, a finding on an object or array, accounts for `inner`, one on something inside it.
-pub fn explains(outer: &Member, inner: &Member) -> bool {
+pub fn explains(outer: &TrackedFinding, inner: &TrackedFinding) -> bool {
     let (Some(around), Some(inside)) = (&outer.field, &inner.field) else { return false };
     let is_structural =
         matches!(outer.kind, Kind::FieldAdded | Kind::FieldRenamed | Kind::FieldRemoved | Kind::TypeChanged);
@@ -159,7 +160,7 @@ pub fn explains(outer: &Member, inner: &Member) -> bool {
     around != inside && inside.is_within(around) && (is_structural || selects)
 }
 
-fn correlation(pairs: &[(f64, f64)]) -> f64 {
+fn pearson(pairs: &[(f64, f64)]) -> f64 {
     let count = pairs.len() as f64;
     let mean = |pick: &dyn Fn(&(f64, f64)) -> f64| pairs.iter().map(pick).sum::<f64>() / count;
     let (left, right) = (mean(&|pair| pair.0), mean(&|pair| pair.1));
@@ -167,7 +168,8 @@ fn correlation(pairs: &[(f64, f64)]) -> f64 {
     if spread > 1e-12 { mean(&|pair| (pair.0 - left) * (pair.1 - right)) / spread } else { 0.0 }
 }
 
-/// Whether nearly every record with the first offence has the second, which is too rare for that to be luck.
+/// Whether nearly every record with the first offence also has the second, and the second is too rare for that to be
+/// luck.
 fn lies_within(offences: impl Iterator<Item = (bool, bool)>) -> bool {
     let (mut all, mut first, mut second, mut both) = (0.0f64, 0.0, 0.0, 0.0);
     for (has_first, has_second) in offences {

@@ -2,50 +2,51 @@
 
 use std::collections::VecDeque;
 
-use super::{Book, MAX_OPEN};
+use super::{IncidentTracker, MAX_OPEN};
 use crate::{
-    Baseline, Change, Finding, Source,
-    incident::{Evidence, accepted::Accepted, kinship::Member, open::Incident},
+    Baseline, Change, Detector, Finding,
+    incident::{Evidence, accepted::Accepted, correlation::TrackedFinding, open::Incident},
 };
 use topicdrift_model::{
     Decision, DecisionNote, DecisionOutcome, DriftEvent, EventState, FieldId, Mute, Offsets, Purge, Selector, Severity,
     Timestamp,
 };
 
-/// A decision that comes again after this many others is carried out again.
+/// How many decisions are remembered. One that is delivered again after this many others is carried out again.
 const MAX_OUTCOMES: usize = 2 * MAX_OPEN;
 const MAX_MUTES: usize = 100;
 const MAX_PURGES: usize = 1000;
 
 #[derive(Debug, Clone, Default)]
-pub struct Decided {
-    pub outcomes: VecDeque<Outcome>,
+pub struct DecisionLog {
+    pub outcomes: VecDeque<PastOutcome>,
     pub mutes: Vec<Mute>,
     pub purges: Vec<Purge>,
     pub accepted: Vec<Accepted>,
     /// What the baseline has yet to take in.
     pub unapplied: Vec<Change>,
-    /// An incident was accepted while the records before these offsets were judged, but not in the baseline.
-    /// They are read again, and learned apart from later ones, before the baseline takes it in.
+    /// Set when an incident was accepted after a restart, while records before these offsets had been judged but not
+    /// learned. They are read again and learned first, and only then does the baseline take in the acceptance.
     pub cut: Option<Offsets>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Outcome {
+pub struct PastOutcome {
     pub id: String,
     pub incidents: Vec<String>,
     pub refusal: Option<String>,
 }
 
-impl Decided {
+impl DecisionLog {
     pub fn outcome_of(&self, decision: &Decision) -> Option<DecisionOutcome> {
-        let Outcome { incidents, refusal, .. } = self.outcomes.iter().find(|known| known.id == decision.id)?.clone();
+        let PastOutcome { incidents, refusal, .. } =
+            self.outcomes.iter().find(|known| known.id == decision.id)?.clone();
         Some(DecisionOutcome { refusal, ..DecisionOutcome::done(decision, incidents) })
     }
 
     pub fn remember(&mut self, outcome: &DecisionOutcome) {
         let DecisionOutcome { decision, incidents, refusal } = outcome;
-        self.outcomes.push_back(Outcome {
+        self.outcomes.push_back(PastOutcome {
             id: decision.id.clone(),
             incidents: incidents.clone(),
             refusal: refusal.clone(),
@@ -64,7 +65,13 @@ impl Decided {
     }
 
     /// Returns whether the finding is an effect of something accepted, and so is accepted too.
-    pub(super) fn absorbs(&mut self, finding: &Finding, member: &Member, evidence: &Evidence<'_>, block: u64) -> bool {
+    pub(super) fn absorbs(
+        &mut self,
+        finding: &Finding,
+        member: &TrackedFinding,
+        evidence: &Evidence<'_>,
+        block: u64,
+    ) -> bool {
         if !self.accepted.iter().any(|accepted| accepted.echoes(finding, member, evidence)) {
             return false;
         }
@@ -82,7 +89,7 @@ impl Decided {
     }
 }
 
-impl Book {
+impl IncidentTracker {
     /// Why an incident cannot be accepted. `is_current` says that `baseline` has seen all that was judged.
     pub fn objection(&self, id: &str, baseline: &Baseline, is_current: bool) -> Option<String> {
         let Some(incident) = self.open.iter().find(|incident| incident.latest.incident == id) else {
@@ -100,33 +107,33 @@ impl Book {
         let listed = event.related.iter().map(|related| Change {
             kind: related.kind,
             field: related.path.clone().map(|path| FieldId { part: event.part, path }),
-            source: Source::Addition,
+            detector: Detector::Addition,
             opened_in: incident.opened_in,
         });
-        let decided = &mut self.decided;
-        decided.unapplied.extend(incident.changes().chain(listed));
-        decided.accepted.push(Accepted { incident, next_block: None, effects: Vec::new() });
-        decided.accepted.drain(..decided.accepted.len().saturating_sub(MAX_OPEN));
+        let decisions = &mut self.decisions;
+        decisions.unapplied.extend(incident.changes().chain(listed));
+        decisions.accepted.push(Accepted { incident, next_block: None, effects: Vec::new() });
+        decisions.accepted.drain(..decisions.accepted.len().saturating_sub(MAX_OPEN));
         Some(event)
     }
 
     /// `block` is the next to be judged.
     pub fn apply_acceptances(&mut self, baseline: &mut Baseline, block: u64) {
-        let decided = &mut self.decided;
-        if decided.cut.is_some() {
+        let decisions = &mut self.decisions;
+        if decisions.cut.is_some() {
             return;
         }
-        decided.accepted.retain(|accepted| !accepted.has_expired(block));
-        decided.accepted.iter_mut().for_each(|accepted| accepted.note(&decided.unapplied, block));
-        if !decided.unapplied.is_empty() {
+        decisions.accepted.retain(|accepted| !accepted.has_expired(block));
+        decisions.accepted.iter_mut().for_each(|accepted| accepted.note(&decisions.unapplied, block));
+        if !decisions.unapplied.is_empty() {
             let still_open: Vec<Change> = self.open.iter().flat_map(Incident::changes).collect();
-            baseline.accept(&std::mem::take(&mut decided.unapplied), &still_open, block);
+            baseline.accept(&std::mem::take(&mut decisions.unapplied), &still_open, block);
         }
     }
 
     /// Closes the selected incidents, whose baseline is being replaced. A broken rule needs none, and stays open.
     pub fn close_for(&mut self, selector: &Selector, note: &DecisionNote, baseline: &Baseline) -> Vec<DriftEvent> {
-        self.decided.accepted.retain(|accepted| !selector.matches(&accepted.incident.latest));
+        self.decisions.accepted.retain(|accepted| !selector.matches(&accepted.incident.latest));
         let closes = |incident: &mut Incident| {
             selector.matches(&incident.latest) && incident.broken_rules(baseline, false).is_empty()
         };
@@ -140,11 +147,11 @@ impl Book {
                 return Err(format!("incident {id} is not open"));
             }
         } else {
-            self.decided.mutes.retain(|mute| mute.selector != *selector);
-            if self.decided.mutes.len() >= MAX_MUTES {
+            self.decisions.mutes.retain(|mute| mute.selector != *selector);
+            if self.decisions.mutes.len() >= MAX_MUTES {
                 return Err(format!("the topic has {MAX_MUTES} mutes already"));
             }
-            self.decided.mutes.push(Mute { selector: selector.clone(), decision: note.clone() });
+            self.decisions.mutes.push(Mute { selector: selector.clone(), decision: note.clone() });
         }
         let selected = self.open.iter_mut().filter(|incident| selector.matches(&incident.latest));
         Ok(selected.map(|incident| incident.publish_decision(EventState::Muted, note.clone())).collect())
@@ -152,7 +159,7 @@ impl Book {
 
     /// An incident that it selects reopens, whichever mute covered it.
     pub fn unmute(&mut self, selector: &Selector, note: &DecisionNote) -> Result<Vec<DriftEvent>, String> {
-        let lifted = self.decided.mutes.extract_if(.., |mute| selector.includes(&mute.selector)).count();
+        let lifted = self.decisions.mutes.extract_if(.., |mute| selector.includes(&mute.selector)).count();
         let muted = self.open.iter_mut().filter(|incident| incident.is_muted() && selector.matches(&incident.latest));
         let events: Vec<_> =
             muted.map(|incident| incident.publish_decision(EventState::Opened, note.clone())).collect();
@@ -161,11 +168,11 @@ impl Book {
 
     pub fn end_mutes(&mut self, now: Timestamp) -> Vec<DriftEvent> {
         let is_over = |note: &DecisionNote| note.until.is_some_and(|until| until <= now);
-        self.decided.mutes.retain(|mute| !is_over(&mute.decision));
+        self.decisions.mutes.retain(|mute| !is_over(&mute.decision));
         let mut events = Vec::new();
         for incident in self.open.iter_mut().filter(|incident| incident.is_muted()) {
             let Some(ended) = incident.latest.decision.clone().filter(is_over) else { continue };
-            events.push(match self.decided.mute_for(&incident.latest) {
+            events.push(match self.decisions.mute_for(&incident.latest) {
                 Some(longer) => incident.publish_decision(EventState::Muted, longer),
                 None => incident.publish_decision(EventState::Opened, ended),
             });
@@ -174,7 +181,7 @@ impl Book {
     }
 
     pub fn add_purge(&mut self, purge: Purge) -> Result<(), String> {
-        let purges = &mut self.decided.purges;
+        let purges = &mut self.decisions.purges;
         purges.retain(|earlier| earlier.path != purge.path);
         if purges.len() >= MAX_PURGES {
             return Err(format!(
@@ -188,7 +195,7 @@ impl Book {
     /// Erases a field's values from every incident, and returns the open ones that held any.
     pub fn redact(&mut self, purge: &Purge) -> Vec<String> {
         let purge = &Purge { through: Timestamp::LATEST, ..purge.clone() };
-        for accepted in &mut self.decided.accepted {
+        for accepted in &mut self.decisions.accepted {
             accepted.incident.redact(purge);
         }
         let changed = self.open.iter_mut().filter_map(|incident| incident.redact(purge).then_some(incident));

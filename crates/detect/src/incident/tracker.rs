@@ -1,20 +1,20 @@
-//! A topic's open incidents: groups findings into new ones, and resolves those that are over.
+//! The incident tracker of one topic: groups findings into incidents, and resolves those that are over.
 
 pub mod decisions;
 mod rewrite;
 
 use std::collections::BTreeMap;
 
-use decisions::Decided;
+use decisions::DecisionLog;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     Evidence, cause,
-    kinship::{self, Aspect, Member},
+    correlation::{self, Aspect, TrackedFinding},
     open::Incident,
     sentence::sentence,
 };
-use crate::{Baseline, Finding, Source};
+use crate::{Baseline, Detector, Finding};
 use topicdrift_config::TopicRules;
 use topicdrift_model::{DriftEvent, EVENT_SCHEMA_VERSION, EventState, FieldId, Kind, Severity, Span, TopicName};
 
@@ -23,7 +23,7 @@ const MAX_OPEN: usize = 300;
 const MAX_COUNTERS: usize = 50_000;
 
 /// Where and when events are published.
-pub struct Setting<'a> {
+pub struct EventContext<'a> {
     pub name: &'a TopicName,
     pub rules: &'a TopicRules,
     pub window: Span,
@@ -31,14 +31,14 @@ pub struct Setting<'a> {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Book {
+pub struct IncidentTracker {
     pub open: Vec<Incident>,
-    /// How many incidents each name has had, by its hash.
+    /// How many incidents there have been for each hash of topic, event type, path and kind. It makes ids repeatable.
     pub counters: BTreeMap<u64, u32>,
-    pub decided: Decided,
+    pub decisions: DecisionLog,
 }
 
-impl Book {
+impl IncidentTracker {
     pub fn open_events(&self) -> Vec<DriftEvent> {
         self.open.iter().map(|incident| incident.latest.clone()).collect()
     }
@@ -47,11 +47,11 @@ impl Book {
         self.open.iter().any(|incident| incident.latest.incident == id)
     }
 
-    /// Each field whose series tell an open incident when it is over, with the event type that they are of.
+    /// Each field, with its event type, whose series an open incident needs in order to resolve.
     pub fn followed_fields(&self) -> impl Iterator<Item = (Option<&str>, &FieldId)> {
         let members = self.open.iter().flat_map(|incident| &incident.members);
-        let of_series = members.filter(|member| matches!(member.source, Source::Series { .. }));
-        of_series.filter_map(|member| Some((member.source.segment(), member.field.as_ref()?)))
+        let of_series = members.filter(|member| matches!(member.detector, Detector::Series { .. }));
+        of_series.filter_map(|member| Some((member.detector.segment(), member.field.as_ref()?)))
     }
 
     /// Files each finding under an open incident or a new one.
@@ -59,56 +59,61 @@ impl Book {
         &mut self,
         mut findings: Vec<Finding>,
         evidence: &Evidence<'_>,
-        setting: &Setting<'_>,
+        setting: &EventContext<'_>,
     ) -> Vec<DriftEvent> {
         findings.sort_by_key(|finding| {
             (finding.severity == Severity::Log, finding.rank, std::cmp::Reverse(finding.severity))
         });
         if !findings.is_empty() {
-            let incidents = self.open.iter().chain(self.decided.accepted_incidents());
-            evidence.expect(incidents.flat_map(|incident| kinship::probes_compared(&incident.members)));
-            evidence.expect(findings.iter().filter_map(|finding| finding.probe.as_ref()));
+            let incidents = self.open.iter().chain(self.decisions.accepted_incidents());
+            evidence.expect(incidents.flat_map(|incident| correlation::predicates_compared(&incident.members)));
+            evidence.expect(findings.iter().filter_map(|finding| finding.predicate.as_ref()));
         }
         let mut events = Vec::new();
-        let mut groups: Vec<Vec<(Finding, Member)>> = Vec::new();
+        let mut groups: Vec<Vec<(Finding, TrackedFinding)>> = Vec::new();
         for finding in findings {
-            let member = Member::from(&finding);
-            if self.decided.absorbs(&finding, &member, evidence, setting.block) {
+            let member = TrackedFinding::from(&finding);
+            if self.decisions.absorbs(&finding, &member, evidence, setting.block) {
                 continue;
             }
             // A side effect of a better finding must not escalate an old log line beside it.
-            let is_side_effect = groups
-                .iter()
-                .flatten()
-                .any(|(_, better)| better.field == member.field && kinship::share_a_cause(better, &member, evidence));
+            let is_side_effect = groups.iter().flatten().any(|(_, better)| {
+                better.field == member.field && correlation::share_a_cause(better, &member, evidence)
+            });
             let mut candidates =
                 self.open.iter_mut().filter(|incident| !is_side_effect || incident.latest.severity > Severity::Log);
             if let Some(incident) = candidates.find(|incident| incident.covers(&finding, &member, evidence)) {
                 events.extend(incident.absorb(finding, member, setting));
                 continue;
             }
-            let is_kin = |group: &Vec<(Finding, Member)>| {
-                kinship::worth_comparing(group.iter().map(|(_, other)| other), &member)
-                    .any(|other| kinship::share_a_cause(other, &member, evidence))
+            let is_related = |group: &Vec<(Finding, TrackedFinding)>| {
+                correlation::worth_comparing(group.iter().map(|(_, other)| other), &member)
+                    .any(|other| correlation::share_a_cause(other, &member, evidence))
             };
-            let mut kin = groups.extract_if(.., |group| is_kin(group)).flatten().collect::<Vec<_>>();
-            kin.push((finding, member));
-            groups.push(kin);
+            let mut related = groups.extract_if(.., |group| is_related(group)).flatten().collect::<Vec<_>>();
+            related.push((finding, member));
+            groups.push(related);
         }
         events.extend(groups.into_iter().map(|group| self.open(group, evidence, setting)));
         events.extend(std::iter::from_fn(|| self.make_room(setting)));
         events
     }
 
-    /// Opens an incident for a finding that is news even while one like it is open.
-    pub fn file_alone(&mut self, finding: Finding, evidence: &Evidence<'_>, setting: &Setting<'_>) -> Vec<DriftEvent> {
-        let member = Member::from(&finding);
+    /// Opens an incident for this finding, even if one like it is open.
+    pub fn file_alone(
+        &mut self,
+        finding: Finding,
+        evidence: &Evidence<'_>,
+        setting: &EventContext<'_>,
+    ) -> Vec<DriftEvent> {
+        let member = TrackedFinding::from(&finding);
         let opened = self.open(vec![(finding, member)], evidence, setting);
         [opened].into_iter().chain(self.make_room(setting)).collect()
     }
 
-    /// Consumers know only `resolved` as an end that nobody decided, so the summary says what really happened.
-    fn make_room(&mut self, setting: &Setting<'_>) -> Option<DriftEvent> {
+    /// Closes one incident if too many are open. `resolved` is the only state for that, so the summary says what really
+    /// happened.
+    fn make_room(&mut self, setting: &EventContext<'_>) -> Option<DriftEvent> {
         let candidates = self.open.iter().enumerate().filter(|_| self.open.len() > MAX_OPEN);
         let (least, _) = candidates.min_by_key(|(_, incident)| incident.latest.severity)?;
         let mut incident = self.open.remove(least);
@@ -121,15 +126,15 @@ impl Book {
 
     fn open(
         &mut self,
-        mut group: Vec<(Finding, Member)>,
+        mut group: Vec<(Finding, TrackedFinding)>,
         evidence: &Evidence<'_>,
-        setting: &Setting<'_>,
+        setting: &EventContext<'_>,
     ) -> DriftEvent {
         let lead = lead_of(&group);
         group[..=lead].rotate_right(1);
         let mut rest = group.into_iter();
         let (finding, member) = rest.next().expect("a group has a finding");
-        let rest: Vec<(Finding, Member)> = rest.collect();
+        let rest: Vec<(Finding, TrackedFinding)> = rest.collect();
 
         let (part, path) = (
             finding.field.as_ref().map(|id| id.part).unwrap_or_default(),
@@ -151,13 +156,15 @@ impl Book {
         let symptoms =
             rest.iter().map(|(other, _)| other).filter(|other| other.kind != Kind::ValueAdded).chain([&finding]);
         let symptoms: Vec<&FieldId> = symptoms
-            .flat_map(|finding| finding.field.iter().chain(finding.probe.as_ref().map(|probe| &probe.field)))
+            .flat_map(|finding| {
+                finding.field.iter().chain(finding.predicate.as_ref().map(|predicate| &predicate.field))
+            })
             .collect();
         let cause = finding
-            .probe
+            .predicate
             .as_ref()
             .filter(|_| finding.severity > Severity::Log && finding.kind != Kind::SegmentAdded)
-            .and_then(|probe| cause::find(probe, finding.first_seen, &symptoms, evidence));
+            .and_then(|predicate| cause::find(predicate, finding.first_seen, &symptoms, evidence));
         let event = DriftEvent {
             schema_version: EVENT_SCHEMA_VERSION,
             id: String::new(),
@@ -192,41 +199,42 @@ impl Book {
             opened_in: setting.block,
         };
         rest.into_iter().for_each(|(finding, member)| incident.add(finding, member));
-        if let Some(mute) = self.decided.mute_for(&incident.latest) {
+        if let Some(mute) = self.decisions.mute_for(&incident.latest) {
             (incident.latest.state, incident.latest.decision) = (EventState::Muted, Some(mute));
         }
         let event = incident.publish(EventState::Opened, setting);
-        self.decided.note_opening(&incident);
+        self.decisions.note_opening(&incident);
         // A logged addition asks for no decision, so nothing would ever close it.
-        if incident.latest.severity > Severity::Log || incident.lead().source != Source::Addition {
+        if incident.latest.severity > Severity::Log || incident.lead().detector != Detector::Addition {
             self.open.push(incident);
         }
         event
     }
 
     /// Resolves each incident of which nothing holds any more.
-    pub fn review(&mut self, baseline: &Baseline, setting: &Setting<'_>) -> Vec<DriftEvent> {
+    pub fn review(&mut self, baseline: &Baseline, setting: &EventContext<'_>) -> Vec<DriftEvent> {
         self.resolve(setting, |incident| {
-            // One opened on a window that was still filling gets time for the baseline to see it too.
+            // An incident opened on a window that was still filling needs time for the baseline to see the drift too.
             setting.block >= incident.opened_in + 3
-                && !matches!(incident.lead().source, Source::Addition | Source::Silence | Source::Gap)
+                && !matches!(incident.lead().detector, Detector::Addition | Detector::Silence | Detector::Gap)
                 && !incident.holds(baseline)
         })
     }
 
-    pub fn end_silence(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
-        self.resolve(setting, |incident| incident.lead().source == Source::Silence)
+    pub fn end_silence(&mut self, setting: &EventContext<'_>) -> Vec<DriftEvent> {
+        self.resolve(setting, |incident| incident.lead().detector == Detector::Silence)
     }
 
     pub fn has_open_gap(&self) -> bool {
-        self.open.iter().any(|incident| incident.lead().source == Source::Gap)
+        self.open.iter().any(|incident| incident.lead().detector == Detector::Gap)
     }
 
-    pub fn end_gaps(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
-        self.resolve(setting, |incident| incident.lead().source == Source::Gap)
+    pub fn end_gaps(&mut self, setting: &EventContext<'_>) -> Vec<DriftEvent> {
+        self.resolve(setting, |incident| incident.lead().detector == Detector::Gap)
     }
 
-    pub fn give_up(&mut self, setting: &Setting<'_>) -> Vec<DriftEvent> {
+    /// Closes every incident, since the topic is gone.
+    pub fn give_up(&mut self, setting: &EventContext<'_>) -> Vec<DriftEvent> {
         let closed = |mut incident: Incident| {
             let summary = &mut incident.latest.summary;
             *summary = format!("no longer followed, as the topic is gone. The drift was: {summary}");
@@ -235,7 +243,7 @@ impl Book {
         self.open.drain(..).map(closed).collect()
     }
 
-    fn resolve(&mut self, setting: &Setting<'_>, is_over: impl Fn(&Incident) -> bool) -> Vec<DriftEvent> {
+    fn resolve(&mut self, setting: &EventContext<'_>, is_over: impl Fn(&Incident) -> bool) -> Vec<DriftEvent> {
         let resolved = |mut incident: Incident| {
             incident.latest.summary = format!("back to normal. The drift was: {}", incident.latest.summary);
             incident.latest.observed.clear();
@@ -246,17 +254,17 @@ impl Book {
 }
 
 /// The finding that names a group: the most severe field's, unless one on an object around it explains it.
-fn lead_of(group: &[(Finding, Member)]) -> usize {
+fn lead_of(group: &[(Finding, TrackedFinding)]) -> usize {
     let severity_of = |finding: &Finding| {
         group.iter().filter(|(other, _)| other.field == finding.field).map(|(other, _)| other.severity).max()
     };
     // What shows only within an event type says less than what shows in the same field's totals.
     let is_side_effect = |finding: &Finding| {
-        let in_totals = |(other, _): &(Finding, Member)| {
-            other.field == finding.field && other.source.segment().is_none() && other.severity >= finding.severity
+        let in_totals = |(other, _): &(Finding, TrackedFinding)| {
+            other.field == finding.field && other.detector.segment().is_none() && other.severity >= finding.severity
         };
-        finding.source.segment().is_some()
-            && kinship::aspect(finding.kind) == Aspect::Content
+        finding.detector.segment().is_some()
+            && correlation::aspect(finding.kind) == Aspect::Content
             && group.iter().any(in_totals)
     };
     let standing = |index: &usize| {
@@ -273,7 +281,7 @@ fn lead_of(group: &[(Finding, Member)]) -> usize {
     };
     let lead = (0..group.len()).min_by_key(standing).unwrap_or(0);
     let explaining = (0..group.len()).filter(|index| {
-        group[*index].0.severity > Severity::Log && kinship::explains(&group[*index].1, &group[lead].1)
+        group[*index].0.severity > Severity::Log && correlation::explains(&group[*index].1, &group[lead].1)
     });
     explaining.min_by_key(|index| group[*index].1.field.as_ref().map(|id| id.path.as_str().len())).unwrap_or(lead)
 }

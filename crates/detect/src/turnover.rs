@@ -4,46 +4,46 @@
 
 use topicdrift_profile::sketch::Census;
 
-/// One turnover may be a release. This many are a habit, and one seen while learning counts for both.
-const HABITUAL_TURNOVERS: u32 = 2;
+/// One turnover may be a release, and this many are routine. One seen while learning is enough.
+const ROUTINE_TURNOVERS: u32 = 2;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Succession {
+pub struct Turnover {
     /// The block in which the oldest value still in use first came.
     pub generation: Option<u64>,
     pub turnovers: u32,
 }
 
-impl Succession {
-    pub fn is_habitual(self) -> bool {
-        self.turnovers >= HABITUAL_TURNOVERS
+impl Turnover {
+    pub fn is_routine(self) -> bool {
+        self.turnovers >= ROUTINE_TURNOVERS
     }
 
-    pub fn set_habitual(&mut self, is_habitual: bool) {
-        self.turnovers = if is_habitual { HABITUAL_TURNOVERS } else { 0 };
+    pub fn set_routine(&mut self, is_routine: bool) {
+        self.turnovers = if is_routine { ROUTINE_TURNOVERS } else { 0 };
     }
 
-    /// A turnover that a person has accepted was a release, so the next is news again.
-    pub fn pardon(&mut self) {
-        self.set_habitual(self.is_habitual());
+    /// A turnover that a person has accepted was a release, so the next one is reported again.
+    pub fn accept(&mut self) {
+        self.set_routine(self.is_routine());
         self.generation = None;
     }
 
     /// `oldest` is the block in which the oldest of this block's values first came.
     pub fn follow(&mut self, oldest: u64, is_learning: bool) {
         match self.generation.replace(oldest) {
-            _ if self.is_habitual() => {}
-            Some(before) if oldest > before => self.turnovers += if is_learning { HABITUAL_TURNOVERS } else { 1 },
+            _ if self.is_routine() => {}
+            Some(before) if oldest > before => self.turnovers += if is_learning { ROUTINE_TURNOVERS } else { 1 },
             Some(before) if oldest < before => self.turnovers = 0,
             _ => {}
         }
     }
 
-    /// Dates are known to succeed one another before the first midnight shows it.
+    /// Dates turn over routinely, which can be known before the first midnight shows it.
     pub fn recognise_dates(&mut self, census: &Census) {
         let is_dated = |value: &topicdrift_profile::sketch::Counted| value.label.as_deref().is_some_and(holds_date);
         if !census.common.is_empty() && census.common.iter().all(is_dated) {
-            self.turnovers = HABITUAL_TURNOVERS;
+            self.turnovers = ROUTINE_TURNOVERS;
         }
     }
 }

@@ -1,21 +1,21 @@
 //! Carries a change of names or fingerprints through a topic's incidents.
 
-use super::Book;
-use crate::{Baseline, Rewrite, Source, incident::open::Incident};
+use super::IncidentTracker;
+use crate::{Baseline, Detector, Rewrite, incident::open::Incident};
 
-impl Book {
+impl IncidentTracker {
     /// Rewrites `baseline` too. Returns the open incidents whose event has changed.
     pub fn rewrite(&mut self, baseline: &mut Baseline, rewrite: Rewrite<'_>) -> Vec<String> {
         let held: Vec<bool> = self.open.iter().map(|incident| incident.holds(baseline)).collect();
         baseline.rewrite(rewrite);
-        let decided = &mut self.decided;
-        for accepted in &mut decided.accepted {
+        let decisions = &mut self.decisions;
+        for accepted in &mut decisions.accepted {
             accepted.incident.rewrite(rewrite);
             accepted.effects.iter_mut().for_each(|change| rewrite.change(change));
         }
-        decided.unapplied.iter_mut().for_each(|change| rewrite.change(change));
-        let muted = decided.mutes.iter_mut().filter_map(|mute| mute.selector.path.as_mut());
-        muted.chain(decided.purges.iter_mut().map(|purge| &mut purge.path)).for_each(|path| rewrite.path(path));
+        decisions.unapplied.iter_mut().for_each(|change| rewrite.change(change));
+        let muted = decisions.mutes.iter_mut().filter_map(|mute| mute.selector.path.as_mut());
+        muted.chain(decisions.purges.iter_mut().map(|purge| &mut purge.path)).for_each(|path| rewrite.path(path));
         let mut changed = Vec::new();
         for (incident, held) in self.open.iter_mut().zip(held) {
             changed.extend(incident.rewrite(rewrite).then(|| incident.latest.incident.clone()));
@@ -29,24 +29,24 @@ impl Book {
     /// For incidents that rest on event types whose baselines are about to be dropped.
     pub fn give_up_segments(&mut self, is_dropped: impl Fn(&str) -> bool) {
         let is_lost = |incident: &&mut Incident| {
-            incident.members.iter().all(|member| member.source.segment().is_some_and(&is_dropped))
+            incident.members.iter().all(|member| member.detector.segment().is_some_and(&is_dropped))
         };
         self.open.iter_mut().filter(is_lost).for_each(Incident::await_decision);
     }
 }
 
 impl Incident {
-    /// With its figures gone nothing can show that it is over, so it stays open until a person decides.
+    /// Keeps it open until a person decides, since with its series gone nothing can show that it is over.
     fn await_decision(&mut self) {
-        self.members[0].source = Source::Addition;
+        self.members[0].detector = Detector::Addition;
     }
 
     /// Returns whether its event has changed.
     fn rewrite(&mut self, rewrite: Rewrite<'_>) -> bool {
         for member in &mut self.members {
-            rewrite.source(&mut member.field, &mut member.source);
+            rewrite.detector(&mut member.field, &mut member.detector);
             rewrite.segment(&mut member.centred_on);
-            member.probe.iter_mut().for_each(|probe| rewrite.probe(probe));
+            member.predicate.iter_mut().for_each(|predicate| rewrite.predicate(predicate));
         }
         let (event, before) = (&mut self.latest.clone(), &self.latest);
         rewrite.segment(&mut event.segment);

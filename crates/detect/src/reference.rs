@@ -1,6 +1,6 @@
-//! What a field's first few hundred values fix for good: its common values, its patterns and its range.
+//! A field's reference profile: its common values, patterns and range, fixed from its first few hundred values.
 //!
-//! Later windows are measured against these, so that a slow drift cannot carry the yardstick along.
+//! Later windows are measured against it. It is not updated, so a slow drift cannot move it.
 
 use super::{Salt, series::Figure, statistic::Statistic};
 use topicdrift_profile::{
@@ -11,13 +11,13 @@ use topicdrift_profile::{
 
 const VALUES_NEEDED: u64 = 400;
 const VALUES_NEEDED_TO_COMPARE: u64 = 30;
-const MAX_HABITUAL: usize = 16;
-const MAX_NOTED_VALUES: usize = 2 * SMALL_SET;
+const MAX_COMMON_VALUES: usize = 16;
+const MAX_COUNTED_VALUES: usize = 2 * SMALL_SET;
 
 #[derive(Debug, Clone, Default)]
-pub struct Landmarks {
-    /// Fingerprints of the values that each have their share followed.
-    pub habitual: Vec<u64>,
+pub struct ReferenceProfile {
+    /// Fingerprints of the values whose shares are followed, each by its own series.
+    pub common_values: Vec<u64>,
     /// The values are few enough to be known one by one.
     pub is_set: bool,
     /// Fingerprints of a set's values in another case or padding. They alone are added later.
@@ -25,7 +25,7 @@ pub struct Landmarks {
     pub is_unique: bool,
     /// The patterns of a code. Empty for text that has no fixed pattern.
     pub shapes: Vec<u64>,
-    /// Magnitudes outside these are far from usual.
+    /// Numbers whose size is outside these bounds are outliers.
     pub fences: Option<(f64, f64)>,
     /// If lengths vary, one that a twentieth of the texts reach.
     pub long_length: Option<u32>,
@@ -37,7 +37,7 @@ pub struct Landmarks {
     pub is_sequence: bool,
 }
 
-impl Landmarks {
+impl ReferenceProfile {
     /// Rounds the fences outwards, since they follow from the least and greatest values.
     pub fn coarsen(&mut self) {
         let quarters = |size: f64| size.log2() * 4.0;
@@ -46,9 +46,9 @@ impl Landmarks {
     }
 }
 
-/// Gathers a field's values until there are enough to fix its landmarks.
+/// Collects a field's values until there are enough for a reference profile.
 #[derive(Debug, Clone, Default)]
-pub struct Notes {
+pub struct ReferenceBuilder {
     pub values: u64,
     pub records: u64,
     pub repeats: (u64, u64),
@@ -60,7 +60,7 @@ pub struct Notes {
     pub near_clock: u64,
 }
 
-impl Notes {
+impl ReferenceBuilder {
     pub fn add(&mut self, stats: &FieldStats, salt: Salt) {
         self.values += stats.values.total;
         self.records += stats.values.total.min(stats.records);
@@ -74,7 +74,7 @@ impl Notes {
             }
         }
         self.counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        self.counts.truncate(MAX_NOTED_VALUES);
+        self.counts.truncate(MAX_COUNTED_VALUES);
         self.text.merge(&stats.text);
         self.numbers.merge(&stats.numbers.histogram);
         self.fractional += stats.numbers.decimals.select(|decimals| decimals > 0).count;
@@ -85,28 +85,28 @@ impl Notes {
         self.numbers.coarsen();
     }
 
-    /// What a statistic that is measured against landmarks comes to, for these values and `landmarks`.
-    pub fn figure(&self, statistic: Statistic, landmarks: &Landmarks) -> Option<Figure> {
+    /// The figure that `statistic` would have had on the collected values, measured against `reference`.
+    pub fn figure(&self, statistic: Statistic, reference: &ReferenceProfile) -> Option<Figure> {
         let count = |wanted: &dyn Fn(&u64) -> bool| {
             self.counts.iter().find(|(fingerprint, _)| wanted(fingerprint)).map_or(0, |(_, count)| *count)
         };
         let hits = match statistic {
             Statistic::Value(fingerprint) => count(&|known| *known == fingerprint),
-            Statistic::Upstart => count(&|known| !landmarks.habitual.contains(known)).saturating_sub(2),
-            Statistic::Respelled if landmarks.is_set => 0,
+            Statistic::UnusualValue => count(&|known| !reference.common_values.contains(known)).saturating_sub(2),
+            Statistic::Respelled if reference.is_set => 0,
             Statistic::Respelled => return None,
-            Statistic::OddShape if landmarks.shapes.is_empty() => return None,
+            Statistic::NewPattern if reference.shapes.is_empty() => return None,
             _ => {
                 let numbers = NumberStats { histogram: self.numbers.clone(), ..NumberStats::default() };
                 let stats =
                     FieldStats { records: self.records, text: self.text.clone(), numbers, ..FieldStats::default() };
-                return Some(statistic.read(&stats, landmarks, Salt::default())?.figure);
+                return Some(statistic.read(&stats, reference, Salt::default())?.figure);
             }
         };
         Some(Figure::rate(hits as f32 / self.values.max(1) as f32, self.records as f32))
     }
 
-    pub fn conclude(&self, is_comparison: bool) -> Option<Landmarks> {
+    pub fn build(&self, is_comparison: bool) -> Option<ReferenceProfile> {
         if self.records < if is_comparison { VALUES_NEEDED_TO_COMPARE } else { VALUES_NEEDED } {
             return None;
         }
@@ -116,12 +116,12 @@ impl Notes {
             !is_set && self.repeats.0 * 200 <= self.repeats.1 && self.counts.first().is_none_or(|top| top.1 <= 3);
         let range = self.numbers.quantile(0.0).zip(self.numbers.quantile(1.0));
         let is_dense = range.is_some_and(|(low, high)| high - low <= 10.0 * self.values as f64);
-        Some(Landmarks {
-            habitual: self
+        Some(ReferenceProfile {
+            common_values: self
                 .counts
                 .iter()
                 .filter(common)
-                .take(MAX_HABITUAL)
+                .take(MAX_COMMON_VALUES)
                 .map(|(fingerprint, _)| *fingerprint)
                 .collect(),
             is_set,
@@ -141,7 +141,7 @@ impl Notes {
         let mut shapes: Vec<(u64, u64)> = self.text.shapes.iter().map(|(shape, tally)| (tally.count, shape)).collect();
         shapes.sort_unstable_by(|left, right| right.cmp(left));
         let leading: u64 = shapes.iter().take(6).map(|(count, _)| count).sum();
-        // Names and words have few shapes too, but people make them, and make odd ones.
+        // Names and words have few shapes too, but people type them, so odd ones are normal.
         let is_words =
             shapes.first().is_none_or(|(_, shape)| spell_shape(*shape).bytes().all(|symbol| b"a ".contains(&symbol)));
         let is_code = (!is_words || self.text.lengths.table.len() <= 3)

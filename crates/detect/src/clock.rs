@@ -1,4 +1,6 @@
-//! How much of a topic has been seen, and so how much must gather before it is judged.
+//! A topic's logical clock, which counts blocks and decides when learning is over.
+//!
+//! A *block* is what is judged at one time: one window, or several windows of a quiet topic.
 
 use topicdrift_model::{Span, Timestamp};
 
@@ -8,9 +10,9 @@ pub const LEARNING_MESSAGES: u64 = 2000;
 const BLOCK_MESSAGES: u64 = 64;
 const DATED_BLOCKS: usize = 64;
 
-/// A reading of a topic's clock, which runs in windows and messages.
+/// An amount of traffic, in windows and messages.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Odometer {
+pub struct Traffic {
     pub windows: u64,
     pub messages: u64,
 }
@@ -21,30 +23,30 @@ pub struct Tick {
     /// Counts blocks from zero.
     pub block: u64,
     pub span: Span,
-    pub before: Odometer,
-    pub after: Odometer,
+    pub before: Traffic,
+    pub after: Traffic,
     /// Windows since the block before, empty ones included.
     pub elapsed: u64,
     /// Learn from it, and judge only assertions.
     pub learning: bool,
     /// Learn from it, and judge nothing.
     pub is_silent: bool,
-    /// The block stands for a lasting state by itself: a rare batch, or one side of a diff.
+    /// The block counts as a whole run by itself, being a rare batch or one side of a diff.
     pub stands_alone: bool,
     /// One side of a diff, where nothing is known of variation over time.
     pub is_comparison: bool,
     /// The points that a statistic needs before it is judged.
     pub min_points: u32,
-    /// A lighter reading is carried over into the next.
+    /// A reading with fewer observations than this is merged into the next.
     pub min_point_weight: f32,
     pub is_segment: bool,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Pace {
+pub struct BlockClock {
     pub blocks: u64,
     /// Counts windows that held a record.
-    pub seen: Odometer,
+    pub seen: Traffic,
     pub elapsed: u64,
     pub last_end: Option<Timestamp>,
     /// When each of the latest blocks ended, oldest first, for the time axis of a chart.
@@ -53,7 +55,7 @@ pub struct Pace {
     pub learned_in: Option<u64>,
 }
 
-impl Pace {
+impl BlockClock {
     pub fn blocks(&self) -> u64 {
         self.blocks
     }
@@ -69,11 +71,10 @@ impl Pace {
     }
 
     /// Describes the next block, which holds `content` and covers `span`, and moves past it.
-    pub fn advance(&mut self, span: Span, width: i64, content: Odometer, silent: bool) -> Tick {
+    pub fn advance(&mut self, span: Span, width: i64, content: Traffic, silent: bool) -> Tick {
         let elapsed = (span.end.0.saturating_sub(self.last_end.unwrap_or(span.start).0) / width).max(1) as u64;
         let before = self.seen;
-        self.seen =
-            Odometer { windows: before.windows + content.windows, messages: before.messages + content.messages };
+        self.seen = Traffic { windows: before.windows + content.windows, messages: before.messages + content.messages };
         let comes_in_batches = self.elapsed >= 8 * before.windows && elapsed >= 8;
         let tick = Tick {
             block: self.blocks,
@@ -98,8 +99,8 @@ impl Pace {
         tick
     }
 
-    /// Describes a block that teaches no distribution, and so brings the end of learning no nearer.
-    pub fn pass(&mut self, span: Span, width: i64, content: Odometer, silent: bool) -> Tick {
+    /// Like `advance`, for a block from which no distribution is learned, and which so does not count towards learning.
+    pub fn pass(&mut self, span: Span, width: i64, content: Traffic, silent: bool) -> Tick {
         let tick = self.clone().advance(span, width, content, silent);
         self.blocks += 1;
         Tick { learning: silent, ..tick }
@@ -122,10 +123,9 @@ impl Pace {
 }
 
 impl Tick {
-    /// The same block by the clock of one event type, which had `before` messages and now has `after`.
+    /// The same block, counted in the messages of one event type, which had `before` and now has `after`.
     pub fn within_segment(self, before: u64, after: u64) -> Self {
-        let (before, after) =
-            (Odometer { messages: before, ..self.before }, Odometer { messages: after, ..self.after });
+        let (before, after) = (Traffic { messages: before, ..self.before }, Traffic { messages: after, ..self.after });
         Self { before, after, min_point_weight: self.min_point_weight * 4.0, is_segment: true, ..self }
     }
 
@@ -134,8 +134,8 @@ impl Tick {
         Self {
             block: u64::from(!is_old),
             span,
-            before: Odometer::default(),
-            after: Odometer::default(),
+            before: Traffic::default(),
+            after: Traffic::default(),
             elapsed: 1,
             learning: is_old,
             is_silent: is_old,

@@ -1,11 +1,11 @@
-//! What a statistic has done before: its centre, and how far runs of each length have strayed from it.
+//! Running statistics of a series: its long-run mean, the centre, and how far runs of each length have strayed from it.
 
 use super::{Norm, SHORT, point::Figure, points_for};
 
 /// The centre stops gaining weight here, so that single precision still registers a new point.
 const MAX_WEIGHT: f32 = 1e9;
 
-/// The history of runs of one length.
+/// The mean, variance and range of all runs of one length. `noise` is the variance that sampling alone would give.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Spread {
     pub runs: f32,
@@ -22,7 +22,7 @@ impl Spread {
             (self.low, self.high) = (run.value, run.value);
         }
         self.runs += 1.0;
-        let gap = run.steadied(is_rate) as f32 - self.mean;
+        let gap = run.stabilised(is_rate) as f32 - self.mean;
         self.mean += gap / self.runs;
         self.variance += (gap * gap * (1.0 - 1.0 / self.runs) - self.variance) / self.runs;
         self.noise += (run.noise(is_rate) as f32 - self.noise) / self.runs;
@@ -41,17 +41,17 @@ impl Spread {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Habit {
+pub struct RunningStats {
     pub centre: Figure,
     pub points: u32,
     /// For short runs, then long ones.
     pub spreads: [Spread; 2],
 }
 
-impl Habit {
-    /// The habit of a rate that has not moved in `points` blocks.
+impl RunningStats {
+    /// For a rate that has not moved in `points` blocks.
     pub fn constant(centre: Figure, points: u32) -> Self {
-        let (mean, low, high) = (centre.steadied(true) as f32, centre.value, centre.value);
+        let (mean, low, high) = (centre.stabilised(true) as f32, centre.value, centre.value);
         let spread = Spread { runs: points as f32, mean, low, high, ..Spread::default() };
         Self { centre, points, spreads: [spread; 2] }
     }
@@ -60,7 +60,7 @@ impl Habit {
         let points = points_for(norm.seen).max(1);
         let spread = Spread {
             runs: points as f32,
-            mean: centre.steadied(norm.scatter.is_none()) as f32,
+            mean: centre.stabilised(norm.scatter.is_none()) as f32,
             variance: norm.variation.powi(2) as f32,
             noise: norm.noise.powi(2) as f32,
             low: norm.low as f32,
@@ -69,7 +69,7 @@ impl Habit {
         Self { centre, points, spreads: [spread; 2] }
     }
 
-    /// Takes its variation along to another centre.
+    /// Moves the centre, and keeps the variation around it.
     pub fn move_to(&mut self, centre: Figure, is_rate: bool) {
         let step = centre.value - self.centre.value;
         let is_far = f64::from(step.abs()) > self.reach(SHORT, step > 0.0);
@@ -79,14 +79,14 @@ impl Habit {
         }
         for spread in &mut self.spreads {
             (spread.low, spread.high) = (spread.low + step, spread.high + step);
-            spread.mean += (centre.steadied(is_rate) - self.centre.steadied(is_rate)) as f32;
+            spread.mean += (centre.stabilised(is_rate) - self.centre.stabilised(is_rate)) as f32;
         }
         self.centre = centre;
     }
 
-    /// Counts `level` among those that have lasted before.
+    /// Widens the usual range to include `level`.
     pub fn stretch_to(&mut self, level: Figure) {
-        // A heavier centre would not register it in single precision, and a perfect record has to end.
+        // With more weight the centre would not move in single precision, and a constant rate would stay constant.
         self.centre.weight = self.centre.weight.min(1e5);
         self.centre = self.centre.plus(level);
         for spread in &mut self.spreads {
@@ -108,7 +108,7 @@ impl Habit {
         &self.spreads[if self.spreads[length].runs * 2.0 < self.spreads[SHORT].runs { SHORT } else { length }]
     }
 
-    /// How far from the centre a run of this length has gone on one side.
+    /// The furthest from the centre that a run of this length has gone, on one side.
     pub fn reach(&self, length: usize, rising: bool) -> f64 {
         let spread = self.spread(length);
         let reach = if rising { spread.high - self.centre.value } else { self.centre.value - spread.low };
