@@ -103,7 +103,7 @@ pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Resul
     let mut bad_lines = BadLines::new(&schemas.catalog, notify);
     let mut saved = None;
     let mut is_first = true;
-    schemas.read(inputs, &mut |record| {
+    schemas.read(inputs, |record| {
         if saved.is_none() {
             saved = saved_profile(record)?;
         }
@@ -116,7 +116,7 @@ pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Resul
         }
         is_first = false;
         if saved.is_none() {
-            bad_lines.check_in_passing(inputs, record);
+            bad_lines.check_if_piped(inputs, record);
             survey.add(&record.message);
         }
         Ok(false)

@@ -16,13 +16,16 @@ use topicdrift_model::{
     error::{Error, Result},
 };
 use topicdrift_sources::{
-    files::{BadLines, Inputs, Notice, Reading, Record},
+    files::{BadLines, FileFormat, FileRecord, Inputs, Notice, ReadOptions},
     registry::{Registry, add_local_schema},
 };
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Schemas")]
+#[command(next_help_heading = "Formats and schemas")]
 pub struct SchemaArgs {
+    /// What the files hold: json, kcat, avro (a container) or message (one to a file) [default: by their first bytes]
+    #[arg(long = "format", value_name = "FORMAT")]
+    file_format: Option<FileFormat>,
     #[command(flatten)]
     registry: RegistryArgs,
     /// An .avsc, .proto or descriptor file, for values with no registry; repeat it for Avro single objects
@@ -58,7 +61,7 @@ impl SchemaArgs {
             }
         }
         let has_value_schema = !self.schema.is_empty() || rules.local_schemas().any(|(part, _)| part == Part::Value);
-        Ok(Schemas { registry: registry.clone(), catalog, has_value_schema })
+        Ok(Schemas { registry: registry.clone(), catalog, has_value_schema, file_format: self.file_format })
     }
 }
 
@@ -67,6 +70,7 @@ pub struct Schemas {
     registry: Registry,
     pub catalog: Catalog,
     has_value_schema: bool,
+    file_format: Option<FileFormat>,
 }
 
 impl Schemas {
@@ -76,17 +80,21 @@ impl Schemas {
     }
 
     /// Streams the records of `inputs`, each with its schemas at hand, until `is_done` says so.
-    pub fn read(&self, inputs: &Inputs, is_done: &mut dyn FnMut(&Record<'_>) -> Result<bool>) -> Result<()> {
+    pub fn read(&self, inputs: &Inputs, mut is_done: impl FnMut(&FileRecord<'_>) -> Result<bool>) -> Result<()> {
         let _progress = Progress::of_bytes(inputs.size());
-        let reading =
-            Reading { catalog: &self.catalog, has_schema: self.has_value_schema, on_bytes: progress::advance };
-        inputs.read_until(&reading, &mut |record| self.supply(&record.message).and_then(|()| is_done(record)))
+        let options = ReadOptions {
+            catalog: &self.catalog,
+            format: self.file_format,
+            has_schema: self.has_value_schema,
+            on_bytes: progress::advance,
+        };
+        inputs.read_until(&options, |record| self.supply(&record.message).and_then(|()| is_done(record)))
     }
 
     /// A message is decoded some time after it is read. Looking again for bad ones spares sound files a second parse.
     pub fn name_bad_lines(&self, inputs: &Inputs, bad_lines: &mut BadLines, undecodable: u64) -> Result<()> {
         if inputs.can_be_reread() && undecodable > 0 {
-            self.read(inputs, &mut |record| {
+            self.read(inputs, |record| {
                 bad_lines.check(record);
                 Ok(bad_lines.has_named_enough(undecodable))
             })?;

@@ -6,7 +6,7 @@ use topicdrift_config::Config;
 use topicdrift_decode::{Catalog, Schema, SchemaKind, SchemaRef, SchemaSource};
 use topicdrift_engine::Survey;
 use topicdrift_model::{Header, Message, Part, Path, Position, Timestamp};
-use topicdrift_sources::files::{Inputs, Reading};
+use topicdrift_sources::files::{Inputs, ReadOptions};
 
 #[doc(hidden)]
 pub struct Target {
@@ -71,7 +71,7 @@ fn compile(kind: SchemaKind, text: &str) -> Result<Arc<Schema>, String> {
 
 fn profile(catalog: Catalog, bytes: &[u8], headers: &[Header]) {
     let mut survey = Survey::new(Config::default().rules_for("fuzz", None)).with_catalog(catalog);
-    survey.add(&Message { position: Position::default(), key: Some(bytes), value: Some(bytes), headers });
+    survey.add(&Message { position: Position::default(), key: Some(bytes), value: Some(bytes), headers, damage: None });
     let report = survey.finish().profile.report();
     assert_eq!(report.messages, 1);
 }
@@ -106,10 +106,10 @@ fn file(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new().expect("a temporary file");
     std::fs::write(&file, bytes).expect("a temporary file");
     let (catalog, mut records) = (Catalog::default(), 0);
-    let reading = Reading { catalog: &catalog, has_schema: false, on_bytes: |_| {} };
+    let reading = ReadOptions { catalog: &catalog, format: None, has_schema: false, on_bytes: |_| {} };
     let inputs = Inputs::find(&[file.path().to_owned()], |_| {}).expect("the file exists");
     // A refusal is as good an outcome as any. A few compressed bytes can hold any number of records.
-    let _ = inputs.read_until(&reading, &mut |_| {
+    let _ = inputs.read_until(&reading, |_| {
         records += 1;
         Ok(records > 1000)
     });

@@ -21,7 +21,7 @@ use topicdrift_model::{
     error::{Error, Result},
 };
 use topicdrift_sources::{
-    files::{BadLines, Clock, Inputs, Timeline, saved_profile},
+    files::{BadLines, Inputs, MessageClock, Timeline, saved_profile},
     registry::Registry,
 };
 use topicdrift_store::{Role, Store};
@@ -79,16 +79,17 @@ fn replay_files(args: &ReplayArgs, registry: &Registry, format: Format) -> Resul
     let inputs = Inputs::find(&args.files, notify)?;
     let (name, rules) = args.rules.resolve(inputs.stem(), args.window)?;
     let (window, schemas) = (rules.window, args.schemas.schemas(registry, &rules)?);
-    let mut timeline = Timeline::new(Clock::new(args.time_field.clone(), window, &schemas.catalog, notify)?, notify);
+    let mut timeline =
+        Timeline::new(MessageClock::new(args.time_field.clone(), window, &schemas.catalog, notify)?, notify);
     let store = args.open_store()?;
     let mut player = Player::new(name, rules, &schemas.catalog, store.as_ref(), format)?;
     let mut bad_lines = BadLines::new(&schemas.catalog, notify);
-    schemas.read(&inputs, &mut |record| {
+    schemas.read(&inputs, |record| {
         if saved_profile(record)?.is_some() {
             let cause = format!("{} is a saved profile, and holds no messages to replay", record.origin.file);
             return Err(Error::new(cause, "compare data with it by `topicdrift diff`"));
         }
-        bad_lines.check_in_passing(&inputs, record);
+        bad_lines.check_if_piped(&inputs, record);
         timeline.add(record, &mut |entry| player.apply(entry))?;
         if record.is_from_dump {
             player.source = Source::Topic;

@@ -16,7 +16,7 @@ use topicdrift_engine::{LEARNING_MESSAGES, LEARNING_WINDOWS, Progress, TopicEngi
 use topicdrift_kafka::wall_clock;
 use topicdrift_model::{DriftEvent, Message, Offsets, Position, Severity, TopicName, error::Result};
 use topicdrift_service::cores;
-use topicdrift_sources::files::{Entry, Notice};
+use topicdrift_sources::files::{Notice, TimelineItem};
 use topicdrift_store::Store;
 
 /// With no store, nobody reads the paper trail, and it would pile up.
@@ -78,12 +78,12 @@ impl<'a> Player<'a> {
     }
 
     /// For entries that come in time order.
-    pub fn apply(&mut self, entry: Entry<'_>) -> Result<()> {
+    pub fn apply(&mut self, entry: TimelineItem<'_>) -> Result<()> {
         match entry {
-            Entry::Partition { partition, first_offset } => {
+            TimelineItem::Partition { partition, first_offset } => {
                 self.positions.insert(partition, self.engine.add_partition(partition, first_offset));
             }
-            Entry::Message(message) => {
+            TimelineItem::Message(message) => {
                 self.push(message);
                 let partition = message.position.partition;
                 // The partitions that it waits for have nothing earlier to give.
@@ -93,7 +93,7 @@ impl<'a> Player<'a> {
                     }
                 }
             }
-            Entry::End { partition, end_offset } => self.engine.mark_idle(partition, end_offset + self.shift),
+            TimelineItem::End { partition, end_offset } => self.engine.mark_idle(partition, end_offset + self.shift),
         }
         self.print_events()
     }
@@ -117,7 +117,7 @@ impl<'a> Player<'a> {
     }
 
     pub fn end_partition(&mut self, partition: i32, end_offset: i64) -> Result<()> {
-        self.apply(Entry::End { partition, end_offset })
+        self.apply(TimelineItem::End { partition, end_offset })
     }
 
     /// True until a message has decoded, and again once one has not.

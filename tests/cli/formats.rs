@@ -104,6 +104,26 @@ fn a_dump_gives_keys_headers_and_tombstones() {
 }
 
 #[test]
+fn the_format_flag_outranks_names_and_content() {
+    let (scratch, orders) = (Scratch::new(), orders(5, 1));
+    let dump: Vec<Value> = orders.iter().enumerate().map(|(at, order)| dumped(order, 0, at)).collect();
+    let edited = lines(&dump).replace("tstype", "clock");
+    scratch.write("dump.json", lines(&dump)).write("edited.json", edited).write("orders.csv", lines(&orders));
+    let cases = [
+        ("dump.json", "price_cents"),
+        ("dump.json --format json", "payload"),
+        ("edited.json", "payload"),
+        ("edited.json --format kcat", "price_cents"),
+        ("orders.csv --format json", "price_cents"),
+    ];
+    for (arguments, field) in cases {
+        let profile = scratch.run(&format!("profile {arguments} -o json")).profile();
+        assert_eq!(profile["fields"][field]["count"], 5, "{arguments}");
+    }
+    scratch.run("profile dump.json --format text").fails("json, kcat, avro or message", "");
+}
+
+#[test]
 fn what_cannot_be_read_is_refused_with_what_can() {
     let sound = lines(&orders(200, 1));
     let cases: [(&str, Vec<u8>, &str); 9] = [

@@ -27,7 +27,7 @@ pub use capture::Operation;
 pub use catalog::Catalog;
 pub use framing::{Encoding, Framing, SchemaRef, WireFormat};
 pub use number::Number;
-pub use refusal::{MAX_BYTES, OVERSIZED, Refusal};
+pub use refusal::{MAX_BYTES, Refusal};
 pub use schema::{Schema, SchemaKind, SchemaSource};
 pub use tape::{Tape, Token, Value};
 pub use text::{HEAD_BYTES, Key, Text};
@@ -73,6 +73,10 @@ impl Decoded {
         #[cfg(feature = "faults")]
         topicdrift_model::faults::panic_on(topicdrift_model::faults::DECODER_POISON, Some(value));
         self.key.format = None;
+        if let Some(damage) = message.damage {
+            self.value.format = None;
+            return Err(damage.into());
+        }
         self.value.read_value(value, message.headers, &self.catalog)?;
         let tape = &mut self.value.tape;
         // Old versions of Connect wrote a tombstone as an envelope around null.

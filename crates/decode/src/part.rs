@@ -8,7 +8,7 @@ use super::{
     cursor::Cursor,
     framing::{self, Encoding, Frame, Framing, WireFormat},
     json, protobuf,
-    refusal::{Limit, MAX_BYTES, OVERSIZED, Read, Refusal},
+    refusal::{Limit, MAX_BYTES, Read, Refusal},
     schema::{Root, Roots, Schema, shape::Id},
     tape::{Stored, Tape, Token},
 };
@@ -95,7 +95,7 @@ impl PartReader {
     /// `None` if the bytes name no schema, and the topic has none for them.
     fn by_schema(&mut self, part: Part, bytes: &[u8], headers: &[Header], catalog: &Catalog) -> Option<Read> {
         (self.format, self.declaration, self.lacks_column_types) = (None, None, false);
-        if bytes.len() > MAX_BYTES || bytes == OVERSIZED {
+        if bytes.len() > MAX_BYTES {
             return Some(Err(Refusal::Limit(Limit::Size)));
         }
         if let Some(frame) = catalog.frame(part, bytes, headers) {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use topicdrift_model::Damage;
+
 /// Also the longest that a text, or a run of bytes, may claim to be.
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: u32 = 128;
 pub const MAX_VALUES: usize = 2_000_000;
-/// Stands for a message of a file that was too large to hold.
-pub const OVERSIZED: &[u8] = b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\xffit is longer than 64 MiB";
 
 pub type Read<T = ()> = Result<T, Refusal>;
 
@@ -20,6 +20,8 @@ pub enum Refusal {
     Limit(Limit),
     #[error("{0}")]
     NoSchema(Arc<str>),
+    #[error("{0}")]
+    Damaged(Damage),
     #[error("it has AWS Glue's framing, which is not yet supported")]
     Glue,
     #[error(
@@ -40,6 +42,12 @@ pub enum Limit {
     Values,
     #[error("declares a length of over {} MiB", MAX_BYTES >> 20)]
     DeclaredLength,
+}
+
+impl From<Damage> for Refusal {
+    fn from(damage: Damage) -> Self {
+        if damage == Damage::Oversized { Self::Limit(Limit::Size) } else { Self::Damaged(damage) }
+    }
 }
 
 /// The depth of a value inside one at `depth`.

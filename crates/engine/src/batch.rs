@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use topicdrift_model::{Header, Message, Position};
+use topicdrift_model::{Damage, Header, Message, Position};
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -19,6 +19,7 @@ struct Packed {
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
     headers: Range<usize>,
+    damage: Option<Damage>,
 }
 
 impl Batch {
@@ -53,7 +54,7 @@ impl Batch {
             ours.0.clone_from(name);
             ours.1.clone_from(value);
         }
-        self.records.push(Packed { position: message.position, key, value, headers });
+        self.records.push(Packed { position: message.position, key, value, headers, damage: message.damage });
         self.size += message.size();
     }
 
@@ -63,6 +64,7 @@ impl Batch {
             key: record.key.clone().map(|range| &self.bytes[range]),
             value: record.value.clone().map(|range| &self.bytes[range]),
             headers: &self.headers[record.headers.clone()],
+            damage: record.damage,
         })
     }
 }

@@ -29,7 +29,7 @@ impl TopicForBenchmark {
     /// Only decodes `values`, and returns how many it could.
     pub fn decode(&self, values: &[&[u8]]) -> u64 {
         let (mut decoded, position) = (Decoded::new(self.0.clone()), Position::default());
-        let rest = Message { position, key: None, value: None, headers: &[] };
+        let rest = Message::new(position, None);
         values.iter().filter(|value| decoded.read(value, &rest).is_ok()).count() as u64
     }
 
@@ -38,7 +38,7 @@ impl TopicForBenchmark {
         let mut survey = Survey::new(Config::default().rules_for("bench", None)).with_catalog(self.0.clone());
         for (offset, value) in (0..).zip(values) {
             let position = Position { timestamp: Timestamp(offset), partition: 0, offset };
-            survey.add(&Message { position, key: None, value: Some(value), headers: &[] });
+            survey.add(&Message::new(position, Some(value)));
         }
         survey.finish().profile.profiled()
     }

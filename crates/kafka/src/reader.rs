@@ -77,7 +77,7 @@ impl<'a> Delivery<'a> {
     pub fn message(&self, clock: &mut PartitionClock, now: Timestamp) -> Message<'a> {
         let position =
             Position { timestamp: clock.stamp(self.millis, now), partition: self.partition, offset: self.offset };
-        Message { position, key: self.key, value: self.value, headers: self.headers }
+        Message { position, key: self.key, value: self.value, headers: self.headers, damage: None }
     }
 
     pub fn bytes(&self) -> usize {

@@ -19,11 +19,8 @@ use rdkafka::{
 };
 
 use super::{Delivery, PartitionClock, client::Client, complaints::Complaints};
-use topicdrift_model::{Header, Message, Timestamp};
+use topicdrift_model::{Header, HeaderBuffer, Message, Timestamp};
 
-/// What a thread keeps of one record's headers, so that the next record's need no allocation.
-const MAX_SPARE_HEADERS: usize = 64;
-const MAX_SPARE_HEADER_BYTES: usize = 4096;
 /// As in syslog.
 const DEBUG_LEVEL: i32 = 7;
 
@@ -162,12 +159,11 @@ impl Record<'_> {
     }
 
     pub(super) fn lend<T>(&self, visit: impl FnOnce(&Delivery<'_>) -> T) -> T {
-        thread_local!(static SPARE: RefCell<Vec<Header>> = const { RefCell::new(Vec::new()) });
-        let mut buffers = SPARE.take();
-        let count = self.copy_headers(&mut buffers);
-        let outcome = visit(&self.delivery(&buffers[..count]));
-        buffers.truncate(MAX_SPARE_HEADERS);
-        SPARE.set(buffers);
+        thread_local!(static SPARE: RefCell<HeaderBuffer> = RefCell::default());
+        let mut headers = SPARE.take();
+        self.copy_headers(&mut headers);
+        let outcome = visit(&self.delivery(headers.as_slice()));
+        SPARE.set(headers);
         outcome
     }
 
@@ -183,8 +179,8 @@ impl Record<'_> {
         Delivery { topic, partition, offset, millis, key: self.key(), value: self.value(), headers }
     }
 
-    /// Overwrites the first of `headers`, and returns how many. Any producer can send a name that is not UTF-8.
-    fn copy_headers(&self, headers: &mut Vec<Header>) -> usize {
+    fn copy_headers(&self, headers: &mut HeaderBuffer) {
+        headers.clear();
         const FOUND: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
         let (mut list, mut count) = (ptr::null_mut(), 0);
         let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
@@ -192,15 +188,13 @@ impl Record<'_> {
         // this block. Each pointer is read only after the call that sets it has succeeded.
         unsafe {
             if rd::rd_kafka_message_headers(self.message.as_ptr(), &mut list) != FOUND {
-                return 0;
+                return;
             }
             while rd::rd_kafka_header_get_all(list, count, &mut name, &mut value, &mut size) == FOUND {
-                headers.resize_with(headers.len().max(count + 1), Header::default);
-                overwrite(&mut headers[count], &CStr::from_ptr(name).to_string_lossy(), bytes(value, size));
+                headers.push(CStr::from_ptr(name).to_bytes(), bytes(value, size));
                 count += 1;
             }
         }
-        count
     }
 }
 
@@ -209,17 +203,4 @@ impl Record<'_> {
 unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
     // SAFETY: the caller vouches for it.
     (!start.is_null()).then(|| unsafe { slice::from_raw_parts(start.cast(), length) })
-}
-
-fn overwrite(header: &mut Header, name: &str, value: Option<&[u8]>) {
-    name.clone_into(&mut header.0);
-    header.0.shrink_to(MAX_SPARE_HEADER_BYTES);
-    match value {
-        Some(bytes) => {
-            let buffer = header.1.get_or_insert_default();
-            bytes.clone_into(buffer);
-            buffer.shrink_to(MAX_SPARE_HEADER_BYTES);
-        }
-        None => header.1 = None,
-    }
 }

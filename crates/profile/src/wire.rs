@@ -93,7 +93,7 @@ impl Wire {
                 }
             }
             Refusal::NoSchema(_) | Refusal::Glue => self.add_formats(decoded, at),
-            Refusal::Malformed(_) | Refusal::Unknown | Refusal::Crashed => {}
+            Refusal::Malformed(_) | Refusal::Damaged(_) | Refusal::Unknown | Refusal::Crashed => {}
         }
     }
 

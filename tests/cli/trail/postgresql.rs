@@ -21,8 +21,9 @@ struct Database {
 
 impl Database {
     fn new() -> Self {
-        let server = std::env::var("TOPICDRIFT_TEST_POSTGRES")
-            .expect("this test needs PostgreSQL: export TOPICDRIFT_TEST_POSTGRES=$(scripts/services/postgres.sh start)");
+        let server = std::env::var("TOPICDRIFT_TEST_POSTGRES").expect(
+            "this test needs PostgreSQL: export TOPICDRIFT_TEST_POSTGRES=$(scripts/services/postgres.sh start)",
+        );
         let connect = |url: &str| Client::connect(url.split('?').next().unwrap(), NoTls).unwrap();
         let name = format!("test{:08x}", fastrand::u32(..));
         connect(&server).batch_execute(&format!("CREATE DATABASE {name}")).unwrap();

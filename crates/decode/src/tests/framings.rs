@@ -25,8 +25,13 @@ fn each_framing_names_its_schema_once_and_then_decodes() {
     ];
     for (value, headers, wanted) in cases {
         let catalog = Catalog::default();
-        let message =
-            Message { position: Position::default(), key: Some(b"k"), value: Some(&value), headers: &headers };
+        let message = Message {
+            position: Position::default(),
+            key: Some(b"k"),
+            value: Some(&value),
+            headers: &headers,
+            damage: None,
+        };
         assert_eq!(catalog.needs(&message), Some(wanted.clone()));
         let mut decoded = Decoded::new(catalog.clone());
         assert!(decoded.read(&value, &message).unwrap_err().to_string().contains("-r"));

@@ -22,7 +22,7 @@ pub fn bare(kind: SchemaKind, text: &str, message: Option<&str>) -> Decoded {
 }
 
 pub fn read(decoded: &mut Decoded, value: &[u8], key: Option<&[u8]>, headers: &[Header]) -> Result<Json, Refusal> {
-    decoded.read(value, &Message { position: Position::default(), key, value: Some(value), headers })?;
+    decoded.read(value, &Message { position: Position::default(), key, value: Some(value), headers, damage: None })?;
     Ok(decoded.part(Part::Value).root().to_json())
 }
 

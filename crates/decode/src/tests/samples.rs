@@ -86,8 +86,13 @@ fn every_framed_sample_decodes_to_its_expected_values() {
             let pairs = line["headers"].as_array().unwrap().iter();
             let headers: Vec<Header> =
                 pairs.map(|pair| (pair[0].as_str().unwrap().to_owned(), bytes(&pair[1]))).collect();
-            let message =
-                Message { position: Position::default(), key: key.as_deref(), value: Some(&value), headers: &headers };
+            let message = Message {
+                position: Position::default(),
+                key: key.as_deref(),
+                value: Some(&value),
+                headers: &headers,
+                damage: None,
+            };
             while let Some(wanted) = catalog.needs(&message) {
                 catalog.answer(wanted.clone(), Ok(fetch(&registry, &wanted, suffix)));
             }

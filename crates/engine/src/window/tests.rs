@@ -15,7 +15,7 @@ fn cut(partitions: &[&[i64]], order: &mut fastrand::Rng) -> Vec<Vec<(i32, i64)>>
             None => windows.mark_idle(partition, offset),
             Some(time) => {
                 let position = Position { timestamp: Timestamp(*time), partition, offset };
-                if windows.offer(&Message { position, key: None, value: None, headers: &[] }, None) {
+                if windows.offer(&Message::new(position, None), None) {
                     cuts.last_mut().unwrap().push((partition, offset));
                 }
             }
@@ -91,7 +91,7 @@ impl Live {
             for offset in std::mem::replace(&mut self.read[index], end)..end {
                 let timestamp = Timestamp(self.log[index][offset as usize]);
                 let position = Position { timestamp, partition: index as i32, offset };
-                let message = Message { position, key: None, value: None, headers: &[] };
+                let message = Message::new(position, None);
                 match self.windows.offer(&message, Some(Timestamp(self.now()))) {
                     true => self.count(position),
                     false => self.copies += 1,

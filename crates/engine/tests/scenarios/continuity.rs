@@ -111,7 +111,7 @@ fn a_producer_whose_clock_runs_ahead_is_judged_all_the_same() {
     engine.add_partition(0, 0);
     for offset in 0..6_000 {
         let position = Position { timestamp: Timestamp(later(24).0 + offset), partition: 0, offset };
-        engine.push(&Message { position, key: None, value: Some(b"{}"), headers: &[] }, Some(NOW));
+        engine.push(&Message::new(position, Some(b"{}")), Some(NOW));
     }
     assert_eq!(engine.take_events().iter().map(brief).collect::<Vec<_>>(), ["opened page field_removed id"]);
     assert_eq!(engine.status(NOW).judged_through, [(0, 5_000)].into());

@@ -21,7 +21,7 @@ fn check(clean: &[(i64, Value)], later: &[(i64, Value)], config: &str, faults: &
         for ((time, document), offset) in records.iter().zip(first..) {
             let (position, value) =
                 (Position { timestamp: Timestamp(*time), partition: 0, offset }, writer.write(document));
-            engine.push(&Message { position, key: None, value: Some(&value), headers: &[] }, None);
+            engine.push(&Message::new(position, Some(&value)), None);
         }
         engine.close_open_window();
         engine.take_events().iter().filter(|event| event.severity > Severity::Log).map(brief).collect::<Vec<_>>()
@@ -120,7 +120,7 @@ fn orders_give_the_same_profile_in_every_encoding() {
         let mut survey = Survey::new(rules("")).with_catalog(catalog);
         for (order, offset) in orders.iter().zip(0..) {
             let (position, value) = (Position { offset, ..Position::default() }, writer.write(order));
-            survey.add(&Message { position, key: None, value: Some(&value), headers: &[] });
+            survey.add(&Message::new(position, Some(&value)));
         }
         serde_json::to_value(survey.finish().profile.report().fields).unwrap()
     });

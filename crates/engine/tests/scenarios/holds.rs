@@ -130,7 +130,7 @@ fn a_small_window_of_a_live_topic_is_judged_before_it_counts_as_judged() {
         let mut value = order(&mut topic.random);
         value["price"] = json!("9.99");
         let value = value.to_string().into_bytes();
-        topic.engine.push(&Message { position, key: None, value: Some(&value), headers: &[] }, Some(timestamp));
+        topic.engine.push(&Message::new(position, Some(&value)), Some(timestamp));
     }
     assert_eq!(Vec::from_iter(topic.engine.take_events().iter().map(brief)), ["opened ticket type_changed price"]);
 }

@@ -141,7 +141,8 @@ impl Topic {
         *offset += 1;
         let value = draft.raw.unwrap_or_else(|| Some(draft.value.to_string().into_bytes()));
         let key = draft.key.as_deref().map(str::as_bytes);
-        self.engine.push(&Message { position, key, value: value.as_deref(), headers: &draft.headers }, None);
+        self.engine
+            .push(&Message { position, key, value: value.as_deref(), headers: &draft.headers, damage: None }, None);
     }
 
     /// Every event so far, the open window's included.
@@ -196,7 +197,7 @@ fn survey(config: &str, documents: impl IntoIterator<Item = String>) -> topicdri
     let mut survey = Survey::new(rules(config));
     for (offset, document) in documents.into_iter().enumerate() {
         let position = Position { offset: offset as i64, timestamp: Timestamp(START), partition: 0 };
-        survey.add(&Message { position, key: None, value: Some(document.as_bytes()), headers: &[] });
+        survey.add(&Message::new(position, Some(document.as_bytes())));
     }
     survey.finish()
 }

@@ -212,7 +212,7 @@ fn a_saved_profile_keeps_its_signatures_for_diff() {
     let [old, new] = [topic.avro(2, 2, json!([])), topic.avro(1, 4, json!([]))].map(|writer| {
         let mut survey = Survey::new(rules("")).with_catalog(topic.catalog.clone());
         let value = writer.write(&order(&mut Rng::with_seed(1)));
-        survey.add(&Message { position: Position::default(), key: None, value: Some(&value), headers: &[] });
+        survey.add(&Message::new(Position::default(), Some(&value)));
         saved(&survey.finish().profile)
     });
     let events = topicdrift_engine::diff(&name(), &rules(""), &old, &new.into()).events;

@@ -27,7 +27,7 @@ fn records(span: i64, wrap: impl Fn(Value, i64) -> Value) -> Vec<OwnedMessage> {
         };
         let position = Position { timestamp: Timestamp(time), partition: (index % 2) as i32, offset: index / 2 };
         let headers = (0..index % 3).map(|each| (format!("hop{each}"), Some(index.to_string().into()))).collect();
-        OwnedMessage { position, key: Some(format!("k{}", index % 700).into()), value, headers }
+        OwnedMessage { position, key: Some(format!("k{}", index % 700).into()), value, headers, damage: None }
     };
     (0..RECORDS).map(record).collect()
 }
@@ -93,7 +93,7 @@ fn threads_keep_to_the_limit_on_paths() {
         let [top, middle, low] = [fresh / 400, fresh / 20 % 20, fresh % 20].map(|digit| char::from(b'a' + digit as u8));
         let value = json!({"pad": "x".repeat(500), top: {middle: {low: leaves}}}).to_string();
         let position = Position { offset, ..Position::default() };
-        survey.add(&Message { position, key: None, value: Some(value.as_bytes()), headers: &[] });
+        survey.add(&Message::new(position, Some(value.as_bytes())));
     }
     let profile = survey.finish().profile;
     assert!(profile.refused.count > 0 && profile.messages == 9000);

@@ -82,7 +82,7 @@ fn silence_pages_once_and_ends_with_the_next_record() {
         assert_eq!(topic.loud().len(), usize::from(minutes > 15));
     }
     let position = Position { timestamp: Timestamp(START + 24 * HOUR), partition: 0, offset: topic.offsets[0] };
-    topic.engine.push(&Message { position, key: None, value: None, headers: &[] }, Some(Timestamp(START + 25 * HOUR)));
+    topic.engine.push(&Message::new(position, None), Some(Timestamp(START + 25 * HOUR)));
     assert_eq!(topic.loud(), ["opened page topic_silent -", "resolved page topic_silent -"]);
 }
 

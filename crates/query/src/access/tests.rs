@@ -36,7 +36,7 @@ fn replayed() -> tempfile::TempDir {
         let status = ["paid", "shipped", if offset < 3_000 { "paid" } else { SECRET }][offset as usize % 3];
         let value = format!(r#"{{"status": "{status}"}}"#);
         let position = Position { timestamp: Timestamp(offset * 3_000), partition: 0, offset };
-        engine.push(&Message { position, key: None, value: Some(value.as_bytes()), headers: &[] }, None);
+        engine.push(&Message::new(position, Some(value.as_bytes())), None);
     }
     let (directory, now) = (tempfile::tempdir().unwrap(), Timestamp(20_000_000));
     let (events, trail) = (engine.take_events(), engine.take_trail(now, true));

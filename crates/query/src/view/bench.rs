@@ -32,7 +32,7 @@ impl TrailForBenchmark {
     pub fn add(&mut self, millis: i64, value: &[u8]) {
         let (partition, offset) = ((self.sent % PARTITIONS) as i32, 1_000_000_000 + self.sent / PARTITIONS);
         let position = Position { timestamp: Timestamp(millis), partition, offset };
-        self.engine.push(&Message { position, key: None, value: Some(value), headers: &[] }, None);
+        self.engine.push(&Message::new(position, Some(value)), None);
         self.records.extend(self.engine.take_trail(position.timestamp, false).records);
         self.engine.take_events();
         self.sent += 1;

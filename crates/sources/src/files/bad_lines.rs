@@ -1,7 +1,7 @@
 //! Names the first few messages that do not decode, by file and line or record.
 
-use super::{Inputs, Notice, Notify, Record, stand_in};
-use topicdrift_decode::{Catalog, Decoded};
+use super::{FileRecord, Inputs, Notice, Notify};
+use topicdrift_decode::{Catalog, Decoded, Refusal};
 
 const MAX_NAMED: u64 = 5;
 
@@ -23,21 +23,21 @@ impl BadLines {
         self.named >= undecodable.min(MAX_NAMED)
     }
 
-    /// As `check`, for inputs that allow no second look.
+    /// A pipe cannot be read again to find the bad records, so each is checked as it goes by.
     #[inline]
-    pub fn check_in_passing(&mut self, inputs: &Inputs, record: &Record<'_>) {
+    pub fn check_if_piped(&mut self, inputs: &Inputs, record: &FileRecord<'_>) {
         if !inputs.can_be_reread() {
             self.check(record);
         }
     }
 
     /// Decodes the record, and names it if that fails. Its content is not shown, as it may be sensitive.
-    pub fn check(&mut self, record: &Record<'_>) {
+    pub fn check(&mut self, record: &FileRecord<'_>) {
         if self.named < MAX_NAMED
             && let Some(value) = record.message.value
             && let Err(refusal) = self.decoded.read(value, &record.message)
         {
-            let why = stand_in::explain(value, &refusal);
+            let why = explain(value, &refusal);
             self.named += 1;
             (self.notify)(Notice::Warning(format!("{} is undecodable: {why}", record.origin)));
             self.first_reason.get_or_insert(why);
@@ -49,5 +49,16 @@ impl BadLines {
         if undecodable > self.named {
             (self.notify)(Notice::Warning(format!("undecodable messages in all: {undecodable}")));
         }
+    }
+}
+
+/// Why `value` is undecodable, with the place of a JSON syntax error, which the decoder has no time to track.
+pub(super) fn explain(value: &[u8], refusal: &Refusal) -> String {
+    let mut parser = jiter::Jiter::new(value);
+    match parser.next_skip().and_then(|()| parser.finish()) {
+        Err(error) if *refusal == Refusal::Malformed("JSON") && value.starts_with(b"{") => {
+            format!("{refusal}: {} at byte {} of the message", error.error_type, (error.index + 1).min(value.len()))
+        }
+        _ => refusal.to_string(),
     }
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, time::Duration};
 
 use jiter::{Jiter, Peek};
 
-use super::{Notice, Notify, Record, stand_in};
+use super::{FileRecord, Notice, Notify};
 use topicdrift_decode::{Catalog, Decoded, Token, Value};
 use topicdrift_model::{
     Message, Part, Path, Step, Timestamp,
@@ -34,13 +34,13 @@ enum Basis {
     Count,
 }
 
-pub struct Clock {
+pub struct MessageClock {
     basis: Basis,
     decoded: Decoded,
     window_millis: i64,
     notify: Notify,
     messages: i64,
-    has_ticked: bool,
+    has_read_a_time: bool,
     /// Messages with no time to read, tombstones aside, and where the first one lies.
     untimed: u64,
     first_untimed: String,
@@ -53,7 +53,7 @@ pub struct Clock {
     has_decoded: bool,
 }
 
-impl Clock {
+impl MessageClock {
     pub fn new(field: Option<Path>, window: Duration, catalog: &Catalog, notify: Notify) -> Result<Self> {
         Ok(Self {
             basis: field.map_or(Ok(Basis::Undecided), Basis::field)?,
@@ -61,7 +61,7 @@ impl Clock {
             window_millis: window.as_millis() as i64,
             notify,
             messages: 0,
-            has_ticked: false,
+            has_read_a_time: false,
             untimed: 0,
             first_untimed: String::new(),
             misspelled: None,
@@ -77,10 +77,10 @@ impl Clock {
     }
 
     /// The record's own time, if it has one.
-    pub(super) fn read(&mut self, record: &Record<'_>) -> Option<Timestamp> {
+    pub(super) fn read(&mut self, record: &FileRecord<'_>) -> Option<Timestamp> {
         let index = self.messages;
         self.messages += 1;
-        if !self.has_ticked && !self.has_decoded {
+        if !self.has_read_a_time && !self.has_decoded {
             self.has_decoded = self.decodes(&record.message);
         }
         if matches!(self.basis, Basis::Undecided) {
@@ -89,7 +89,7 @@ impl Clock {
         let time = match &self.basis {
             Basis::Undecided => return None,
             Basis::Count => Some(Timestamp(index.saturating_mul(self.window_millis) / MESSAGES_PER_WINDOW)),
-            Basis::Dump => record.is_timed.then_some(record.message.position.timestamp),
+            Basis::Dump => record.timestamp(),
             Basis::Source => {
                 let is_decoded = self.decoded.read(record.message.value?, &record.message).is_ok();
                 self.decoded.source_time().filter(|_| is_decoded)
@@ -97,13 +97,13 @@ impl Clock {
             Basis::Field { path, keys } => {
                 let value = record.message.value?;
                 // Plain JSON gives its time with no decoding.
-                if let Some(Ok(time)) = find(value, keys, |text| parse_time(text, self.has_ticked)) {
-                    self.has_ticked = true;
+                if let Some(Ok(time)) = find(value, keys, |text| parse_time(text, self.has_read_a_time)) {
+                    self.has_read_a_time = true;
                     return Some(time);
                 }
                 let mut text = find(value, keys, str::to_owned);
                 if text.is_none() && self.decoded.read(value, &record.message).is_ok() {
-                    if !self.has_ticked && self.candidate.is_none() {
+                    if !self.has_read_a_time && self.candidate.is_none() {
                         self.candidate = first_time_field(self.decoded.part(Part::Value).root());
                     }
                     text = match self.decoded.source_time() {
@@ -112,7 +112,7 @@ impl Clock {
                         _ => self.decoded.part(Part::Value).root().find(&path.steps()).and_then(decoded_text),
                     };
                 }
-                match text.map(|text| (parse_time(&text, self.has_ticked), text)) {
+                match text.map(|text| (parse_time(&text, self.has_read_a_time), text)) {
                     Some((Ok(time), _)) => Some(time),
                     Some((Err(why), text)) => {
                         let sentence = || format!("{}: {path} is {}, which {why}", record.origin, quoted(&text));
@@ -123,7 +123,7 @@ impl Clock {
                 }
             }
         };
-        self.has_ticked |= time.is_some();
+        self.has_read_a_time |= time.is_some();
         if time.is_none() {
             if self.untimed == 0 {
                 self.first_untimed = record.origin.to_string();
@@ -133,8 +133,8 @@ impl Clock {
         time
     }
 
-    fn decide(&mut self, record: &Record<'_>) {
-        if record.is_timed {
+    fn decide(&mut self, record: &FileRecord<'_>) {
+        if record.timestamp().is_some() {
             self.basis = Basis::Dump;
         } else if self.has_decoded {
             let field = first_time_field(self.decoded.part(Part::Value).root()).and_then(|it| Basis::field(it).ok());
@@ -153,7 +153,7 @@ impl Clock {
     fn decodes(&mut self, message: &Message<'_>) -> bool {
         let Some(value) = message.value else { return false };
         let Err(refusal) = self.decoded.read(value, message) else { return true };
-        self.refusal.get_or_insert_with(|| stand_in::explain(value, &refusal));
+        self.refusal.get_or_insert_with(|| super::bad_lines::explain(value, &refusal));
         false
     }
 
@@ -325,7 +325,7 @@ mod tests {
         ];
         for (message, expected) in cases {
             let (mut decoded, position) = (Decoded::default(), Default::default());
-            decoded.read(message.as_bytes(), &Message { position, key: None, value: None, headers: &[] }).unwrap();
+            decoded.read(message.as_bytes(), &Message::new(position, None)).unwrap();
             let found = first_time_field(decoded.part(Part::Value).root());
             assert_eq!(found.as_ref().map(Path::as_str), expected, "{message}");
         }

@@ -42,9 +42,9 @@ struct Preamble {
     marker: [u8; 16],
 }
 
-pub enum Datum<'a> {
+pub enum ContainerItem<'a> {
     /// With the headers that tell the decoder its schema.
-    Bytes(&'a [u8], &'a [Header]),
+    Datum(&'a [u8], &'a [Header]),
     /// It follows a bad record in its block.
     Lost,
 }
@@ -76,7 +76,7 @@ impl<'a, 'b, R: Read> Container<'a, 'b, R> {
         Ok(Self { reader, known, preamble, block: Vec::new(), start: None, unread_records: 0 })
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Datum<'_>>> {
+    pub fn next(&mut self) -> io::Result<Option<ContainerItem<'_>>> {
         while self.unread_records == 0 {
             if self.start.take().is_some_and(|end| end < self.block.len()) {
                 return Err(invalid("an Avro block holds more than the records that it declares"));
@@ -89,9 +89,12 @@ impl<'a, 'b, R: Read> Container<'a, 'b, R> {
             }
         }
         self.unread_records -= 1;
-        let Some(start) = self.start else { return Ok(Some(Datum::Lost)) };
+        let Some(start) = self.start else { return Ok(Some(ContainerItem::Lost)) };
         self.start = avro_datum_length(&self.preamble.schema, &self.block[start..]).map(|length| start + length);
-        Ok(Some(Datum::Bytes(&self.block[start..self.start.unwrap_or(self.block.len())], &self.preamble.headers)))
+        Ok(Some(ContainerItem::Datum(
+            &self.block[start..self.start.unwrap_or(self.block.len())],
+            &self.preamble.headers,
+        )))
     }
 
     fn read_block(&mut self) -> io::Result<()> {

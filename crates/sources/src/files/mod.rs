@@ -1,28 +1,31 @@
 //! Messages from files, folders and standard input.
+//!
+//! [`Inputs`] lists the files behind a command's arguments, and streams their [`FileRecord`]s, which borrow the read
+//! buffer. A replay passes those through a [`Timeline`], which gives each a time from a [`MessageClock`] and merges the
+//! partitions of a dump. [`BadLines`] names the records that do not decode.
 
 mod bad_lines;
 mod clock;
 mod container;
-mod frames;
+mod input_file;
 mod kcat;
 mod reading;
 mod saved;
-mod source;
+mod splitter;
 mod spool;
-mod stand_in;
 mod timeline;
 
 use std::path::PathBuf;
 
 pub use bad_lines::BadLines;
-pub use clock::{Clock, MESSAGES_PER_WINDOW};
-pub use reading::Reading;
+pub use clock::{MESSAGES_PER_WINDOW, MessageClock};
+pub use input_file::{FORMATS, FileFormat};
+pub use reading::ReadOptions;
 pub use saved::saved_profile;
-pub use source::FORMATS;
-pub use timeline::{Entry, Timeline};
+pub use timeline::{Timeline, TimelineItem};
 
-use source::Source;
-use topicdrift_model::{Message, error::Result};
+use input_file::InputFile;
+use topicdrift_model::{Message, Timestamp, error::Result};
 
 /// The partition of a dump's lines that are too damaged to name their own.
 const NO_PARTITION: i32 = -1;
@@ -39,11 +42,11 @@ pub type Notify = fn(Notice);
 #[derive(Debug, Clone, Copy)]
 pub struct Origin<'a> {
     pub file: &'a str,
-    pub place: Place,
+    pub location: Location,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Place {
+pub enum Location {
     Line(u64),
     Record(u64),
     Whole,
@@ -51,39 +54,47 @@ pub enum Place {
 
 impl std::fmt::Display for Origin<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.place {
-            Place::Line(number) => write!(out, "{} line {number}", self.file),
-            Place::Record(number) => write!(out, "{} record {number}", self.file),
-            Place::Whole => out.write_str(self.file),
+        match self.location {
+            Location::Line(number) => write!(out, "{} line {number}", self.file),
+            Location::Record(number) => write!(out, "{} record {number}", self.file),
+            Location::Whole => out.write_str(self.file),
         }
     }
 }
 
-/// A message as its file gives it.
-pub struct Record<'a> {
+/// A message as its file gives it. Its timestamp is zero unless the file states one.
+pub struct FileRecord<'a> {
     pub message: Message<'a>,
     pub origin: Origin<'a>,
     /// No JSON comes before it in its file.
     pub is_leading: bool,
     pub is_from_dump: bool,
-    /// Whether the file stated the message's timestamp. If not, it is zero.
-    pub is_timed: bool,
     /// Known not to be JSON. False promises nothing.
     pub is_broken: bool,
 }
 
+impl<'a> FileRecord<'a> {
+    fn new(message: Message<'a>, origin: Origin<'a>) -> Self {
+        Self { message, origin, is_leading: false, is_from_dump: false, is_broken: false }
+    }
+
+    fn timestamp(&self) -> Option<Timestamp> {
+        Some(self.message.position.timestamp).filter(|time| time.0 != 0)
+    }
+}
+
 /// The files behind a command's arguments, in reading order.
 pub struct Inputs {
-    sources: Vec<Source>,
+    files: Vec<InputFile>,
     stem: String,
     can_be_reread: bool,
 }
 
 impl Inputs {
     pub fn find(arguments: &[PathBuf], notify: Notify) -> Result<Self> {
-        let sources = source::list(arguments, notify)?;
-        let stem = sources.first().map(Source::stem).unwrap_or_default();
-        Ok(Self { can_be_reread: sources.iter().all(Source::is_regular_file), sources, stem })
+        let files = input_file::list(arguments, notify)?;
+        let stem = files.first().map(InputFile::stem).unwrap_or_default();
+        Ok(Self { can_be_reread: files.iter().all(InputFile::is_regular_file), files, stem })
     }
 
     /// The first file's name without its extensions.
@@ -93,7 +104,7 @@ impl Inputs {
 
     /// How a sentence names these files.
     pub fn name(&self) -> String {
-        match self.sources.as_slice() {
+        match self.files.as_slice() {
             [only] => only.name.clone(),
             all => format!("the {} files", all.len()),
         }
@@ -106,18 +117,18 @@ impl Inputs {
 
     /// Their bytes in all, unless one is a pipe.
     pub fn size(&self) -> Option<u64> {
-        self.sources.iter().map(Source::size).sum()
+        self.files.iter().map(InputFile::size).sum()
     }
 
     /// Streams messages in file order, until `is_done` says so.
     pub fn read_until(
         &self,
-        reading: &Reading<'_>,
-        is_done: &mut dyn FnMut(&Record<'_>) -> Result<bool>,
+        options: &ReadOptions<'_>,
+        mut is_done: impl FnMut(&FileRecord<'_>) -> Result<bool>,
     ) -> Result<()> {
-        let mut pass = reading::Pass::new(reading, is_done);
-        for source in &self.sources {
-            if pass.read(source)? {
+        let mut pass = reading::Pass::new(options, &mut is_done);
+        for file in &self.files {
+            if pass.read(file)? {
                 break;
             }
         }

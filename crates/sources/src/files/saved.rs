@@ -1,11 +1,11 @@
 //! Tells a saved profile from a message.
 
-use super::Record;
+use super::FileRecord;
 use topicdrift_model::error::{Error, Result};
 use topicdrift_profile::{Profile, ProfileReport};
 
 /// The profile that `record` holds, if it is one.
-pub fn saved_profile(record: &Record<'_>) -> Result<Option<Profile>> {
+pub fn saved_profile(record: &FileRecord<'_>) -> Result<Option<Profile>> {
     let Some(bytes) =
         record.message.value.filter(|bytes| record.is_leading && !record.is_from_dump && is_profile(bytes))
     else {

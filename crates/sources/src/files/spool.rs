@@ -6,12 +6,13 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BinaryHeap, VecDeque},
     fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, Write},
+    os::unix::fs::FileExt,
 };
 
-use super::Entry;
+use super::TimelineItem;
 use topicdrift_model::{
-    Header, Message, OwnedMessage, Position, Timestamp,
+    Damage, HeaderBuffer, Message, Position, Timestamp,
     error::{Error, Result},
 };
 
@@ -23,19 +24,22 @@ const LOOKAHEAD: usize = 4;
 pub struct Spool {
     file: File,
     length: u64,
-    partitions: BTreeMap<i32, Partition>,
+    partitions: BTreeMap<i32, PartitionLog>,
     /// Records whose offset was not above the one before, and which were given the next free one.
     pub renumbered: u64,
 }
 
 #[derive(Default)]
-struct Partition {
+struct PartitionLog {
     first_offset: i64,
     next_offset: i64,
     unwritten: Vec<u8>,
     /// Where in the file its records lie, as start and length.
     chunks: VecDeque<(u64, usize)>,
-    ahead: VecDeque<OwnedMessage>,
+    /// Records that have been read back are `loaded[start..]`, and these are their times.
+    loaded: Vec<u8>,
+    start: usize,
+    times: VecDeque<Timestamp>,
 }
 
 impl Spool {
@@ -51,7 +55,7 @@ impl Spool {
                 "dump fewer at a time",
             ));
         }
-        let fresh = || Partition { first_offset: offset, next_offset: offset, ..Partition::default() };
+        let fresh = || PartitionLog { first_offset: offset, next_offset: offset, ..PartitionLog::default() };
         let partition = self.partitions.entry(number).or_insert_with(fresh);
         // The engine would drop such a record as one that it has seen.
         self.renumbered += u64::from(offset < partition.next_offset);
@@ -65,53 +69,59 @@ impl Spool {
     }
 
     /// Declares every partition, then hands over all records, earliest first.
-    pub fn drain(mut self, each: &mut dyn FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
+    pub fn drain(mut self, each: &mut dyn FnMut(TimelineItem<'_>) -> Result<()>) -> Result<()> {
         for partition in self.partitions.values_mut() {
             partition.write(&mut self.file, &mut self.length).map_err(failed)?;
         }
-        let mut turns = BinaryHeap::new();
-        let mut partitions: Vec<(i32, Partition)> = self.partitions.into_iter().collect();
+        let (mut turns, mut headers) = (BinaryHeap::new(), HeaderBuffer::default());
+        let mut partitions: Vec<(i32, PartitionLog)> = self.partitions.into_iter().collect();
         for (index, (number, partition)) in partitions.iter_mut().enumerate() {
-            each(Entry::Partition { partition: *number, first_offset: partition.first_offset })?;
-            turns.extend(partition.turn(*number, &mut self.file).map_err(failed)?.map(|time| Reverse((time, index))));
+            each(TimelineItem::Partition { partition: *number, first_offset: partition.first_offset })?;
+            turns.extend(partition.turn(&mut self.file).map_err(failed)?.map(|time| Reverse((time, index))));
         }
         while let Some(Reverse((_, index))) = turns.pop() {
             let (number, partition) = &mut partitions[index];
-            if let Some(message) = partition.ahead.pop_front() {
-                each(Entry::Message(&message.view()))?;
-            }
-            match partition.turn(*number, &mut self.file).map_err(failed)? {
+            let mut rest = &partition.loaded[partition.start..];
+            let message =
+                decode(*number, &mut rest, &mut headers).ok_or_else(|| failed(io::ErrorKind::InvalidData.into()))?;
+            each(TimelineItem::Message(&message))?;
+            partition.start = partition.loaded.len() - rest.len();
+            partition.times.pop_front();
+            match partition.turn(&mut self.file).map_err(failed)? {
                 Some(time) => turns.push(Reverse((time, index))),
-                None => each(Entry::End { partition: *number, end_offset: partition.next_offset })?,
+                None => each(TimelineItem::End { partition: *number, end_offset: partition.next_offset })?,
             }
         }
         Ok(())
     }
 }
 
-impl Partition {
+impl PartitionLog {
     fn write(&mut self, file: &mut File, length: &mut u64) -> io::Result<()> {
-        let chunk = std::mem::take(&mut self.unwritten);
-        file.write_all(&chunk)?;
-        self.chunks.push_back((*length, chunk.len()));
-        *length += chunk.len() as u64;
+        file.write_all(&self.unwritten)?;
+        self.chunks.push_back((*length, self.unwritten.len()));
+        *length += self.unwritten.len() as u64;
+        self.unwritten.clear();
+        self.unwritten.shrink_to(2 * CHUNK_BYTES);
         Ok(())
     }
 
     /// When its next record is due, or `None` at its end.
-    fn turn(&mut self, number: i32, file: &mut File) -> io::Result<Option<Timestamp>> {
-        while self.ahead.len() < LOOKAHEAD
+    fn turn(&mut self, file: &mut File) -> io::Result<Option<Timestamp>> {
+        while self.times.len() < LOOKAHEAD
             && let Some((start, length)) = self.chunks.pop_front()
         {
-            let mut chunk = vec![0; length];
-            file.seek(SeekFrom::Start(start))?;
-            file.read_exact(&mut chunk)?;
-            let mut rest = chunk.as_slice();
-            while !rest.is_empty() {
-                self.ahead.push_back(decode(number, &mut rest).ok_or(io::ErrorKind::InvalidData)?);
+            self.loaded.drain(..std::mem::take(&mut self.start));
+            let kept = self.loaded.len();
+            self.loaded.resize(kept + length, 0);
+            file.read_exact_at(&mut self.loaded[kept..], start)?;
+            let mut rest = &self.loaded[kept..];
+            while let (Some(length), Some(time)) = (number(&mut rest), number(&mut rest)) {
+                self.times.push_back(Timestamp(time));
+                rest = rest.get(length as usize..).ok_or(io::ErrorKind::InvalidData)?;
             }
         }
-        Ok(self.ahead.iter().take(LOOKAHEAD).map(|message| message.position.timestamp).min())
+        Ok(self.times.iter().take(LOOKAHEAD).min().copied())
     }
 }
 
@@ -122,9 +132,12 @@ fn failed(why: io::Error) -> Error {
     )
 }
 
-/// Three numbers, then the key, the value and each header's name and value, all behind a length that is -1 for null.
+/// A record is the length of its body, its timestamp, and the body. That is its offset, its damage and its number of
+/// headers, then the key, the value and each header's name and value, each after a length that is -1 for null.
 fn encode(message: &Message<'_>, offset: i64, out: &mut Vec<u8>) {
-    for number in [message.position.timestamp.0, offset, message.headers.len() as i64] {
+    let start = out.len();
+    let damage = message.damage.map_or(-1, |damage| damage as i64);
+    for number in [0, message.position.timestamp.0, offset, damage, message.headers.len() as i64] {
         out.extend(number.to_le_bytes());
     }
     let headers = message.headers.iter().flat_map(|(name, value)| [Some(name.as_bytes()), value.as_deref()]);
@@ -132,23 +145,27 @@ fn encode(message: &Message<'_>, offset: i64, out: &mut Vec<u8>) {
         out.extend(bytes.map_or(-1, |bytes| bytes.len() as i64).to_le_bytes());
         out.extend_from_slice(bytes.unwrap_or_default());
     }
+    let body = (out.len() - start - 2 * size_of::<i64>()) as i64;
+    out[start..][..size_of::<i64>()].copy_from_slice(&body.to_le_bytes());
 }
 
-fn decode(partition: i32, rest: &mut &[u8]) -> Option<OwnedMessage> {
-    fn number(rest: &mut &[u8]) -> Option<i64> {
-        Some(i64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?))
+fn decode<'a: 'b, 'b>(partition: i32, rest: &mut &'a [u8], headers: &'b mut HeaderBuffer) -> Option<Message<'b>> {
+    fn bytes<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+        usize::try_from(number(rest)?).map_or(Some(None), |length| rest.split_off(..length).map(Some))
     }
-    fn bytes(rest: &mut &[u8]) -> Option<Option<Vec<u8>>> {
-        match usize::try_from(number(rest)?) {
-            Ok(length) => Some(Some(rest.split_off(..length)?.to_vec())),
-            Err(_) => Some(None),
-        }
-    }
-    let (timestamp, offset, count) = (Timestamp(number(rest)?), number(rest)?, number(rest)?);
+    let [_, millis, offset, damage, count] = [(); 5].map(|()| number(rest));
+    let position = Position { timestamp: Timestamp(millis?), partition, offset: offset? };
+    let damage = Damage::ALL.into_iter().find(|known| Some(*known as i64) == damage);
     let (key, value) = (bytes(rest)?, bytes(rest)?);
-    let header = |_| Some((String::from_utf8(bytes(rest)??).ok()?, bytes(rest)?));
-    let headers = (0..count).map(header).collect::<Option<Vec<Header>>>()?;
-    Some(OwnedMessage { position: Position { timestamp, partition, offset }, key, value, headers })
+    headers.clear();
+    for _ in 0..count? {
+        headers.push(bytes(rest)??, bytes(rest)?);
+    }
+    Some(Message { position, key, value, headers: headers.as_slice(), damage })
+}
+
+fn number(rest: &mut &[u8]) -> Option<i64> {
+    Some(i64::from_le_bytes(rest.split_off(..size_of::<i64>())?.try_into().ok()?))
 }
 
 #[cfg(test)]
@@ -158,18 +175,22 @@ mod tests {
     #[test]
     fn partitions_come_back_whole_and_interleaved_despite_a_stray_time() {
         let headers = [("trace".to_owned(), None), ("client".to_owned(), Some(b"ios".to_vec()))];
+        let damage = |offset: i64| Damage::ALL.get(offset as usize % 8).copied();
         let mut spool = Spool::new().unwrap();
         for partition in 0..3 {
             for offset in 0..1000 {
                 let timestamp = if (partition, offset) == (1, 10) { Timestamp::LATEST } else { Timestamp(offset) };
                 let position = Position { timestamp, partition, offset };
-                spool.add(&Message { position, key: Some(b""), value: None, headers: &headers }).unwrap();
+                spool
+                    .add(&Message { position, key: Some(b""), value: None, headers: &headers, damage: damage(offset) })
+                    .unwrap();
             }
         }
         let mut offsets = Vec::new();
-        let mut collect = |entry: Entry<'_>| {
-            if let Entry::Message(message) = entry {
+        let mut collect = |entry: TimelineItem<'_>| {
+            if let TimelineItem::Message(message) = entry {
                 assert_eq!((message.key, message.value, message.headers), (Some(&b""[..]), None, &headers[..]));
+                assert_eq!(message.damage, damage(message.position.offset));
                 offsets.push(message.position.offset);
             }
             Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Clock, Notice, Notify, Record, spool::Spool};
+use super::{FileRecord, MessageClock, Notice, Notify, spool::Spool};
 use topicdrift_model::{
     Message, OwnedMessage, Position, Timestamp,
     error::{Error, Result},
@@ -11,7 +11,7 @@ use topicdrift_model::{
 /// How much may come before the first message with a time.
 const MAX_WAITING_BYTES: usize = 128 << 20;
 
-pub enum Entry<'a> {
+pub enum TimelineItem<'a> {
     /// Comes before any message of any partition.
     Partition {
         partition: i32,
@@ -26,7 +26,7 @@ pub enum Entry<'a> {
 }
 
 pub struct Timeline {
-    pub clock: Clock,
+    pub clock: MessageClock,
     notify: Notify,
     /// Messages that precede the first time, and will take it.
     waiting: Vec<OwnedMessage>,
@@ -39,7 +39,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(clock: Clock, notify: Notify) -> Self {
+    pub fn new(clock: MessageClock, notify: Notify) -> Self {
         Self {
             clock,
             notify,
@@ -52,7 +52,7 @@ impl Timeline {
         }
     }
 
-    pub fn add(&mut self, record: &Record<'_>, each: &mut dyn FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
+    pub fn add(&mut self, record: &FileRecord<'_>, each: &mut dyn FnMut(TimelineItem<'_>) -> Result<()>) -> Result<()> {
         self.check_kind(record)?;
         let partition = record.message.position.partition;
         let neighbours = || self.latest_by_partition.get(&partition).copied().or(self.latest);
@@ -62,7 +62,7 @@ impl Timeline {
             return if self.waiting_bytes > MAX_WAITING_BYTES { Err(self.clock.failure(false)) } else { Ok(()) };
         };
         self.latest = Some(time);
-        if partition != super::NO_PARTITION {
+        if record.is_from_dump && partition != super::NO_PARTITION {
             self.latest_by_partition.insert(partition, time);
         }
         for message in std::mem::take(&mut self.waiting) {
@@ -72,7 +72,7 @@ impl Timeline {
     }
 
     /// A plain file's offsets are made up, so they would collide with a dump's.
-    fn check_kind(&mut self, record: &Record<'_>) -> Result<()> {
+    fn check_kind(&mut self, record: &FileRecord<'_>) -> Result<()> {
         let is_mixed = if record.is_from_dump { self.plain_messages > 0 } else { self.spool.is_some() };
         if is_mixed && !record.is_broken {
             let cause = format!("{} mixes a kcat dump with plain messages", record.origin);
@@ -91,21 +91,21 @@ impl Timeline {
         &mut self,
         message: &Message<'_>,
         timestamp: Timestamp,
-        each: &mut dyn FnMut(Entry<'_>) -> Result<()>,
+        each: &mut dyn FnMut(TimelineItem<'_>) -> Result<()>,
     ) -> Result<()> {
         let message = Message { position: Position { timestamp, ..message.position }, ..*message };
         if let Some(spool) = &mut self.spool {
             return spool.add(&message);
         }
         if self.plain_messages == 0 {
-            each(Entry::Partition { partition: 0, first_offset: 0 })?;
+            each(TimelineItem::Partition { partition: 0, first_offset: 0 })?;
         }
         self.plain_messages += 1;
-        each(Entry::Message(&message))
+        each(TimelineItem::Message(&message))
     }
 
     /// Hands over what is held, and ends every partition.
-    pub fn finish(self, each: &mut dyn FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
+    pub fn finish(self, each: &mut dyn FnMut(TimelineItem<'_>) -> Result<()>) -> Result<()> {
         if !self.waiting.is_empty() {
             return Err(self.clock.failure(true));
         }
@@ -121,7 +121,9 @@ impl Timeline {
                 }
                 spool.drain(each)
             }
-            None if self.plain_messages > 0 => each(Entry::End { partition: 0, end_offset: self.plain_messages }),
+            None if self.plain_messages > 0 => {
+                each(TimelineItem::End { partition: 0, end_offset: self.plain_messages })
+            }
             None => Ok(()),
         }
     }

@@ -21,7 +21,7 @@ fn framed(id: u32) -> Vec<u8> {
 }
 
 fn message(value: &[u8]) -> Message<'_> {
-    Message { position: Position::default(), key: None, value: Some(value), headers: &[] }
+    Message::new(Position::default(), Some(value))
 }
 
 /// Asks until the registry has answered one way or another.

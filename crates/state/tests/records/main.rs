@@ -83,7 +83,7 @@ fn feed(engine: &mut TopicEngine, end: i64) -> Vec<DriftEvent> {
         let status = ["paid", "shipped"][offset as usize % 2];
         let value = format!(r#"{{{referrer} "status": "{status}", "items": [{{"cents": {}}}]}}"#, offset % 50);
         let position = Position { timestamp: Timestamp(offset * 300_000 / PER_WINDOW), partition: 0, offset };
-        engine.push(&Message { position, key: None, value: Some(value.as_bytes()), headers: &[] }, None);
+        engine.push(&Message::new(position, Some(value.as_bytes())), None);
     }
     engine.take_events()
 }

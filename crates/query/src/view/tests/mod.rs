@@ -67,7 +67,7 @@ impl Topic {
     fn push(&mut self, offset: usize) {
         let (time, value) = &self.log[offset];
         let position = Position { timestamp: Timestamp(*time), partition: 0, offset: offset as i64 };
-        self.engine.push(&Message { position, key: None, value: Some(value), headers: &[] }, None);
+        self.engine.push(&Message::new(position, Some(value)), None);
     }
 
     /// As the service does when the topic is at its end.

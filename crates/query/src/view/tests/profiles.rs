@@ -26,12 +26,7 @@ fn a_days_profile_is_that_of_its_records_however_they_were_cut() {
         topic.send(time, &order(index));
         let (position, value) =
             (Position { timestamp: Timestamp(START + time), partition: 0, offset: index }, order(index).to_string());
-        surveys[(time / DAY) as usize].add(&Message {
-            position,
-            key: None,
-            value: Some(value.as_bytes()),
-            headers: &[],
-        });
+        surveys[(time / DAY) as usize].add(&Message::new(position, Some(value.as_bytes())));
         if index % 400 == 399 {
             topic.checkpoint(true).crash();
         }

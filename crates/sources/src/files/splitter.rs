@@ -7,24 +7,23 @@ use std::io::{self, Read};
 use jiter::Jiter;
 use memchr::{memchr, memchr_iter, memmem};
 
-use super::stand_in::OVERSIZED;
-
-pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 64 << 10;
 /// A verdict this close to the buffer's end may be due to a token that the end cut in two, such as `-Infinity`.
 const LONGEST_TOKEN: usize = 12;
 /// Left in the middle of a file by `cat`.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-pub struct Frame<'a> {
+pub struct Document<'a> {
     pub bytes: &'a [u8],
     pub line: u64,
     /// Known not to be JSON. A line of JSON Lines is not examined, so false promises nothing.
     pub is_broken: bool,
+    /// It was skipped for its size, and `bytes` is empty.
+    pub is_oversized: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Layout {
+enum JsonLayout {
     Unknown,
     Documents,
     /// The last document had a line to itself.
@@ -33,7 +32,7 @@ enum Layout {
     AfterArray,
 }
 
-pub struct Frames<R> {
+pub struct JsonSplitter<R> {
     reader: R,
     limit: usize,
     buffer: Vec<u8>,
@@ -44,14 +43,14 @@ pub struct Frames<R> {
     line: u64,
     /// The blanks before the read position, while nothing else precedes it on its line.
     indent: Option<usize>,
-    layout: Layout,
+    layout: JsonLayout,
     /// What `cat` leaves between files when the first lacks its last newline.
     joints: [memmem::Finder<'static>; 2],
     /// The search for each has found none that starts between the read position and this index.
     clear_until: [usize; 2],
 }
 
-impl<R: Read> Frames<R> {
+impl<R: Read> JsonSplitter<R> {
     pub fn new(reader: R, limit: usize) -> Self {
         Self {
             reader,
@@ -62,13 +61,13 @@ impl<R: Read> Frames<R> {
             is_exhausted: false,
             line: 1,
             indent: Some(0),
-            layout: Layout::Unknown,
+            layout: JsonLayout::Unknown,
             joints: ["}{", "}\u{feff}"].map(memmem::Finder::new),
             clear_until: [0; 2],
         }
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Frame<'_>>> {
+    pub fn next(&mut self) -> io::Result<Option<Document<'_>>> {
         if !self.skip_to_message()? {
             return Ok(None);
         }
@@ -76,7 +75,12 @@ impl<R: Read> Frames<R> {
         if let Some(length) = self.whole_line()? {
             self.start += length;
             self.indent = None;
-            return Ok(Some(Frame { bytes: &self.buffer[self.start - length..self.start], line, is_broken: false }));
+            return Ok(Some(Document {
+                bytes: &self.buffer[self.start - length..self.start],
+                line,
+                is_broken: false,
+                is_oversized: false,
+            }));
         }
         let document = self.document()?;
         let length = match document {
@@ -85,17 +89,17 @@ impl<R: Read> Frames<R> {
         };
         if length > self.limit {
             self.skip_oversized_line()?;
-            return Ok(Some(Frame { bytes: OVERSIZED, line, is_broken: true }));
+            return Ok(Some(Document { bytes: &[], line, is_broken: true, is_oversized: true }));
         }
         let began_line = self.indent.is_some();
         self.advance(length);
-        if self.layout != Layout::InArray && document.is_some() {
+        if self.layout != JsonLayout::InArray && document.is_some() {
             let rest = self.unread().iter().find(|byte| !matches!(byte, b' ' | b'\t' | b'\r'));
             let is_alone = began_line && self.line == line && rest == Some(&b'\n');
-            self.layout = if is_alone { Layout::Lines } else { Layout::Documents };
+            self.layout = if is_alone { JsonLayout::Lines } else { JsonLayout::Documents };
         }
         let bytes = self.buffer[self.start - length..self.start].trim_ascii_end();
-        Ok(Some(Frame { bytes, line, is_broken: document.is_none() }))
+        Ok(Some(Document { bytes, line, is_broken: document.is_none(), is_oversized: false }))
     }
 
     fn unread(&self) -> &[u8] {
@@ -149,18 +153,18 @@ impl<R: Read> Frames<R> {
                 (0xef, _) if self.scan(|unread| unread.get(..3).map(|head| head == BYTE_ORDER_MARK))? == Some(true) => {
                     self.start += BYTE_ORDER_MARK.len() - 1;
                 }
-                (b',', layout) if layout == Layout::InArray || self.indent.is_none() => {}
-                (b']', Layout::InArray) => self.layout = Layout::AfterArray,
+                (b',', layout) if layout == JsonLayout::InArray || self.indent.is_none() => {}
+                (b']', JsonLayout::InArray) => self.layout = JsonLayout::AfterArray,
                 (b'[', layout)
-                    if layout == Layout::AfterArray || (layout == Layout::Unknown && self.opens_array()?) =>
+                    if layout == JsonLayout::AfterArray || (layout == JsonLayout::Unknown && self.opens_array()?) =>
                 {
-                    (self.layout, self.indent) = (Layout::InArray, None);
+                    (self.layout, self.indent) = (JsonLayout::InArray, None);
                 }
                 _ => return Ok(true),
             }
             self.start += 1;
         }
-        if self.layout == Layout::InArray {
+        if self.layout == JsonLayout::InArray {
             return Err(io::Error::other(format!("it ends at line {} with its JSON array still open", self.line)));
         }
         Ok(false)
@@ -184,7 +188,7 @@ impl<R: Read> Frames<R> {
 
     /// The length of the line ahead if, by its ends, it is one more line of JSON Lines.
     fn whole_line(&mut self) -> io::Result<Option<usize>> {
-        if self.layout != Layout::Lines || self.indent.is_none() {
+        if self.layout != JsonLayout::Lines || self.indent.is_none() {
             return Ok(None);
         }
         let Some(newline) = self.scan(|unread| memchr(b'\n', unread))? else { return Ok(None) };
@@ -216,7 +220,7 @@ impl<R: Read> Frames<R> {
         let (document, rest) = self.unread().split_at(length);
         let ends_cleanly = match rest.iter().find(|byte| !matches!(byte, b' ' | b'\t')) {
             None | Some(b'\n' | b'\r') => true,
-            Some(b',' | b']') if self.layout == Layout::InArray => true,
+            Some(b',' | b']') if self.layout == JsonLayout::InArray => true,
             Some(b',' | b'{' | b'[' | b'n' | 0xef) if document.ends_with(b"}") => {
                 rest.trim_ascii_start().first() != Some(&b'n') || rest.trim_ascii_start().starts_with(b"null")
             }
@@ -229,8 +233,8 @@ impl<R: Read> Frames<R> {
     /// The length of the malformed message ahead, so that it counts once and spoils no other.
     fn broken_document(&mut self) -> io::Result<usize> {
         let (layout, indent) = (self.layout, self.indent.unwrap_or(0));
-        let is_in_array = layout == Layout::InArray;
-        let spans_lines = layout != Layout::Lines && self.unread().starts_with(b"{");
+        let is_in_array = layout == JsonLayout::InArray;
+        let spans_lines = layout != JsonLayout::Lines && self.unread().starts_with(b"{");
         let end = self.scan(|unread| {
             if spans_lines || is_in_array { broken_end(unread, indent, is_in_array) } else { memchr(b'\n', unread) }
         })?;
@@ -238,7 +242,7 @@ impl<R: Read> Frames<R> {
     }
 
     fn skip_oversized_line(&mut self) -> io::Result<()> {
-        if self.layout == Layout::InArray || memchr(b'\n', &self.unread()[..self.limit]).is_some() {
+        if self.layout == JsonLayout::InArray || memchr(b'\n', &self.unread()[..self.limit]).is_some() {
             let why = format!("the document at line {} is larger than {} MiB", self.line, self.limit >> 20);
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
         }
@@ -301,11 +305,12 @@ mod tests {
 
     /// Each message after its line number, without blanks.
     fn cut(input: &[u8], step: usize, limit: usize) -> io::Result<Vec<String>> {
-        let mut frames = Frames::new(Trickle(input, step), limit);
+        let mut documents = JsonSplitter::new(Trickle(input, step), limit);
         let mut all = Vec::new();
-        while let Some(frame) = frames.next()? {
-            let text: String = String::from_utf8_lossy(frame.bytes).split_whitespace().collect();
-            all.push(format!("{}:{}", frame.line, text.replace('"', "'")));
+        while let Some(document) = documents.next()? {
+            let text: String = String::from_utf8_lossy(document.bytes).split_whitespace().collect();
+            let text = if document.is_oversized { "oversized".to_owned() } else { text.replace('"', "'") };
+            all.push(format!("{}:{text}", document.line));
         }
         Ok(all)
     }
@@ -341,11 +346,10 @@ mod tests {
 
     #[test]
     fn a_line_over_the_limit_is_skipped_and_a_document_is_refused() {
-        let oversized = format!("2:{}", String::from_utf8_lossy(OVERSIZED)).replace(' ', "");
         let long = format!("\"{}\"", "x".repeat(300));
         for step in [5, 4096] {
             let lines = format!("{{}}\n{{\"a\":{long}}}\n{{}}\n");
-            assert_eq!(cut(lines.as_bytes(), step, 100).unwrap(), ["1:{}", &oversized, "3:{}"]);
+            assert_eq!(cut(lines.as_bytes(), step, 100).unwrap(), ["1:{}", "2:oversized", "3:{}"]);
             let pretty = cut(format!("{{\n\"a\":{long}\n}}").as_bytes(), step, 100);
             assert_eq!(pretty.unwrap_err().kind(), io::ErrorKind::FileTooLarge);
             let array = format!("[{}{{}}]", "{},".repeat(200));
@@ -365,7 +369,7 @@ mod tests {
         for _ in 0..2000 {
             let input: String = (0..random.usize(..30)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let [whole, trickled] = [4096, 3].map(|step| cut(input.as_bytes(), step, 1000).ok());
-            assert!(whole.as_ref().is_none_or(|frames| frames.len() <= input.len()), "{input:?}");
+            assert!(whole.as_ref().is_none_or(|documents| documents.len() <= input.len()), "{input:?}");
             assert_eq!(whole.is_some(), trickled.is_some(), "{input:?}");
             cut(input.as_bytes(), 3, 8).ok();
         }

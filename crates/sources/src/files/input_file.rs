@@ -7,12 +7,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Notice, Notify, Reading, container};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::{Notice, Notify, ReadOptions, container};
 use topicdrift_model::error::{Error, Result};
 
 pub const FORMATS: &str = "topicdrift reads JSON Lines, one JSON array, concatenated or pretty-printed JSON and \
                            `kcat -J` dumps, as UTF-8 or as UTF-16 with a byte-order mark; Avro containers; and one \
-                           Avro or Protobuf message to a .bin file, with --schema or -r. Any may be in gzip or zstd";
+                           Avro or Protobuf message to a .bin file, with --schema or -r. Any may be in gzip or zstd, \
+                           and --format says which it is";
 
 const MAX_FILES: usize = 1_000_000;
 const COMPRESSED: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
@@ -33,23 +36,47 @@ const UNSUPPORTED: [(&[u8], &str); 5] = [
     (b"\x04\x22\x4d\x18", "compressed with lz4"),
 ];
 
-pub enum Content {
-    /// As UTF-8.
-    Text {
-        was_utf16: bool,
-    },
-    Container,
+/// What a file holds, once it is decompressed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileFormat {
+    /// Plain messages, as lines, as one array or as documents.
+    Json,
+    Kcat,
+    /// An Avro container.
+    Avro,
     /// The whole file is one binary message.
     Message,
 }
 
-pub struct Source {
+impl std::str::FromStr for FileFormat {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> std::result::Result<Self, Self::Err> {
+        match name {
+            "json" => Ok(Self::Json),
+            "kcat" => Ok(Self::Kcat),
+            "avro" => Ok(Self::Avro),
+            "message" => Ok(Self::Message),
+            _ => Err("use json, kcat, avro or message; the format of the output is -o"),
+        }
+    }
+}
+
+pub struct OpenFile {
+    /// `None` for text that may be plain messages or a dump.
+    pub format: Option<FileFormat>,
+    pub was_utf16: bool,
+    /// Decompressed, and text as UTF-8.
+    pub bytes: Box<dyn Read>,
+}
+
+pub struct InputFile {
     pub name: String,
     /// `None` is standard input.
     path: Option<PathBuf>,
 }
 
-impl Source {
+impl InputFile {
     fn at(path: &Path) -> Self {
         Self { name: path.display().to_string(), path: Some(path.to_owned()) }
     }
@@ -70,41 +97,40 @@ impl Source {
         Some(self.path.as_ref().filter(|_| self.is_regular_file())?.metadata().ok()?.len())
     }
 
-    pub fn open(&self, reading: &Reading<'_>) -> Result<(Content, Box<dyn Read>)> {
-        let bytes = self.decompressed(reading.on_bytes).map_err(|why| self.unreadable(&why))?;
-        let (magic, bytes) = peek_magic(bytes).map_err(|why| self.unreadable(&why))?;
+    pub fn open(&self, options: &ReadOptions<'_>) -> Result<OpenFile> {
+        let opened = self.decompressed(options.on_bytes).and_then(peek_magic);
+        let (magic, mut bytes) = opened.map_err(|why| self.unreadable(&why))?;
+        let format =
+            if options.format.is_some() { options.format } else { self.format_of(&magic, options.has_schema)? };
+        if !matches!(format, Some(FileFormat::Avro | FileFormat::Message)) {
+            bytes = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
+        }
+        Ok(OpenFile { format, was_utf16: matches!(magic[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]), bytes })
+    }
+
+    /// Goes by magic bytes. A bare message and a table have none, so those go by the file's extension.
+    fn format_of(&self, magic: &[u8], has_schema: bool) -> Result<Option<FileFormat>> {
         if let Some((_, what)) = UNSUPPORTED.iter().find(|(known, _)| magic.starts_with(known)) {
             return Err(self.refused(format_args!("it is {what}")));
         }
         let is_named = |known| self.path.as_deref().is_some_and(|path| has_extension(uncompressed_name(path), known));
-        // A table of one column can pass for JSON Lines, so only its name gives it away.
-        if is_named(&["csv", "tsv"]) && !magic.contains(&b'{') {
-            return Err(self.refused("it is a CSV table"));
+        let is_text =
+            || is_named(&DATA) || magic.is_empty() || TEXT_STARTS.iter().any(|start| magic.starts_with(start));
+        match magic {
+            container::MAGIC => Ok(Some(FileFormat::Avro)),
+            _ if is_named(&["csv", "tsv"]) => Err(self.refused("it is a CSV table")),
+            _ if is_named(&["tar", "tgz"]) => Err(self.refused("it is a tar archive; unpack it, and give the folder")),
+            _ if magic.starts_with(AVRO_SINGLE_OBJECT) || is_named(&BINARY) || (has_schema && !is_text()) => {
+                Ok(Some(FileFormat::Message))
+            }
+            _ => Ok(None),
         }
-        if is_named(&["tar", "tgz"]) {
-            return Err(self.refused("it is a tar archive; unpack it, and give the folder"));
-        }
-        if magic == container::MAGIC {
-            return Ok((Content::Container, bytes));
-        }
-        // A bare message has no mark, so it is known by its name, or by the schema that was given for it.
-        let is_like_text = magic.is_empty() || TEXT_STARTS.iter().any(|start| magic.starts_with(start));
-        let is_message = match (is_named(&BINARY), reading.has_schema) {
-            (true, true) => !magic.starts_with(b"{\""),
-            (true, false) => !is_like_text,
-            (false, has_schema) => has_schema && !is_like_text && !is_named(&DATA),
-        };
-        if is_message || magic.starts_with(AVRO_SINGLE_OBJECT) {
-            return Ok((Content::Message, bytes));
-        }
-        let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok((Content::Text { was_utf16: matches!(magic[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) }, Box::new(text)))
     }
 
     fn decompressed(&self, on_bytes: fn(u64)) -> io::Result<Box<dyn Read>> {
         let (magic, raw) = peek_magic(match &self.path {
-            Some(path) => Box::new(Metered(File::open(path)?, on_bytes)),
-            None => Box::new(Metered(io::stdin(), on_bytes)),
+            Some(path) => Box::new(CountingReader(File::open(path)?, on_bytes)),
+            None => Box::new(CountingReader(io::stdin(), on_bytes)),
         })?;
         Ok(match magic.as_slice() {
             magic if magic.starts_with(GZIP) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
@@ -129,9 +155,9 @@ impl Source {
     }
 }
 
-struct Metered<R>(R, fn(u64));
+struct CountingReader<R>(R, fn(u64));
 
-impl<R: Read> Read for Metered<R> {
+impl<R: Read> Read for CountingReader<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         self.0.read(into).inspect(|count| (self.1)(*count as u64))
     }
@@ -153,21 +179,21 @@ fn uncompressed_name(path: &Path) -> &Path {
 }
 
 /// Expands folders. Every path is checked now, so that a typo in the last one does not wait for the first to be read.
-pub fn list(arguments: &[PathBuf], notify: Notify) -> Result<Vec<Source>> {
-    let mut sources = Vec::new();
+pub fn list(arguments: &[PathBuf], notify: Notify) -> Result<Vec<InputFile>> {
+    let mut files = Vec::new();
     for path in arguments {
         if path.as_os_str() == "-" {
-            sources.push(Source { name: "standard input".to_owned(), path: None });
-        } else if path.metadata().map_err(|why| Source::at(path).unreadable(&why))?.is_dir() {
-            sources.extend(list_folder(path, notify)?);
+            files.push(InputFile { name: "standard input".to_owned(), path: None });
+        } else if path.metadata().map_err(|why| InputFile::at(path).unreadable(&why))?.is_dir() {
+            files.extend(list_folder(path, notify)?);
         } else {
-            sources.push(Source::at(path));
+            files.push(InputFile::at(path));
         }
     }
-    Ok(sources)
+    Ok(files)
 }
 
-fn list_folder(folder: &Path, notify: Notify) -> Result<Vec<Source>> {
+fn list_folder(folder: &Path, notify: Notify) -> Result<Vec<InputFile>> {
     // Spark and Hadoop keep their bookkeeping, such as _SUCCESS, under a leading underscore.
     let is_visible = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
@@ -175,7 +201,7 @@ fn list_folder(folder: &Path, notify: Notify) -> Result<Vec<Source>> {
             || !(name.starts_with('.') || matches!(&*name, "_SUCCESS" | "_temporary" | "_spark_metadata"))
     };
     let walk = walkdir::WalkDir::new(folder).follow_links(true).sort_by_key(|entry| natural_key(entry.path()));
-    let mut sources = Vec::new();
+    let mut files = Vec::new();
     let (mut skipped, mut first_skipped) = (0, None);
     for entry in walk.into_iter().filter_entry(is_visible) {
         let entry = entry.map_err(|why| {
@@ -186,12 +212,12 @@ fn list_folder(folder: &Path, notify: Notify) -> Result<Vec<Source>> {
         if entry.file_type().is_dir() {
             continue;
         } else if entry.file_type().is_file() && is_data {
-            sources.push(Source::at(entry.path()));
+            files.push(InputFile::at(entry.path()));
         } else {
             skipped += 1;
             first_skipped.get_or_insert_with(|| entry.path().display().to_string());
         }
-        if sources.len() > MAX_FILES {
+        if files.len() > MAX_FILES {
             let cause = format!("{} holds more than {MAX_FILES} files", folder.display());
             return Err(Error::new(cause, "name the subfolders that you need"));
         }
@@ -202,10 +228,10 @@ fn list_folder(folder: &Path, notify: Notify) -> Result<Vec<Source>> {
             "skipped {first}{others}: not named like JSON or Avro; give a file by name to read it"
         )));
     }
-    if sources.is_empty() {
-        return Err(Source::at(folder).refused("the folder holds no JSON or Avro file"));
+    if files.is_empty() {
+        return Err(InputFile::at(folder).refused("the folder holds no JSON or Avro file"));
     }
-    Ok(sources)
+    Ok(files)
 }
 
 /// Orders `part-2` before `part-10`, which is the order in which they were written.
