@@ -49,7 +49,7 @@ impl AccessArgs {
         if let Some(directory) = &self.data_dir
             && Role::of(directory)?.is_none()
         {
-            return Access::through_new_folder(directory);
+            return Access::through_new_folder(directory, topicdrift_service::apply_queued);
         }
         self.open()
     }
@@ -61,9 +61,9 @@ impl AccessArgs {
             return Access::through_separate_kafka(&own, OwnTopics::new(&self.prefix), connection);
         }
         match (&self.data_dir, connection) {
-            (Some(directory), None) => Access::through_folder(directory, None),
+            (Some(directory), None) => Access::through_folder(directory, None, topicdrift_service::apply_queued),
             (Some(directory), connection) if Role::of(directory)? != Some(Role::Cache) => {
-                Access::through_folder(directory, connection)
+                Access::through_folder(directory, connection, topicdrift_service::apply_queued)
             }
             (_, Some(connection)) => Access::through_kafka(&connection, OwnTopics::new(&self.prefix)),
             (None, None) => Err(Error::new(

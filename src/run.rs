@@ -15,7 +15,7 @@ use super::{
 use topicdrift_config::{Config, HashKey, parse_duration};
 use topicdrift_model::error::Result;
 use topicdrift_notify::Notifier;
-use topicdrift_service::{self as service, Budget, Companion, Options, Pace, Printer, Start};
+use topicdrift_service::{self as service, Budget, Companion, Intervals, Options, Printer, Start};
 use topicdrift_web::Server;
 
 const EXAMPLES: &str = "\
@@ -50,8 +50,7 @@ pub struct RunArgs {
     /// A cache that speeds up restarts, or with --local the only copy of the state
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
-    /// The memory to stay within, such as 2GiB [default: the container's limit, else half of the machine's, with
-    /// topics read in rotation past about 10,000 fields]
+    /// The memory to stay within, such as 2GiB [default: the container's limit, else half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<u64>,
     /// The most bytes of records that this replica reads in a second
@@ -92,7 +91,7 @@ pub fn run(args: RunArgs, format: Format) -> Result<ExitCode> {
         exit_at_end: args.exit_at_end,
         data_dir: args.data_dir,
         local: args.local.then(|| Box::new(move |event: &_| output::print_event(event, format)) as Printer),
-        pace: Pace::default(),
+        intervals: Intervals::default(),
         registry: args.registry.registry(&args.kafka.properties)?,
     };
     let connection = args.kafka.connection()?;

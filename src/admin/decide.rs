@@ -11,6 +11,7 @@ use crate::{
     text::{Cell, Table, counted},
     values::parse_wait,
 };
+use topicdrift_detect::incident::Objection;
 use topicdrift_kafka::wall_clock;
 use topicdrift_model::{
     Action, Decision, DecisionOutcome,
@@ -74,6 +75,9 @@ pub struct Report {
     refusal: Option<String>,
     #[serde(skip)]
     subject: String,
+    /// Whether it is refused because the incident breaks a rule.
+    #[serde(skip)]
+    breaks_rule: bool,
 }
 
 impl DecisionArgs {
@@ -97,7 +101,8 @@ impl DecisionArgs {
         for Proposal { topic, action, subject, incidents } in proposals {
             let decision = self.decision(topic, action);
             let status = if self.dry_run { Status::DryRun } else { Status::Pending };
-            reports.push(Report { status, decision: decision.without_values(), incidents, refusal: None, subject });
+            let shown = decision.without_values();
+            reports.push(Report { status, decision: shown, incidents, refusal: None, subject, breaks_rule: false });
             decisions.extend((!self.dry_run).then_some(decision));
         }
         (decisions, reports)
@@ -112,7 +117,7 @@ impl DecisionArgs {
                 (report.incidents, report.refusal) = (incidents, refusal);
             }
         }
-        foresee_refusals(records, &mut reports)?;
+        find_broken_rules(records, &mut reports)?;
         self.report(&reports, format)
     }
 
@@ -138,7 +143,7 @@ impl DecisionArgs {
             Some(format!("{verb} {} in {topic}: {}", action.name(), report.refusal.as_ref()?))
         };
         let refusals: Vec<String> = reports.iter().filter_map(refusal).collect();
-        let help = if refusals.iter().any(|refusal| refusal.contains(" breaks the rule ")) {
+        let help = if reports.iter().any(|report| report.breaks_rule) {
             "fix the data, or change the rule in the config; `topicdrift mute INCIDENT --for 1d` keeps it quiet meanwhile"
         } else {
             "`topicdrift topics` and `topicdrift events --open` show how things stand now"
@@ -147,19 +152,24 @@ impl DecisionArgs {
     }
 }
 
-/// Where no service has answered, the saved state tells what it would say of a broken rule.
-fn foresee_refusals(records: &Records, reports: &mut [Report]) -> Result<()> {
-    let is_unanswered = |report: &Report| {
-        matches!(report.status, Status::Pending | Status::DryRun)
-            && matches!(report.decision.action, Action::Accept { .. })
+/// Asks the saved state which incidents break a rule. That explains a refusal, and foresees one that has yet to come.
+fn find_broken_rules(records: &Records, reports: &mut [Report]) -> Result<()> {
+    let unaccepted = |report: &Report| match &report.decision.action {
+        Action::Accept { incident } if report.status != Status::Done => Some(incident.clone()),
+        _ => None,
     };
     for of_topic in reports.chunk_by_mut(|one, other| one.decision.topic == other.decision.topic) {
-        if of_topic.iter().any(is_unanswered)
+        if of_topic.iter().any(|report| unaccepted(report).is_some())
             && let Some(state) = records.state(&of_topic[0].decision.topic)?
         {
-            for report in of_topic.iter_mut().filter(|report| is_unanswered(report)) {
-                // It may have been carried out since the wait ended.
-                report.refusal = state.objection(&report.incidents[0]).filter(|why| !why.ends_with("is not open"));
+            for report in of_topic {
+                // An incident that is not open may have been accepted since the wait ended.
+                if let Some(why @ Objection::BreaksRules { .. }) =
+                    unaccepted(report).and_then(|id| state.objection(&id))
+                {
+                    report.refusal.get_or_insert_with(|| why.to_string());
+                    report.breaks_rule = true;
+                }
             }
         }
     }

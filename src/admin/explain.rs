@@ -80,7 +80,7 @@ pub fn run(args: &ExplainArgs, format: Format) -> Result<()> {
             .flatten(),
         kcat: kcat(&latest, &records, &args.access),
         accept: (is_open && refusal.is_none()).then(|| shell_words(accept)),
-        refusal,
+        refusal: refusal.map(|why| why.to_string()),
         pending: records.pending_on(&latest),
         latest,
         events,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::select::Topics;
 use crate::nearest::nearest;
 use topicdrift_config::Config;
-use topicdrift_engine::{TopicEngine, TopicState};
+use topicdrift_engine::{Input, TopicEngine, TopicState};
 use topicdrift_model::{
     Action, Decision, DriftEvent, FieldId, Purge, TopicName, TopicStatus,
     error::{Error, Result},
@@ -82,8 +82,9 @@ impl Records {
                 return state;
             }
             let name = TopicName { cluster: None, topic: topic.to_owned() };
-            let mut engine = TopicEngine::restore(name, Config::default().rules_for(topic, None), state);
-            purges.into_iter().for_each(|purge| drop(engine.decide(purge, purge.at)));
+            let rules = Config::default().rules_for(topic, None);
+            let mut engine = TopicEngine::new(name, rules, Default::default(), state);
+            purges.into_iter().for_each(|decision| engine.handle(Input::Decision { decision, now: decision.at }));
             engine.state().clone()
         })
     }

@@ -27,7 +27,7 @@ use topicdrift_model::{
     DriftEvent, Offsets, Timestamp, TopicStatus,
     error::{Error, Result},
 };
-use topicdrift_service::{self as service, Companion, Control, Options, Pace, Selection, Start};
+use topicdrift_service::{self as service, Companion, Control, Intervals, Options, Selection, Start};
 use topicdrift_sources::registry::Registry;
 use topicdrift_web::Server;
 
@@ -39,8 +39,7 @@ const SEED: u64 = 7;
 const POLL: Duration = Duration::from_millis(50);
 const SCENE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Hours pass in seconds here, so the service waits less than it would beside a real cluster.
-const PACE: Pace = Pace {
-    rest: Duration::ZERO,
+const INTERVALS: Intervals = Intervals {
     tick: Duration::from_millis(100),
     idle_grace: Duration::from_millis(500),
     discovery: Duration::from_secs(1),
@@ -100,7 +99,7 @@ fn stage(
         exit_at_end: false,
         data_dir: None,
         local: None,
-        pace: PACE,
+        intervals: INTERVALS,
         registry: Registry::default(),
         companions,
     };

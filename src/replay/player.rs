@@ -12,10 +12,11 @@ use crate::{
 };
 use topicdrift_config::TopicRules;
 use topicdrift_decode::Catalog;
-use topicdrift_engine::{LEARNING_MESSAGES, LEARNING_WINDOWS, Progress, TopicEngine};
+use topicdrift_engine::{
+    Backpressure, Effect, Input, LEARNING_MESSAGES, LEARNING_WINDOWS, Progress, TopicEngine, TopicState,
+};
 use topicdrift_kafka::wall_clock;
 use topicdrift_model::{DriftEvent, Message, Offsets, Position, Severity, TopicName, error::Result};
-use topicdrift_service::cores;
 use topicdrift_sources::files::{Notice, TimelineItem};
 use topicdrift_store::Store;
 
@@ -54,12 +55,9 @@ impl<'a> Player<'a> {
     ) -> Result<Self> {
         let (topic, window) = (name.topic.clone(), rules.window);
         let store = store.map(|store| ReplayStore::new(store, &topic, rules.clone())).transpose()?;
-        let engine = match store.as_ref().map(ReplayStore::load).transpose()?.flatten() {
-            Some(state) => TopicEngine::restore(name, rules, state),
-            None => TopicEngine::new(name, rules, 0),
-        };
-        let mut engine = engine.with_catalog(catalog.clone()).with_cores(cores());
-        engine.end_mutes(wall_clock());
+        let state = store.as_ref().map(ReplayStore::load).transpose()?.flatten();
+        let mut engine = TopicEngine::new(name, rules, catalog.clone(), state.unwrap_or_else(|| TopicState::new(0)));
+        engine.handle(Input::Clock { now: wall_clock() });
         Ok(Self {
             source: Source::PlainFiles,
             is_named: false,
@@ -81,26 +79,30 @@ impl<'a> Player<'a> {
     pub fn apply(&mut self, entry: TimelineItem<'_>) -> Result<()> {
         match entry {
             TimelineItem::Partition { partition, first_offset } => {
-                self.positions.insert(partition, self.engine.add_partition(partition, first_offset));
+                self.engine.handle(Input::Partition { partition, first_offset });
+                self.positions.insert(partition, self.engine.next_offset(partition));
             }
             TimelineItem::Message(message) => {
                 self.push(message);
                 let partition = message.position.partition;
                 // The partitions that it waits for have nothing earlier to give.
-                if self.engine.wants_pause(partition) {
+                if self.wants_pause(partition) {
                     for (&other, &next_offset) in self.positions.iter().filter(|(other, _)| **other != partition) {
-                        self.engine.mark_idle(other, next_offset);
+                        self.engine.handle(Input::PartitionEnd { partition: other, end: next_offset });
                     }
                 }
             }
-            TimelineItem::End { partition, end_offset } => self.engine.mark_idle(partition, end_offset + self.shift),
+            TimelineItem::End { partition, end_offset } => {
+                self.engine.handle(Input::PartitionEnd { partition, end: end_offset + self.shift })
+            }
         }
         self.print_events()
     }
 
     /// Gives the offset to read from, which is later if an earlier replay into the store had the rest.
     pub fn add_partition(&mut self, partition: i32, first_offset: i64) -> i64 {
-        let offset = self.engine.add_partition(partition, first_offset);
+        self.engine.handle(Input::Partition { partition, first_offset });
+        let offset = self.engine.next_offset(partition);
         self.positions.insert(partition, offset);
         self.repeats += (offset - first_offset).max(0) as u64;
         offset
@@ -113,7 +115,7 @@ impl<'a> Player<'a> {
     }
 
     pub fn wants_pause(&self, partition: i32) -> bool {
-        self.engine.wants_pause(partition)
+        self.engine.backpressure(partition) == Backpressure::Full
     }
 
     pub fn end_partition(&mut self, partition: i32, end_offset: i64) -> Result<()> {
@@ -139,13 +141,14 @@ impl<'a> Player<'a> {
             self.shift = if is_dump { 0 } else { *next_offset - message.position.offset };
         }
         let position = Position { offset: message.position.offset + self.shift, ..message.position };
-        self.engine.push(&Message { position, ..*message }, None);
+        self.engine.handle(Input::Record { message: &Message { position, ..*message }, now: None });
         *next_offset = position.offset + 1;
     }
 
     fn print_events(&mut self) -> Result<()> {
-        for mut event in self.engine.take_events() {
-            self.store.iter_mut().for_each(|store| store.events.push(event.clone()));
+        for effect in self.engine.drain_effects() {
+            self.store.iter_mut().for_each(|store| store.effects.push(effect.clone()));
+            let Effect::Event(mut event) = effect else { continue };
             // People look for the message in the files that they gave.
             event.first_seen.iter_mut().for_each(|first| first.offset = (first.offset - self.shift).max(0));
             self.tally.add(&event);
@@ -155,12 +158,12 @@ impl<'a> Player<'a> {
                 std::process::exit(crate::DRIFT_FOUND.into());
             }
             if let Some(alerts) = self.alerts.as_mut().filter(|_| event.severity > Severity::Log) {
-                alerts.push(event);
+                alerts.push(*event);
             }
         }
-        if self.store.is_none() && self.engine.windows_closed() >= self.next_discard {
-            self.engine.discard_trail();
-            self.next_discard = self.engine.windows_closed() + WINDOWS_BETWEEN_DISCARDS;
+        if self.store.is_none() && self.engine.progress().windows >= self.next_discard {
+            self.engine.handle(Input::DiscardTrail);
+            self.next_discard = self.engine.progress().windows + WINDOWS_BETWEEN_DISCARDS;
         }
         Ok(())
     }
@@ -169,8 +172,8 @@ impl<'a> Player<'a> {
     pub fn end(&mut self) -> Progress {
         match self.store {
             // The next replay brings other messages, so what is left open now would never be learned.
-            Some(_) => self.engine.close_open_window(),
-            None => self.engine.judge_open_window(),
+            Some(_) => self.engine.handle(Input::EndOfInput),
+            None => self.engine.handle(Input::Idle),
         }
         self.engine.progress()
     }
@@ -192,7 +195,7 @@ impl<'a> Player<'a> {
     /// Prints the last events, saves what was learned, and sums up.
     pub fn conclude(&mut self) -> Result<ExitCode> {
         self.print_events()?;
-        self.store.iter().try_for_each(|store| store.save(&mut self.engine))?;
+        self.store.iter_mut().try_for_each(|store| store.save(&mut self.engine))?;
         self.sum_up()?;
         Ok(self.tally.exit_code())
     }

@@ -1,19 +1,21 @@
 //! What `replay --data-dir` remembers from one run to the next, so that later files continue earlier ones.
 
+use std::borrow::Cow;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use topicdrift_config::TopicRules;
-use topicdrift_engine::{TopicEngine, TopicState};
+use topicdrift_engine::{Effect, Input, TopicEngine, TopicState};
 use topicdrift_kafka::wall_clock;
-use topicdrift_model::{DriftEvent, Message, error::Result};
-use topicdrift_state::record::{Key, ReplayedInput};
+use topicdrift_model::{Message, error::Result};
+use topicdrift_state::record::{Key, ReplayedInput, TopicUpdate};
 use topicdrift_store::Store;
 
 const MAX_INPUTS: usize = 10_000;
 
 pub struct ReplayStore<'a> {
     /// Held to the end, so that a replay which fails leaves the store as it was.
-    pub events: Vec<DriftEvent>,
+    pub effects: Vec<Effect>,
     store: &'a Store,
     topic: String,
     rules: TopicRules,
@@ -24,7 +26,7 @@ pub struct ReplayStore<'a> {
 impl<'a> ReplayStore<'a> {
     pub fn new(store: &'a Store, topic: &str, rules: TopicRules) -> Result<Self> {
         let inputs = store.get(Key::Replayed(topic))?.unwrap_or_default();
-        Ok(Self { events: Vec::new(), store, topic: topic.to_owned(), rules, inputs })
+        Ok(Self { effects: Vec::new(), store, topic: topic.to_owned(), rules, inputs })
     }
 
     pub fn load(&self) -> Result<Option<TopicState>> {
@@ -49,11 +51,12 @@ impl<'a> ReplayStore<'a> {
         is_repeat
     }
 
-    pub fn save(&self, engine: &mut TopicEngine) -> Result<()> {
+    pub fn save(&mut self, engine: &mut TopicEngine) -> Result<()> {
         let now = wall_clock();
-        let trail = engine.take_trail(now, true);
-        let mut extra = self.store.changes(Key::Replayed(&self.topic), &self.inputs)?;
-        extra.extend(self.store.changes(Key::Rules(&self.topic), &self.rules)?);
-        self.store.commit(&self.topic, engine.state(), &engine.status(now), &self.events, trail, extra)
+        engine.handle(Input::Checkpoint { now, is_final: true });
+        let effects = TopicUpdate::with_effects(&self.topic, self.effects.drain(..).chain(engine.drain_effects()));
+        let (state, status) = (Some(Cow::Borrowed(engine.state())), Some(engine.status(now)));
+        let update = TopicUpdate { state, status, rules: Some(&self.rules), ..effects };
+        self.store.commit(&mut [update], self.store.changes(Key::Replayed(&self.topic), &self.inputs)?)
     }
 }

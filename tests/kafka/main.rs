@@ -27,7 +27,6 @@ mod registry;
 #[path = "../cli/release.rs"]
 mod release;
 mod restart;
-mod rotation;
 mod secured;
 mod service;
 #[path = "../../src/demo/shop.rs"]

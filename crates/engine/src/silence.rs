@@ -1,7 +1,5 @@
 //! Silence, the one thing that is measured by the wall clock.
 
-use std::time::Duration;
-
 use topicdrift_config::TopicRules;
 use topicdrift_detect::{Detector, Finding, duration};
 use topicdrift_model::{Kind, Severity, Timestamp};
@@ -25,22 +23,9 @@ impl Silence {
         self.longest_gap = self.longest_gap.max(millis);
     }
 
-    pub fn backdate(&mut self, time: Timestamp) {
-        self.last_heard = self.last_heard.map(|heard| heard.min(time));
-    }
-
-    pub fn postdate(&mut self, time: Timestamp) {
-        self.last_heard = self.last_heard.max(Some(time));
-    }
-
-    pub fn is_reported(&self) -> bool {
-        self.reported.is_some()
-    }
-
-    /// When the topic was last heard, and how long after that `judge` will have something to say.
-    pub fn pending(&self, rules: &TopicRules, is_learning: bool) -> Option<(Timestamp, Duration)> {
-        let (_, seconds, _) = self.next_limit(rules, is_learning)?;
-        Some((self.last_heard?, Duration::try_from_secs_f64(seconds).ok()?))
+    /// When `max_silence` runs out, unless it has already.
+    pub fn pages_at(&self, rules: &TopicRules) -> Option<Timestamp> {
+        Some(self.last_heard?.plus(rules.max_silence?)).filter(|_| self.reported < Some(Severity::Page))
     }
 
     /// The severity of the next report, the seconds that it takes, and the words for those.

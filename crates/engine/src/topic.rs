@@ -3,15 +3,15 @@
 pub mod continuity;
 mod decisions;
 mod judging;
-mod parking;
 mod privacy;
-mod trail;
 
 use continuity::Continuity;
-pub use parking::{Memo, Outlook};
 
 use super::{Cores, block::Block, pseudonyms::Pseudonyms, silence::Silence};
-use crate::window::{Step, Watermark, Windows};
+use crate::{
+    Effect, Input,
+    window::{Backpressure, Step, Watermark, Windows},
+};
 use topicdrift_config::TopicRules;
 use topicdrift_decode::Catalog;
 use topicdrift_detect::{
@@ -19,16 +19,14 @@ use topicdrift_detect::{
     incident::{EventContext, Evidence, Holds, IncidentTracker},
 };
 use topicdrift_model::{
-    DriftEvent, Message, Offsets, Phase, Position, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp, TopicName,
-    TopicStatus,
+    DriftEvent, EventState, Message, Offsets, Phase, Position, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp,
+    TopicName, TopicStatus,
 };
 use topicdrift_profile::{Profile, Sample};
-use topicdrift_trail::Trail;
+use topicdrift_trail::{Checkpoint, Period, Trail};
 
 /// A window that fills with records from the past or the future is judged at this size, or it might never be.
 const MAX_LATE_RECORDS: u64 = 5000;
-/// Roughly what a path costs, in a baseline or in the open block.
-const PATH_BYTES: usize = 4 << 10;
 
 /// All that must survive a restart. The open block is not in it: its records are read again.
 #[derive(Debug, Clone)]
@@ -54,6 +52,35 @@ pub struct TopicState {
     pub pseudonyms: Pseudonyms,
 }
 
+impl TopicState {
+    /// For a topic that has never been seen. `salt` keys the hashes of the values that are stored.
+    pub fn new(salt: u64) -> Self {
+        Self {
+            salt: Salt::new(salt),
+            clock: BlockClock::default(),
+            baseline: Baseline::default(),
+            incidents: IncidentTracker::default(),
+            silence: Silence::default(),
+            trail: Trail::default(),
+            resume_from: Offsets::new(),
+            resume_window: None,
+            judged_through: Offsets::new(),
+            judged_from: Offsets::new(),
+            holds: Holds::default(),
+            backlog_ends: None,
+            table_ends: None,
+            continuity: Continuity::default(),
+            pseudonyms: Pseudonyms::default(),
+        }
+    }
+
+    /// The days and weeks that have a profile in the store.
+    pub fn profiled_periods(&self) -> Vec<Period> {
+        self.trail.profiled_periods()
+    }
+}
+
+/// What one engine has counted since it was made.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Progress {
     pub messages: u64,
@@ -72,6 +99,22 @@ pub struct Learning {
     pub messages: u64,
 }
 
+/// One topic's state machine.
+///
+/// # Order of calls
+///
+/// 1. Make it from a saved [`TopicState`], or from a new one.
+/// 2. Say what has become of the log, if anything has: [`Input::LogReplaced`] or [`Input::LogTruncated`]. Then give
+///    [`Input::LogId`], [`Input::Backlog`] and [`Input::Compacted`], where they apply.
+/// 3. Give [`Input::Partition`] for each partition, and read it from [`next_offset`](Self::next_offset). One that is
+///    added later can be given at any time.
+/// 4. Give any other input in any order, but each partition's records in the order of their offsets. Stop fetching a
+///    partition while its [`backpressure`](Self::backpressure) says so.
+/// 5. Call [`drain_effects`](Self::drain_effects) after any input, or leave the effects to gather. To take a
+///    checkpoint, give [`Input::Checkpoint`], and write the effects atomically with [`state`](Self::state).
+///
+/// Events and history that are written without the state would be given again after a restart. A profile only
+/// replaces itself, so it can be written alone.
 pub struct TopicEngine {
     name: TopicName,
     rules: TopicRules,
@@ -82,82 +125,143 @@ pub struct TopicEngine {
     cores: Cores,
     progress: Progress,
     events: Vec<DriftEvent>,
+    /// All but the events.
+    effects: Vec<Effect>,
 }
 
 impl TopicEngine {
-    /// `salt` keys the hashes of values that are stored.
-    pub fn new(name: TopicName, rules: TopicRules, salt: u64) -> Self {
-        let state = TopicState {
-            salt: Salt::new(salt),
-            clock: BlockClock::default(),
-            baseline: Baseline::default(),
-            incidents: IncidentTracker::default(),
-            silence: Silence::default(),
-            trail: Trail::default(),
-            resume_from: Offsets::new(),
-            resume_window: None,
-            judged_through: Offsets::new(),
-            judged_from: Offsets::new(),
-            holds: Holds::default(),
-            backlog_ends: None,
-            table_ends: None,
-            continuity: Continuity::default(),
-            pseudonyms: Pseudonyms::default(),
-        };
-        Self::restore(name, rules, state)
-    }
-
-    pub fn restore(name: TopicName, rules: TopicRules, mut state: TopicState) -> Self {
+    /// The caller keeps a handle to `catalog`, and fills in each record's schema before it gives the record.
+    pub fn new(name: TopicName, rules: TopicRules, catalog: Catalog, mut state: TopicState) -> Self {
         state.baseline.segment_by(rules.segment_by.clone());
         state.baseline.forget_sensitive(&rules);
         state.trail.follow(&rules);
         state.baseline.layout.named = rules.named_fields();
         let mut windows = Windows::new(width(&rules), state.resume_window);
         state.backlog_ends.iter().chain(&state.table_ends).for_each(|ends| windows.hold_back_from(ends.clone()));
-        let catalog = Catalog::default();
         let block = Block::new(state.baseline.layout.clone(), &catalog);
-        let (cores, progress, events) = Default::default();
-        let mut engine = Self { name, rules, state, catalog, windows, block, cores, progress, events };
+        let (cores, progress, events, effects) = Default::default();
+        let mut engine = Self { name, rules, state, catalog, windows, block, cores, progress, events, effects };
         engine.follow_privacy();
         engine.block = Block::new(engine.state.baseline.layout.clone(), &engine.catalog);
         engine.resume_decisions();
         engine
     }
 
-    /// To be called before the first record.
-    pub fn with_catalog(self, catalog: Catalog) -> Self {
-        Self { block: Block::new(self.state.baseline.layout.clone(), &catalog), catalog, ..self }
+    #[inline]
+    pub fn handle(&mut self, input: Input<'_>) {
+        match input {
+            Input::LogId(id) => self.state.continuity.log_id = Some(id.to_owned()),
+            Input::LogReplaced { now } => self.start_new_log(now),
+            Input::LogTruncated { ends, now } => self.rewind_to(ends, now),
+            Input::Backlog { ends } => self.windows.hold_back_from(self.state.backlog_ends.insert(ends).clone()),
+            Input::Compacted { ends } => self.windows.hold_back_from(self.state.table_ends.insert(ends).clone()),
+            Input::Partition { partition, first_offset } => self.add_partition(partition, first_offset),
+            Input::Record { message, now } => self.push(message, now),
+            Input::PartitionEnd { partition, end } => self.end_partition(partition, end),
+            Input::Watermarks(marks) => self.take_watermarks(marks),
+            Input::LogStart(starts) => self.state.holds.expire(&self.state.incidents, starts),
+            Input::Expired { missed, now } => self.report_expired(missed, now),
+            Input::Unreadable { partition, offsets, cause, now } => {
+                self.report_unreadable(partition, offsets, cause, now);
+            }
+            Input::Idle => self.judge_open_window(),
+            Input::WindowOverdue => self.close_overdue_window(),
+            Input::EndOfInput => self.close_open_window(),
+            Input::CaughtUp { now } => self.check_silence(now),
+            Input::Missing { now } => self.note_missing(now),
+            Input::Clock { now } => {
+                self.events.extend(self.state.incidents.end_mutes(now));
+                self.end_gaps(now);
+            }
+            Input::Decision { decision, now } => self.decide(decision, now),
+            Input::Checkpoint { now, is_final } => self.write_trail(now, is_final),
+            Input::DiscardTrail => self.state.trail = Trail::default(),
+        }
     }
 
-    pub fn with_cores(self, cores: Cores) -> Self {
-        Self { cores, ..self }
+    /// Takes all that the inputs so far have given, each kind in its order.
+    pub fn drain_effects(&mut self) -> impl Iterator<Item = Effect> + use<> {
+        let events = std::mem::take(&mut self.events).into_iter().map(|event| Effect::Event(Box::new(event)));
+        events.chain(std::mem::take(&mut self.effects))
     }
 
-    /// Makes windows wait for a partition. Returns the offset to read from: the saved one, else `first_offset`.
-    pub fn add_partition(&mut self, partition: i32, first_offset: i64) -> i64 {
+    /// Whether any event waits to be drained.
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    /// Consistent at any time with the effects given so far.
+    pub fn state(&self) -> &TopicState {
+        &self.state
+    }
+
+    /// The offset that a partition is to be read from.
+    pub fn next_offset(&self, partition: i32) -> i64 {
+        self.windows.next_offset(partition)
+    }
+
+    #[inline]
+    pub fn backpressure(&self, partition: i32) -> Backpressure {
+        self.windows.backpressure(partition)
+    }
+
+    /// When the wall clock alone can next cause an event: a mute or a gap ends, or `max_silence` runs out.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        let muted = self.state.incidents.open_events().into_iter().filter(|event| event.state == EventState::Muted);
+        let notes = muted.filter_map(|event| event.decision).chain(self.mutes().into_iter().map(|mute| mute.decision));
+        let others = [self.state.continuity.gaps_end_at(), self.state.silence.pages_at(&self.rules)];
+        notes.map(|note| note.until).chain(others).flatten().min()
+    }
+
+    pub fn status(&self, now: Timestamp) -> TopicStatus {
+        let is_learning = self.state.clock.still_learning().is_some() || self.state.backlog_ends.is_some();
+        let reason = self.opacity();
+        TopicStatus {
+            schema_version: STATUS_SCHEMA_VERSION,
+            cluster: self.name.cluster.clone(),
+            topic: self.name.topic.clone(),
+            topic_id: self.state.continuity.log_id.clone(),
+            state: match (&reason, is_learning) {
+                (Some(_), _) => Phase::Opaque,
+                (None, true) => Phase::Learning,
+                (None, false) => Phase::Watching,
+            },
+            reason,
+            open: self.state.incidents.open_events(),
+            judged_through: self.state.judged_through.clone(),
+            judged_from: self.state.judged_from.clone(),
+            holds: self.state.holds.published(&self.state.incidents, &self.state.judged_through),
+            stopped: false,
+            missing_since: self.state.continuity.missing_since,
+            updated_at: now,
+            sample_rate: self.rules.sample,
+            mutes: self.mutes(),
+            purged: self.state.purges().to_vec(),
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        let unlearned = self.block.messages;
+        let learning = self.state.clock.still_learning();
+        let learning = learning.map(|(windows, messages)| Learning {
+            windows: windows + self.block.windows,
+            messages: messages + unlearned,
+        });
+        Progress { learning, ..self.progress }
+    }
+
+    fn add_partition(&mut self, partition: i32, first_offset: i64) {
+        self.state.continuity.missing_since = None;
         self.follow_hash_key();
         if first_offset > 0 && !self.state.resume_from.contains_key(&partition) {
             self.state.judged_from.insert(partition, first_offset);
         }
         let offset = *self.state.resume_from.entry(partition).or_insert(first_offset);
         self.state.judged_through.entry(partition).or_insert(offset);
-        self.windows.add_partition(partition, offset)
+        self.windows.add_partition(partition, offset);
     }
 
-    /// Learns from the records before `ends`, and alerts only on a rule that is still broken at their end.
-    pub fn learn_silently_until(&mut self, ends: Offsets) {
-        self.windows.hold_back_from(ends.clone());
-        self.state.backlog_ends = Some(ends);
-    }
-
-    /// Checks the records before `ends` for types and rules only.
-    pub fn read_as_table_until(&mut self, ends: Offsets) {
-        self.windows.hold_back_from(ends.clone());
-        self.state.table_ends = Some(ends);
-    }
-
-    /// Takes the next record of a partition. `now` is the wall clock, which a file does not have.
-    pub fn push(&mut self, message: &Message<'_>, now: Option<Timestamp>) {
+    fn push(&mut self, message: &Message<'_>, now: Option<Timestamp>) {
         let at = message.position;
         // A record that is read again after a restart breaks no silence.
         let is_fresh = self.state.judged_through.get(&at.partition).is_none_or(|judged| at.offset >= *judged);
@@ -174,38 +278,19 @@ impl TopicEngine {
         self.advance();
     }
 
-    /// Stops windows from waiting for a partition of a file, until its next record.
-    pub fn mark_idle(&mut self, partition: i32, end_offset: i64) {
-        self.windows.mark_idle(partition, end_offset);
+    fn end_partition(&mut self, partition: i32, end: i64) {
+        self.windows.mark_idle(partition, end);
         self.advance();
     }
 
-    /// Takes where the partitions of a live topic end, so that windows need not wait for one that has nothing more.
-    pub fn take_watermarks(&mut self, marks: &[Watermark]) {
+    fn take_watermarks(&mut self, marks: &[Watermark]) {
         self.windows.take_positions(marks);
         self.advance();
         self.windows.take_ends(marks);
         self.advance();
     }
 
-    /// Whether a partition has run so far ahead that it should not be fetched for now.
-    pub fn wants_pause(&self, partition: i32) -> bool {
-        self.windows.wants_pause(partition)
-    }
-
-    /// Whether a partition could be paused without holding up the others.
-    pub fn is_ahead(&self, partition: i32) -> bool {
-        self.windows.is_ahead(partition)
-    }
-
-    /// A rough figure for the bytes that it holds, by which to compare topics.
-    pub fn weight(&self) -> usize {
-        let paths = self.state.baseline.path_count() + self.block.profiler.paths();
-        self.windows.held_bytes() + self.block.sample.bytes() + paths * PATH_BYTES
-    }
-
-    /// Judges the open window as it stands, and leaves it open. It is learned once, when it closes.
-    pub fn judge_open_window(&mut self) {
+    fn judge_open_window(&mut self) {
         self.gather();
         match self.windows.open() {
             Some(window) if self.is_swamped() => self.close_window(window, true),
@@ -215,9 +300,8 @@ impl TopicEngine {
         self.mark_judged();
     }
 
-    /// For a live topic whose records have not ended a window in that window's length. If most of them are dated
-    /// outside it, their arrival must cut the windows instead.
-    pub fn close_overdue_window(&mut self) {
+    /// If most of its records are dated outside it, their arrival must cut the windows instead.
+    fn close_overdue_window(&mut self) {
         match self.windows.open().filter(|_| !self.windows.has_waiting_records()) {
             Some(window) if self.block.late * 2 > self.block.messages => self.close_window(window, false),
             Some(_) => self.judge_open_window(),
@@ -225,15 +309,16 @@ impl TopicEngine {
         }
     }
 
-    /// Judges and learns what the open window holds, for input that will not be read again.
-    pub fn close_open_window(&mut self) {
+    fn close_open_window(&mut self) {
         if let Some(window) = self.windows.open() {
             self.close_window(window, true);
         }
     }
 
-    /// To be called only while the topic is caught up.
-    pub fn check_silence(&mut self, now: Timestamp) {
+    fn check_silence(&mut self, now: Timestamp) {
+        if self.state.continuity.is_given_up(now) {
+            return;
+        }
         let (window, block) = (self.window_at(now), self.state.clock.blocks());
         let state = &mut self.state;
         if let Some(finding) = state.silence.judge(now, &self.rules, state.clock.still_learning().is_some(), block) {
@@ -244,58 +329,16 @@ impl TopicEngine {
         }
     }
 
-    pub fn has_events(&self) -> bool {
-        !self.events.is_empty()
-    }
-
-    pub fn take_events(&mut self) -> Vec<DriftEvent> {
-        std::mem::take(&mut self.events)
-    }
-
-    pub fn status(&self, now: Timestamp) -> TopicStatus {
-        let is_learning = self.state.clock.still_learning().is_some() || self.state.backlog_ends.is_some();
-        let reason = self.opacity();
-        TopicStatus {
-            schema_version: STATUS_SCHEMA_VERSION,
-            cluster: self.name.cluster.clone(),
-            topic: self.name.topic.clone(),
-            topic_id: self.state.log_id().map(str::to_owned),
-            state: match (&reason, is_learning) {
-                (Some(_), _) => Phase::Opaque,
-                (None, true) => Phase::Learning,
-                (None, false) => Phase::Watching,
-            },
-            reason,
-            open: self.state.incidents.open_events(),
-            judged_through: self.state.judged_through.clone(),
-            judged_from: self.state.judged_from.clone(),
-            holds: self.state.holds.published(&self.state.incidents, &self.state.judged_through),
-            stopped: false,
-            missing_since: self.state.continuity.missing_since,
-            updated_at: now,
-            sample_rate: self.rules.sample,
-            mutes: self.mutes(),
-            purged: self.purges().to_vec(),
-        }
-    }
-
-    /// Consistent at any time with the events raised so far.
-    pub fn state(&self) -> &TopicState {
-        &self.state
-    }
-
-    pub fn windows_closed(&self) -> u64 {
-        self.progress.windows
-    }
-
-    pub fn progress(&self) -> Progress {
-        let unlearned = self.block.messages;
-        let learning = self.state.clock.still_learning();
-        let learning = learning.map(|(windows, messages)| Learning {
-            windows: windows + self.block.windows,
-            messages: messages + unlearned,
-        });
-        Progress { learning, ..self.progress }
+    fn write_trail(&mut self, now: Timestamp, is_final: bool) {
+        self.gather();
+        self.state.name_event_types(&mut self.block.trail, None);
+        let purges = self.state.purges().to_vec();
+        let at = Checkpoint { name: &self.name, rules: &self.rules, purges: &purges, now, is_final };
+        let due = self.state.trail.take(&mut self.block.trail, &self.block.profiler, &at);
+        // What was observed goes before the decisions that wait, which may have been about it.
+        self.effects.splice(..0, due.records.into_iter().map(|record| Effect::History(Box::new(record))));
+        self.effects.extend(due.profiles.into_iter().map(|profile| Effect::Profile(Box::new(profile))));
+        self.effects.extend(due.expired.into_iter().map(Effect::ProfileExpired));
     }
 
     fn window_at(&self, time: Timestamp) -> Span {
@@ -339,17 +382,8 @@ impl TopicEngine {
     }
 
     /// Takes in what other threads have counted, which the status and the progress otherwise lack.
-    pub fn gather(&mut self) {
+    fn gather(&mut self) {
         self.block.gather(&self.rules, &mut self.progress);
-    }
-
-    pub fn has_holds(&self) -> bool {
-        !self.state.holds.is_empty()
-    }
-
-    /// Ends the holds whose records all lie before `starts`, and so have expired.
-    pub fn end_holds(&mut self, starts: &Offsets) {
-        self.state.holds.expire(&self.state.incidents, starts);
     }
 }
 
@@ -359,6 +393,6 @@ fn width(rules: &TopicRules) -> i64 {
 
 /// By a hash of its place, so that every partition gives the same share, and a replay draws the same records.
 fn is_drawn(at: Position, share: f64) -> bool {
-    let lot = xxhash_rust::xxh3::xxh3_64_with_seed(&at.offset.to_le_bytes(), at.partition as u64);
-    (lot as f64) < share * u64::MAX as f64
+    let hash = xxhash_rust::xxh3::xxh3_64_with_seed(&at.offset.to_le_bytes(), at.partition as u64);
+    (hash as f64) < share * u64::MAX as f64
 }

@@ -59,6 +59,11 @@ impl TopicStatus {
         given_up_at.map_or(self.updated_at, |then| then.max(self.updated_at))
     }
 
+    /// Whether the topic is taken as deleted, which makes this its last status.
+    pub fn is_given_up(&self) -> bool {
+        self.missing_since.is_some_and(|since| self.updated_at.0 - since.0 > MISSING_LIMIT_MILLIS)
+    }
+
     /// Those whose incident has resolved, or never opened.
     pub fn ended_holds(&self) -> impl Iterator<Item = &Hold> {
         self.holds.iter().filter(|hold| self.open.iter().all(|event| event.incident != hold.incident))

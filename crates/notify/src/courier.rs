@@ -20,7 +20,7 @@ use topicdrift_model::{
     url_escaped,
 };
 use topicdrift_service::{
-    Outlet,
+    ServiceView,
     metrics::{self, Deliveries},
 };
 use topicdrift_state::record::Bookmark;
@@ -44,7 +44,7 @@ const STALE_STATUS_MILLIS: i64 = 3_600_000;
 pub struct Courier<'a> {
     recipient: Recipient,
     feed: Box<dyn Feed + 'a>,
-    outlet: &'a Outlet,
+    outlet: &'a ServiceView,
     ending: &'a Ending,
     /// No request goes before this.
     send_at: Instant,
@@ -70,7 +70,7 @@ struct Tenure {
 }
 
 impl<'a> Courier<'a> {
-    pub fn new(recipient: Recipient, feed: Box<dyn Feed + 'a>, outlet: &'a Outlet, ending: &'a Ending) -> Self {
+    pub fn new(recipient: Recipient, feed: Box<dyn Feed + 'a>, outlet: &'a ServiceView, ending: &'a Ending) -> Self {
         let [send_at, retry_at, remind_at] = [Instant::now(); 3];
         Self {
             recipient,

@@ -26,7 +26,7 @@ use topicdrift_model::{
     error::{Error, Result},
     lock::lock,
 };
-use topicdrift_service::{Companion, Outlet, metrics};
+use topicdrift_service::{Companion, ServiceView, metrics};
 
 /// How long a stop waits for requests that are under way. One that it gives up on is repeated after the next start.
 const STOP_PATIENCE: Duration = Duration::from_secs(4);
@@ -82,7 +82,7 @@ impl Notifier {
 
 impl Companion for Notifier {
     /// Returns once each receiver has its place, so that a new one misses none of this run's events.
-    fn start(&self, outlet: &Outlet) -> Result<()> {
+    fn start(&self, outlet: &ServiceView) -> Result<()> {
         let (placed, outcomes) = mpsc::channel();
         for recipient in std::mem::take(&mut *lock(&self.unstarted)) {
             let (outlet, ending, placed) = (outlet.clone(), self.ending.clone(), placed.clone());

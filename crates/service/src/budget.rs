@@ -10,7 +10,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::crowd::Crowd;
 use crate::heap;
 use topicdrift_model::{
     error::{Error, Result},
@@ -26,11 +25,9 @@ const RESERVED: u64 = 192 << 20;
 const HEAP_SHARE: f64 = 0.5;
 /// Under this budget, the allocator trades speed for size.
 const SMALL_MEMORY: u64 = 1 << 30;
-/// Without `--max-memory`, topics are read in rotation as if their share were at most this.
-const UNASKED_SHARE: u64 = 1 << 30;
 /// Of the budget: a resident size that lowers the heap's limit, and one that restores it.
-const CROWDED: f64 = 0.8;
-const ROOMY: f64 = 0.6;
+const HIGH_RESIDENT: f64 = 0.8;
+const LOW_RESIDENT: f64 = 0.6;
 const PREFETCH_SHARE: f64 = 0.125;
 /// Four times as much reads one busy topic about 6% faster, and costs sixteen shards over 100 MiB.
 const MAX_PREFETCH: u64 = 4 << 20;
@@ -43,21 +40,20 @@ const BURST: Duration = Duration::from_millis(100);
 pub enum Pressure {
     None,
     Tight,
-    /// Nothing more may be read until a topic has been set aside.
+    /// Nothing more may be read until a topic has been quarantined.
     Over,
 }
 
 pub struct Budget {
-    pub(super) crowd: Crowd,
     memory: u64,
     heap_limit: AtomicU64,
     /// The resident size at which that limit was last lowered.
     lowered_at: AtomicU64,
     bytes_per_second: u64,
-    /// When all that has been read will have been paid for.
+    /// When the read rate will have caught up with all that has been read.
     paid_at: Mutex<Option<Instant>>,
-    /// The weight of each shard's heaviest topic.
-    heaviest: Mutex<BTreeMap<i32, usize>>,
+    /// The bytes of each shard's largest topic.
+    largest: Mutex<BTreeMap<i32, usize>>,
 }
 
 impl Default for Budget {
@@ -72,44 +68,32 @@ impl Budget {
             return Err(Error::new("--max-memory is too small", format!("give at least {}MiB", MIN_MEMORY >> 20)));
         }
         heap::start_counting();
-        let most = memory.unwrap_or(UNASKED_SHARE);
         let memory = memory.unwrap_or_else(|| default_memory(|path| fs::read_to_string(path).ok()));
         if memory < SMALL_MEMORY {
             heap::keep_small();
         }
-        Ok(Self { crowd: Crowd::within(heap_share(memory).min(most)), ..Self::of(memory, bytes_per_second) })
-    }
-
-    #[cfg(any(test, feature = "faults"))]
-    pub fn simulated() -> Self {
-        Self { crowd: Crowd::simulated(), ..Self::default() }
+        Ok(Self::of(memory, bytes_per_second))
     }
 
     fn of(memory: u64, bytes_per_second: u64) -> Self {
         let (heap_limit, lowered_at) = (heap_share(memory).into(), 0.into());
-        let (crowd, paid_at, heaviest) = (Crowd::within(heap_share(memory)), Mutex::default(), Mutex::default());
-        Self { crowd, memory, heap_limit, lowered_at, bytes_per_second, paid_at, heaviest }
+        Self { memory, heap_limit, lowered_at, bytes_per_second, paid_at: Mutex::default(), largest: Mutex::default() }
     }
 
-    /// To be called often. Where the heap's share proves too generous, this lowers it.
-    pub fn mind_resident_size(&self) {
+    /// Lowers the heap's limit if the resident size nears the budget, as it can through fragmentation or librdkafka.
+    pub fn check_resident_size(&self) {
         if let Some(resident) = fs::read_to_string("/proc/self/status").ok().and_then(|text| figure(&text, "VmRSS:")) {
-            self.adjust(resident, self.heap());
+            self.adjust(resident, heap::bytes());
         }
-    }
-
-    /// Compressed states are few and large, so they need none of the room that is left for the allocator's waste.
-    fn heap(&self) -> u64 {
-        heap::bytes().saturating_sub((self.crowd.packed_bytes() as f64 * (1.0 - HEAP_SHARE)) as u64)
     }
 
     /// What is freed is reused sooner than it is given back, so only further growth lowers the limit further.
     fn adjust(&self, resident: u64, heap: u64) {
         let share = resident as f64 / self.memory as f64;
-        if share > CROWDED && resident > self.lowered_at.load(Relaxed) + self.memory / 50 {
+        if share > HIGH_RESIDENT && resident > self.lowered_at.load(Relaxed) + self.memory / 50 {
             self.lowered_at.store(resident, Relaxed);
             self.heap_limit.fetch_min((heap / 10 * 9).max(heap_share(0) / 2), Relaxed);
-        } else if share < ROOMY {
+        } else if share < LOW_RESIDENT {
             self.lowered_at.store(0, Relaxed);
             self.heap_limit.store(heap_share(self.memory), Relaxed);
         }
@@ -125,20 +109,20 @@ impl Budget {
         ((self.memory as f64 * PREFETCH_SHARE) as u64 / shards as u64).min(MAX_PREFETCH)
     }
 
-    /// As it would be with `more` bytes.
+    /// The pressure that there would be with `more` bytes allocated.
     pub fn pressure_with(&self, more: usize) -> Pressure {
-        match (self.heap() + more as u64) as f64 / self.heap_limit.load(Relaxed) as f64 {
+        match (heap::bytes() + more as u64) as f64 / self.heap_limit.load(Relaxed) as f64 {
             share if share > 1.0 => Pressure::Over,
             share if share > TIGHT => Pressure::Tight,
             _ => Pressure::None,
         }
     }
 
-    /// Takes the weight of a shard's heaviest topic, and returns whether no other shard has a heavier one.
-    pub fn weigh_in(&self, shard: i32, weight: usize) -> bool {
-        let mut heaviest = lock(&self.heaviest);
-        heaviest.insert(shard, weight);
-        heaviest.values().all(|other| *other <= weight)
+    /// Takes the bytes of a shard's largest topic, and returns whether no other shard has a larger one.
+    pub fn report_largest(&self, shard: i32, bytes: usize) -> bool {
+        let mut largest = lock(&self.largest);
+        largest.insert(shard, bytes);
+        largest.values().all(|other| *other <= bytes)
     }
 
     pub fn shortage(&self) -> Error {

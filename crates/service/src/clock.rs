@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use topicdrift_model::Timestamp;
 
 pub fn now() -> Instant {
-    #[cfg(any(test, feature = "faults"))]
+    #[cfg(feature = "faults")]
     if let Some((now, _)) = simulated::get() {
         return now;
     }
@@ -13,7 +13,7 @@ pub fn now() -> Instant {
 }
 
 pub fn wall_clock() -> Timestamp {
-    #[cfg(any(test, feature = "faults"))]
+    #[cfg(feature = "faults")]
     if let Some((_, now)) = simulated::get() {
         return now;
     }
@@ -25,14 +25,14 @@ pub fn since(then: Instant) -> Duration {
 }
 
 pub fn sleep(time: Duration) {
-    #[cfg(any(test, feature = "faults"))]
+    #[cfg(feature = "faults")]
     if simulated::get().is_some() {
         return simulated::advance(time);
     }
     std::thread::sleep(time);
 }
 
-#[cfg(any(test, feature = "faults"))]
+#[cfg(feature = "faults")]
 pub mod simulated {
     use std::cell::Cell;
 

@@ -1,62 +1,78 @@
-//! Counts the bytes that are allocated. Unlike the resident size, that falls the moment something is dropped.
+//! Counts the bytes that are allocated, in all and for each topic. The memory budget goes by this count and not by the
+//! resident size, which does not fall when something is dropped and cannot be split by topic.
 
 use std::{
     alloc::{GlobalAlloc, Layout},
-    ffi::{c_int, c_long},
-    sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed},
+    cell::Cell,
+    rc::Rc,
+    sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::Relaxed},
 };
 
-// For its C functions.
-use mimalloc as _;
-
-/// Threads that shared one counter would wait for each other's cache.
-const STRIPES: usize = 64;
+/// The total is spread over this many counters, since threads that shared one would contend for its cache line.
+const STRIPES: usize = 32;
 
 #[repr(align(64))]
 struct Stripe(AtomicIsize);
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-static COUNTS: [Stripe; STRIPES] = [const { Stripe(AtomicIsize::new(0)) }; STRIPES];
+static TOTAL: [Stripe; STRIPES] = [const { Stripe(AtomicIsize::new(0)) }; STRIPES];
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static STRIPE: usize = THREADS.fetch_add(1, Relaxed) % STRIPES;
+    /// What this thread has allocated, less what it has freed.
+    static ON_THREAD: Cell<isize> = const { Cell::new(0) };
+}
 
 /// An allocator that keeps count, once asked to.
 pub struct Metered<A>(pub A);
 
 /// Only the service pays for counting.
-pub fn start_counting() {
+pub(crate) fn start_counting() {
     IS_ON.store(true, Relaxed);
 }
 
 /// Has freed memory given back at once, and in small pages. Each thread would otherwise hold about 8 MiB more.
-pub fn keep_small() {
-    const MI_OPTION_PURGE_DELAY: c_int = 15;
-    unsafe extern "C" {
-        fn mi_option_set(option: c_int, value: c_long);
-    }
+pub(crate) fn keep_small() {
     // SAFETY: it sets an integer that the allocator reads whenever it frees a page.
-    unsafe { mi_option_set(MI_OPTION_PURGE_DELAY, 0) };
+    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, 0) };
     #[cfg(target_os = "linux")]
     {
-        const PR_SET_THP_DISABLE: c_int = 41;
-        unsafe extern "C" {
-            fn prctl(option: c_int, ...) -> c_int;
-        }
-        let (on, unused): (c_long, c_long) = (1, 0);
+        let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
         // SAFETY: this option takes only integers, and failing changes nothing.
-        unsafe { prctl(PR_SET_THP_DISABLE, on, unused, unused, unused) };
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, on, unused, unused, unused) };
     }
 }
 
-/// The growth since counting started.
-pub fn bytes() -> u64 {
-    COUNTS.iter().map(|stripe| stripe.0.load(Relaxed)).sum::<isize>().max(0) as u64
+/// The growth of the whole process since counting started.
+pub(crate) fn bytes() -> u64 {
+    TOTAL.iter().map(|stripe| stripe.0.load(Relaxed)).sum::<isize>().max(0) as u64
+}
+
+/// One topic's part of the count. Clones share it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Account(Rc<Cell<isize>>);
+
+impl Account {
+    /// Adds what `work` allocates, less what it frees. Whatever `work` returns must be dropped under this account too.
+    #[inline]
+    pub fn charge<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = ON_THREAD.get();
+        let outcome = work();
+        self.0.set(self.0.get() + (ON_THREAD.get() - before));
+        outcome
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.get().max(0) as usize
+    }
 }
 
 #[inline]
 fn count(change: isize) {
     if IS_ON.load(Relaxed) {
-        // Each thread has its own stack, of 2 MiB or more.
-        let stack = std::ptr::from_ref(&change).addr() >> 21;
-        COUNTS[stack % STRIPES].0.fetch_add(change, Relaxed);
+        ON_THREAD.set(ON_THREAD.get() + change);
+        STRIPE.with(|stripe| TOTAL[*stripe].0.fetch_add(change, Relaxed));
     }
 }
 
@@ -84,5 +100,25 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Metered<A> {
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         count(size as isize - layout.size() as isize);
         unsafe { self.0.realloc(pointer, layout, size) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[global_allocator]
+    static ALLOCATOR: Metered<std::alloc::System> = Metered(std::alloc::System);
+
+    #[test]
+    fn an_account_holds_what_was_allocated_under_it_and_not_yet_freed() {
+        start_counting();
+        let (one, other) = (Account::default(), Account::default());
+        let mut kept = one.charge(|| Vec::<u8>::with_capacity(1_000));
+        other.charge(|| drop(vec![1_u8; 5_000]));
+        one.charge(|| kept.reserve_exact(3_000));
+        assert_eq!((one.bytes(), other.bytes()), (3_000, 0));
+        one.charge(|| drop(kept));
+        assert_eq!(one.bytes(), 0);
     }
 }

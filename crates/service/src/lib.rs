@@ -1,20 +1,39 @@
-//! The service: finds topics, shares them among replicas by shard, and runs a worker for each shard.
+//! The service: finds topics, shares them among replicas by shard, and runs a worker thread for each shard.
+//!
+//! - [`run`] starts a replica from its [`Options`], and [`Control`] stops it.
+//! - A `Shard` reads the topics that hash to it. For each it has a `Watch`, which feeds the topic's engine and follows
+//!   its partitions. About once a second, its `Checkpointer` commits what the engines have given.
+//! - A shard reaches Kafka and sled only through the traits of `Ports`, which the simulator implements too.
+//! - [`Budget`] is the memory and the read rate that the shards share. [`heap`] counts the memory.
+//! - A [`Companion`], such as the notifier or the web page, reads what was committed through a [`ServiceView`].
+//!
+//! `docs/reliability.md` describes the checkpoint protocol.
 
 mod budget;
+mod checkpoint;
 mod clock;
 mod cores;
-mod crowd;
+mod decisions;
 pub mod heap;
-mod ledger;
 pub mod metrics;
-mod outlet;
+mod ports;
 mod selection;
 mod shard;
-#[cfg(any(test, feature = "faults"))]
-pub mod simulation;
-mod site;
+mod view;
 mod watch;
 mod workers;
+
+/// What the simulator drives and replaces.
+#[cfg(feature = "faults")]
+pub mod internals {
+    pub use crate::{
+        checkpoint::{Checkpointer, ShardLog},
+        clock::{simulated as simulated_clock, sleep, wall_clock},
+        ports::{Cache, Fetcher, Home, Ports, Producer, Watched},
+        shard::Shard,
+        workers::{Order, Signals},
+    };
+}
 
 use std::{
     collections::BTreeSet,
@@ -31,8 +50,9 @@ use tracing::{debug, info, warn};
 
 pub use budget::Budget;
 pub use cores::cores;
-pub use outlet::{Companion, Outlet};
+pub use decisions::apply_queued;
 pub use selection::Selection;
+pub use view::{Companion, ServiceView};
 pub use watch::MAX_BACKLOG;
 
 use topicdrift_config::{Config, TopicRules};
@@ -54,8 +74,8 @@ const SUPERVISION: Duration = Duration::from_millis(50);
 /// How long joining the group may take before that is reported.
 const JOIN_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Part of a shard's tenure, which any failure ends.
-type Step<T = ()> = std::result::Result<T, Fault>;
+/// Any failure ends the work on a shard, which starts again from its last checkpoint.
+pub type ShardResult<T = ()> = std::result::Result<T, Fault>;
 
 pub type Printer = Box<dyn Fn(&DriftEvent) -> Result<()> + Send + Sync>;
 
@@ -73,7 +93,7 @@ pub struct Options {
     pub data_dir: Option<PathBuf>,
     /// Write nothing to the cluster, and give events to this.
     pub local: Option<Printer>,
-    pub pace: Pace,
+    pub intervals: Intervals,
     pub registry: Registry,
     pub companions: Vec<Arc<dyn Companion>>,
 }
@@ -95,29 +115,22 @@ pub enum Start {
 
 /// The waits that trade promptness for load on the brokers.
 #[derive(Debug, Clone, Copy)]
-pub struct Pace {
+pub struct Intervals {
     /// Between lookups of end offsets, and so between checkpoints.
     pub tick: Duration,
     /// How long a record waits for earlier ones that are still on their way to other partitions.
     pub idle_grace: Duration,
     /// Between listings of topics.
     pub discovery: Duration,
-    /// In rotation, the least time from one visit to the next, unless a window ends or an event is due.
-    pub rest: Duration,
 }
 
-impl Default for Pace {
+impl Default for Intervals {
     fn default() -> Self {
-        Self {
-            tick: Duration::from_secs(1),
-            idle_grace: Duration::from_secs(5),
-            discovery: Duration::from_secs(5),
-            rest: Duration::from_secs(300),
-        }
+        Self { tick: Duration::from_secs(1), idle_grace: Duration::from_secs(5), discovery: Duration::from_secs(5) }
     }
 }
 
-/// The outside's view of a running service.
+/// Stops a running service, and tells whether it is ready.
 #[derive(Debug, Default)]
 pub struct Control {
     is_stopping: AtomicBool,
@@ -161,7 +174,7 @@ impl Context {
         self.separate_home.as_ref().unwrap_or(&self.cluster)
     }
 
-    /// They only stand in for a registry that is down, so failing to keep them stops nothing.
+    /// Saved schemas only stand in for a registry that is down, so a failure to save them is only a warning.
     fn save_schemas(&self) {
         for schema in self.options.registry.take_fetched() {
             let save = |store: &Store| store.write(store.changes(Key::Schema(&schema.key()), &schema)?);
@@ -172,7 +185,7 @@ impl Context {
     }
 
     fn discover(&self, control: &Control) {
-        while !sleep_unless(self.options.pace.discovery, || control.is_stopping()) {
+        while !sleep_unless(self.options.intervals.discovery, || control.is_stopping()) {
             let listed = list(&self.cluster, &self.options);
             let listed = listed.map(|listing| *lock(&self.listing) = Arc::new(listing));
             let answered = listed.and_then(|()| self.separate_home.iter().try_for_each(|home| home.topics().map(drop)));
@@ -225,7 +238,7 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
         is_reachable,
         obstacles,
     });
-    Outlet::open(&context)?;
+    ServiceView::open(&context)?;
 
     let workers = Arc::new(Mutex::new(Workers::new(context.clone())));
     let group = if context.options.local.is_some() {
@@ -252,7 +265,7 @@ pub fn run(connection: &Connection, options: Options, control: &Arc<Control>) ->
         // Leaving the group comes last, or the next owner would fence our final checkpoints.
         drop(group);
         context.save_schemas();
-        outcome.and(lock(&workers).check()).and(Outlet::close(&context))?;
+        outcome.and(lock(&workers).check()).and(ServiceView::close(&context))?;
         lock(&context.obstacles).iter().min_by_key(|why| &why.cause).cloned().map_or(Ok(()), Err)
     })
 }
@@ -265,7 +278,7 @@ fn supervise(context: &Context, workers: &Mutex<Workers>, group: Option<&Group>,
             None => thread::sleep(SUPERVISION),
         }
         context.save_schemas();
-        context.options.budget.mind_resident_size();
+        context.options.budget.check_resident_size();
         let mut workers = lock(workers);
         workers.check()?;
         if context.options.exit_at_end && workers.are_done(SESSION_TIMEOUT) {

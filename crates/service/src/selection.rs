@@ -10,7 +10,7 @@ const INTERNAL: [&str; 9] = [
     "__*",
     "_schemas",
     "_confluent*",
-    "kafkasql-{journal,snapshots}",
+    "kafkasql-{recent_events,snapshots}",
     "*connect[-_.]{configs,offsets,status,statuses}",
     "*connect-cluster-{configs,offsets,status}",
     "*-{changelog,repartition}",

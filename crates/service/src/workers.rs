@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use super::{
     Context, SUPERVISION,
-    ledger::{Backing, ShardLog},
+    checkpoint::{Checkpointer, ShardLog},
     lock,
     shard::Shard,
     sleep_unless,
@@ -24,7 +24,7 @@ use topicdrift_kafka::{Fault, Handover, wall_clock};
 use topicdrift_model::error::{Error, Result};
 
 /// How long a last checkpoint may take. It only saves a replay, and the group is waiting.
-const PARTING_TIMEOUT: Duration = Duration::from_secs(8);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(8);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// Under `-e` someone waits for the outcome, so failures are not retried for ever.
@@ -117,7 +117,8 @@ impl Workers {
         }
     }
 
-    /// Of the shards that were lost, gives those that have come back to a running worker, and drops the rest.
+    /// Decides about the shards that the group had taken away. Gives those that are assigned again and still have a
+    /// running worker, and abandons the others.
     fn settle_doubts(&self, assigned: &[i32]) -> Vec<i32> {
         let mut kept = Vec::new();
         for (shard, worker) in self.workers.iter().filter(|(_, worker)| worker.signals.is_in_doubt()) {
@@ -156,7 +157,7 @@ impl Workers {
         let leaving: Vec<&Worker> = workers.filter(|worker| worker.signals.order() == Order::Run).collect();
         leaving.iter().for_each(|worker| worker.signals.give(order));
         let have_ended = || leaving.iter().all(|worker| worker.has_ended());
-        if order == Order::Release && !sleep_unless(PARTING_TIMEOUT, have_ended) {
+        if order == Order::Release && !sleep_unless(RELEASE_TIMEOUT, have_ended) {
             warn!("a last checkpoint is taking too long; the next owner will read from the one before");
         }
     }
@@ -213,11 +214,13 @@ fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
             continue;
         }
         let started = Instant::now();
-        let backing = match (&context.options.local, &context.store) {
-            (Some(print), Some(store)) => Ok(Backing::Local { store, print, shard, shards: context.shards }),
-            _ => ShardLog::acquire(context.site(), shard, &is_cancelled).map(|log| Backing::Kafka(Box::new(log))),
+        let checkpointer = match (&context.options.local, &context.store) {
+            (Some(print), Some(store)) => Ok(Checkpointer::Local { store, print, shard, shards: context.shards }),
+            _ => ShardLog::acquire(context.ports(), shard, &is_cancelled).map(|log| Checkpointer::Kafka(Box::new(log))),
         };
-        let why = match backing.and_then(|backing| Shard::new(context.site(), shard, signals, backing.into()).run()) {
+        let why = match checkpointer
+            .and_then(|checkpointer| Shard::new(context.ports(), shard, signals, checkpointer).run())
+        {
             Ok(obstacles) => {
                 lock(&context.obstacles).extend(obstacles);
                 break;

@@ -1,17 +1,16 @@
 //! What a directory keeps when it is the only copy: state, statuses, the newest events, the paper trail and
 //! queued decisions. All share one tree, so that one batch covers a checkpoint.
 
-use std::{borrow::Cow, ops::Range, sync::MutexGuard};
+use std::{ops::Range, sync::MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Store, stamp};
 use topicdrift_engine::TopicState;
-use topicdrift_model::{Decision, DriftEvent, TopicStatus, error::Result, lock::lock};
+use topicdrift_model::{Decision, error::Result, lock::lock};
 use topicdrift_state::record::{
-    Change, Counters, Entry, Family, Key, LoggedEvent, Lookup, Records, Stored, is_first_chunk,
+    Change, Counters, Family, Key, LoggedEvent, Lookup, Records, Stored, TopicUpdate, is_first_chunk,
 };
-use topicdrift_trail::TrailOutput;
 
 /// Older events are dropped. Open incidents are in the status, and decisions in the history.
 pub(super) const MAX_EVENTS: i64 = if cfg!(test) { 50 } else { 100_000 };
@@ -79,27 +78,14 @@ impl Store {
         self.replace(changes, &self.take_turn())
     }
 
-    /// Saves one topic's checkpoint and `extra`, all or nothing.
-    pub fn commit(
-        &self,
-        topic: &str,
-        state: &TopicState,
-        status: &TopicStatus,
-        events: &[DriftEvent],
-        trail: TrailOutput,
-        extra: Vec<Change>,
-    ) -> Result<()> {
-        let (state, status) = (Some(Cow::Borrowed(state)), Some(status.clone()));
-        self.commit_all(vec![Entry { state, status, events: events.to_vec(), trail, ..Entry::new(topic) }], extra)
-    }
-
-    pub fn commit_all(&self, entries: Vec<Entry<'_>>, mut changes: Vec<Change>) -> Result<()> {
+    /// Saves a checkpoint and further `changes`, all or nothing.
+    pub fn commit(&self, entries: &mut [TopicUpdate<'_>], mut changes: Vec<Change>) -> Result<()> {
         let turn = self.take_turn();
         let mut counters = self.counters(&turn)?;
         // Before any event is added, since adding one can drop an old one that this would bring back.
-        changes.extend(self.redact_events(&entries, counters.events)?);
+        changes.extend(self.redact_events(entries, counters.events)?);
         let has_purges = entries.iter().any(|entry| !entry.purges.is_empty());
-        for mut entry in entries {
+        for entry in entries {
             if !entry.purges.is_empty() {
                 let stored = self.scan(Family::ProfilesOf(&entry.topic).range())?;
                 entry.purge_profiles(stored.values().collect::<Result<_>>()?);
@@ -152,8 +138,8 @@ impl Store {
         Records::default().remove(Key::Command(number))
     }
 
-    fn redact_events(&self, entries: &[Entry<'_>], count: i64) -> Result<Vec<Change>> {
-        let purged: Vec<&Entry<'_>> = entries.iter().filter(|entry| !entry.purges.is_empty()).collect();
+    fn redact_events(&self, entries: &[TopicUpdate<'_>], count: i64) -> Result<Vec<Change>> {
+        let purged: Vec<&TopicUpdate<'_>> = entries.iter().filter(|entry| !entry.purges.is_empty()).collect();
         let mut changes = Vec::new();
         if purged.is_empty() {
             return Ok(changes);

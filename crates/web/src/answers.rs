@@ -16,7 +16,7 @@ use topicdrift_query::{
     access::Depth,
     view::{self, Course, FieldView, Stretch, TopicRecords, TopicView, words::shell_words},
 };
-use topicdrift_service::{Companion, Outlet};
+use topicdrift_service::{Companion, ServiceView};
 
 /// As for `gate`: several heartbeats have been missed.
 const STALE_MILLIS: i64 = 300_000;
@@ -77,12 +77,12 @@ struct Cached {
 
 #[derive(Default)]
 pub struct Answers {
-    outlet: Mutex<Option<Outlet>>,
+    outlet: Mutex<Option<ServiceView>>,
     cache: Mutex<VecDeque<Cached>>,
 }
 
 impl Companion for Answers {
-    fn start(&self, outlet: &Outlet) -> topicdrift_model::error::Result<()> {
+    fn start(&self, outlet: &ServiceView) -> topicdrift_model::error::Result<()> {
         *lock(&self.outlet) = Some(outlet.clone());
         Ok(())
     }
@@ -148,7 +148,7 @@ impl Answers {
         })
     }
 
-    fn incident(&self, outlet: &Outlet, id: &str) -> Result<IncidentView, Refusal> {
+    fn incident(&self, outlet: &ServiceView, id: &str) -> Result<IncidentView, Refusal> {
         let unknown = || {
             let help = "it may be too old for this page, and `topicdrift explain` looks further back";
             Refusal::missing(format!("there is no incident {id:?}"), help)
@@ -181,7 +181,7 @@ impl Answers {
             kcat: view::kcat(latest, ["-b", outlet.watched_brokers()].into_iter()),
             explain: command("explain"),
             accept: command("accept").filter(|_| course.is_open && refusal.is_none()),
-            refusal,
+            refusal: refusal.map(|why| why.to_string()),
             events,
             trends,
             shares,
@@ -189,7 +189,7 @@ impl Answers {
         })
     }
 
-    fn records(&self, outlet: &Outlet, status: &TopicStatus, depth: Depth) -> Result<Arc<TopicRecords>, Error> {
+    fn records(&self, outlet: &ServiceView, status: &TopicStatus, depth: Depth) -> Result<Arc<TopicRecords>, Error> {
         let as_of = TopicStatus { judged_through: Default::default(), updated_at: Timestamp(0), ..status.clone() };
         let mut cache = lock(&self.cache);
         cache.retain(|cached| cached.read_at.elapsed() < CACHE_LIFETIME);

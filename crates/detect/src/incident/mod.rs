@@ -13,4 +13,5 @@ pub mod tracker;
 
 pub use evidence::Evidence;
 pub use holds::Holds;
+pub use tracker::decisions::Objection;
 pub use tracker::{EventContext, IncidentTracker};

@@ -2,18 +2,18 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::{TopicEngine, TopicState, width};
+use super::{TopicEngine, width};
 use crate::window::Windows;
 use topicdrift_detect::{
     Detector, Finding,
     incident::{EventContext, Evidence},
 };
-use topicdrift_model::{Kind, Offsets, Timestamp};
+use topicdrift_model::{Kind, MISSING_LIMIT_MILLIS, Offsets, Timestamp};
 use topicdrift_profile::{Profile, Sample};
 
-/// A reader that retention has overtaken loses a little at every check, and that is one incident.
+/// Losses this close together are one incident: a reader that retention has overtaken loses a little at every check.
 const ONE_GAP_MILLIS: i64 = 3_600_000;
-/// By the wall clock. A gap is found in a catch-up, whose windows would resolve it before anyone had heard of it.
+/// How long a gap stays open. It goes by the wall clock, or a catch-up would resolve it before anyone had heard of it.
 const GAP_OPEN_MILLIS: i64 = 86_400_000;
 const MAX_PARTITIONS_NAMED: usize = 5;
 
@@ -28,29 +28,18 @@ pub struct Continuity {
 }
 
 impl Continuity {
-    pub fn gaps_end_at(&self) -> Option<Timestamp> {
+    pub(super) fn gaps_end_at(&self) -> Option<Timestamp> {
         self.last_gap_at.map(|then| Timestamp(then.0 + GAP_OPEN_MILLIS))
     }
-}
 
-impl TopicState {
-    pub fn log_id(&self) -> Option<&str> {
-        self.continuity.log_id.as_deref()
-    }
-
-    /// The furthest that each partition is known to have reached.
-    pub fn reach(&self) -> &Offsets {
-        &self.judged_through
+    pub(super) fn is_given_up(&self, now: Timestamp) -> bool {
+        self.missing_since.is_some_and(|since| now.0 - since.0 > MISSING_LIMIT_MILLIS)
     }
 }
 
 impl TopicEngine {
-    pub fn set_log_id(&mut self, id: &str) {
-        self.state.continuity.log_id = Some(id.to_owned());
-    }
-
-    /// Takes offsets that expired before they were read. Those that would not have been judged are no loss.
-    pub fn report_expired(&mut self, mut missed: BTreeMap<i32, Range<i64>>, now: Timestamp) {
+    /// Offsets that were judged already, or were only to be learned from, are no loss.
+    pub(super) fn report_expired(&mut self, mut missed: BTreeMap<i32, Range<i64>>, now: Timestamp) {
         let state = &mut self.state;
         missed.retain(|partition, range| {
             let settled =
@@ -74,9 +63,8 @@ impl TopicEngine {
         self.open_gap(self.gap(summary).with_figure("missed_offsets", 0, count), now);
     }
 
-    /// Takes offsets that are there but cannot be read. They are reported even in the backlog, since other readers of
-    /// the topic will stop at them.
-    pub fn report_unreadable(&mut self, partition: i32, offsets: Range<i64>, cause: &str, now: Timestamp) {
+    /// They are reported even in the backlog, since the topic's other readers will stop at them.
+    pub(super) fn report_unreadable(&mut self, partition: i32, offsets: Range<i64>, cause: &str, now: Timestamp) {
         let state = &mut self.state;
         if state.continuity.lost_through.get(&partition).is_some_and(|reported| *reported >= offsets.end) {
             return;
@@ -96,9 +84,7 @@ impl TopicEngine {
         self.state.incidents.has_open_gap() && last_gap_at.is_some_and(|then| now.0 - then.0 < ONE_GAP_MILLIS)
     }
 
-    /// The topic has a new log, which is judged from its start against what the old one taught.
-    /// To be called before any partition is added.
-    pub fn start_new_log(&mut self, now: Timestamp) {
+    pub(super) fn start_new_log(&mut self, now: Timestamp) {
         let state = &mut self.state;
         (state.resume_from, state.judged_through, state.resume_window) = (Offsets::new(), Offsets::new(), None);
         (state.continuity, state.judged_from, state.holds) = Default::default();
@@ -108,8 +94,7 @@ impl TopicEngine {
         self.open_gap(self.gap(summary.to_owned()), now);
     }
 
-    /// The log has lost records that were read, and now stops at `ends`. To be called before any partition is added.
-    pub fn rewind_to(&mut self, ends: &Offsets, now: Timestamp) {
+    pub(super) fn rewind_to(&mut self, ends: &Offsets, now: Timestamp) {
         let state = &mut self.state;
         state.holds.truncate(ends);
         let lost_through = &mut state.continuity.lost_through;
@@ -123,7 +108,7 @@ impl TopicEngine {
         self.open_gap(self.gap(summary.to_owned()), now);
     }
 
-    /// They stand at offsets that the log may never reach again.
+    /// A backlog may end at offsets that the changed log never reaches.
     fn drop_barriers(&mut self) {
         (self.state.backlog_ends, self.state.table_ends) = (None, None);
         self.windows = Windows::new(width(&self.rules), self.state.resume_window);
@@ -144,25 +129,19 @@ impl TopicEngine {
     }
 
     /// Resolves the gaps of a topic that has had none for a day.
-    pub fn end_gaps(&mut self, now: Timestamp) {
+    pub(super) fn end_gaps(&mut self, now: Timestamp) {
         if self.state.continuity.last_gap_at.take_if(|then| now.0 - then.0 >= GAP_OPEN_MILLIS).is_some() {
             let setting = EventContext { name: &self.name, rules: &self.rules, window: self.window_at(now), block: 0 };
             self.events.extend(self.state.incidents.end_gaps(&setting));
         }
     }
 
-    /// Notes that the brokers do not list the topic, and gives since when.
-    pub fn note_missing(&mut self, now: Timestamp) -> Timestamp {
-        *self.state.continuity.missing_since.get_or_insert(now)
-    }
-
-    /// Returns whether it had been missing.
-    pub fn note_present(&mut self) -> bool {
-        self.state.continuity.missing_since.take().is_some()
-    }
-
-    /// Closes every incident of a topic that is gone, since no data can resolve them.
-    pub fn give_up(&mut self, now: Timestamp) {
+    /// Once the topic is taken as deleted, its incidents are closed, since no data can resolve them.
+    pub(super) fn note_missing(&mut self, now: Timestamp) {
+        self.state.continuity.missing_since.get_or_insert(now);
+        if !self.state.continuity.is_given_up(now) {
+            return;
+        }
         let setting = EventContext { name: &self.name, rules: &self.rules, window: self.window_at(now), block: 0 };
         self.events.extend(self.state.incidents.give_up(&setting));
         // A rule that still counted as broken would open no incident if the topic came back breaking it.

@@ -1,20 +1,35 @@
-//! Carries out what an operator decided, and reads out of a topic's state what they decide by.
+//! Carries out what an operator decided, and answers their questions about a topic's state.
 
 use std::collections::BTreeMap;
 
 use super::{TopicEngine, TopicState};
+use crate::Effect;
+use topicdrift_detect::incident::Objection;
 use topicdrift_detect::{PortableBaseline, Share, SuggestedRules, Trend};
 use topicdrift_model::{
     Action, Decision, DecisionNote, DecisionOutcome, DriftEvent, EventState, FieldId, Mute, Path, Purge, Selector,
     Timestamp, personal,
 };
+use topicdrift_trail::HistoryRecord;
 
 /// The incidents that a decision touched, or why it was refused.
 type Verdict = Result<Vec<String>, String>;
 
 impl TopicEngine {
-    /// Its events come by `take_events`. Repeating an id changes nothing, and gives the first outcome again.
-    pub fn decide(&mut self, decision: &Decision, now: Timestamp) -> DecisionOutcome {
+    pub(super) fn decide(&mut self, decision: &Decision, now: Timestamp) {
+        let outcome = self.carry_out(decision, now);
+        if let Some(asked) = Purge::pending(decision).filter(|_| outcome.refusal.is_none()) {
+            // The state does not keep the keys that were erased, and the stored profiles must lose those too.
+            self.effects.retain(|effect| !matches!(effect, Effect::Purge(earlier) if earlier.keys.is_empty()));
+            for purge in [asked].into_iter().chain(self.state.purges().to_vec()) {
+                self.events.iter_mut().for_each(|event| purge.redact(event));
+                self.effects.push(Effect::Purge(purge));
+            }
+        }
+        self.effects.push(Effect::History(Box::new(HistoryRecord::of_decision(&self.name, &outcome, now))));
+    }
+
+    fn carry_out(&mut self, decision: &Decision, now: Timestamp) -> DecisionOutcome {
         if let Some(outcome) = self.state.incidents.decisions.outcome_of(decision) {
             return outcome;
         }
@@ -38,11 +53,6 @@ impl TopicEngine {
         };
         self.state.incidents.decisions.remember(&outcome);
         outcome
-    }
-
-    /// Reopens the incidents whose mute has run out.
-    pub fn end_mutes(&mut self, now: Timestamp) {
-        self.events.extend(self.state.incidents.end_mutes(now));
     }
 
     fn announce(&mut self, events: Vec<DriftEvent>) -> Vec<String> {
@@ -79,7 +89,7 @@ impl TopicEngine {
         }
         let (has_unread, state) = (self.has_unread(), &mut self.state);
         if let Some(objection) = state.incidents.objection(incident, &state.baseline, !has_unread) {
-            return Err(objection);
+            return Err(objection.to_string());
         }
         let events = Vec::from_iter(state.incidents.accept(incident, note));
         if has_unread && state.backlog_ends.is_none() && state.table_ends.is_none() {
@@ -134,7 +144,7 @@ impl TopicEngine {
         }
     }
 
-    /// To be called after each block.
+    /// Lets the baseline take in what was accepted, which it can do only between blocks.
     pub(super) fn apply_acceptances(&mut self) {
         let state = &mut self.state;
         state.incidents.apply_acceptances(&mut state.baseline, state.clock.blocks());
@@ -149,15 +159,15 @@ impl TopicEngine {
     pub(super) fn mutes(&self) -> Vec<Mute> {
         self.state.incidents.decisions.mutes.clone()
     }
-
-    pub fn purges(&self) -> &[Purge] {
-        &self.state.incidents.decisions.purges
-    }
 }
 
 impl TopicState {
+    pub fn purges(&self) -> &[Purge] {
+        &self.incidents.decisions.purges
+    }
+
     /// Why `accept` would refuse an incident, as far as is known without the open window.
-    pub fn objection(&self, incident: &str) -> Option<String> {
+    pub fn objection(&self, incident: &str) -> Option<Objection> {
         self.incidents.objection(incident, &self.baseline, self.resume_from == self.judged_through)
     }
 

@@ -54,7 +54,7 @@ impl TopicEngine {
     }
 
     fn follow_purges(&mut self) {
-        self.rules.withheld = self.purges().iter().map(|purge| purge.path.clone()).collect();
+        self.rules.withheld = self.state.purges().iter().map(|purge| purge.path.clone()).collect();
         self.rules.purged_keys = self.state.pseudonyms.rules(self.state.salt, |object| self.state.keys_of(object));
     }
 

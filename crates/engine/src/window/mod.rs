@@ -1,23 +1,36 @@
 //! Cuts a topic's partitions into windows of record time.
 //!
 //! A window is one range of offsets in each partition, whatever the order in which partitions are fetched: a record
-//! past the open window waits in its partition's lane until every other partition has passed the window too.
+//! past the open window waits in its partition's reorder buffer until all others have passed the window too.
 //!
 //! A partition that has been read to its end holds no window open. The broker's end offsets bound the wait: once a
 //! record has been at the broker for a grace period, and all that came up to then has been read, the window moves on
 //! to it. What a partition sends for an earlier time after that counts in the open window, and so by its arrival.
 
-mod lane;
+mod buffer;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use lane::{Lane, Next};
+use buffer::{NextTime, ReorderBuffer};
 use topicdrift_model::{Message, Offsets, OwnedMessage, Position, Span, Timestamp};
 
 /// A record dated this far past the wall clock cannot move a window.
 const FUTURE_SLACK_MILLIS: i64 = 60_000;
+/// What one topic's reorder buffers may hold between them. Each partition has an equal share.
+pub const MAX_BUFFERED_BYTES: usize = 64 << 20;
+
+/// Whether a partition needs fetching.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Backpressure {
+    /// The open window waits for its next records.
+    None,
+    /// It is past the open window, so pausing it would hold up nothing.
+    Ahead,
+    /// It is so far ahead that it should be paused.
+    Full,
+}
 
 /// What the windows ask of their owner next.
 #[derive(Debug)]
@@ -46,7 +59,7 @@ pub struct Watermark {
 pub struct Windows {
     width: i64,
     start: Option<Timestamp>,
-    lanes: BTreeMap<i32, Lane>,
+    buffers: BTreeMap<i32, ReorderBuffer>,
     /// Records from these offsets on wait until all before them are counted.
     backlog_ends: Option<Offsets>,
     now: Option<Timestamp>,
@@ -58,21 +71,29 @@ pub struct Windows {
 
 impl Windows {
     pub fn new(width: i64, start: Option<Timestamp>) -> Self {
-        let (lanes, backlog_ends, now, unchecked, may_move) = Default::default();
-        Self { width, start: start.map(|start| start.floor(width)), lanes, backlog_ends, now, unchecked, may_move }
+        let (buffers, backlog_ends, now, unchecked, may_move) = Default::default();
+        Self { width, start: start.map(|start| start.floor(width)), buffers, backlog_ends, now, unchecked, may_move }
     }
 
     pub fn open(&self) -> Option<Span> {
         self.start.map(|start| Span { start, end: Timestamp(start.0.saturating_add(self.width)) })
     }
 
-    pub fn add_partition(&mut self, partition: i32, offset: i64) -> i64 {
-        self.lane(partition, offset).expected
+    pub fn add_partition(&mut self, partition: i32, offset: i64) {
+        self.buffer(partition, offset);
     }
 
-    fn lane(&mut self, partition: i32, first_offset: i64) -> &mut Lane {
+    pub fn next_offset(&self, partition: i32) -> i64 {
+        self.buffers.get(&partition).map_or(0, |buffer| buffer.expected)
+    }
+
+    fn buffer_limit(&self) -> usize {
+        MAX_BUFFERED_BYTES / self.buffers.len().max(1)
+    }
+
+    fn buffer(&mut self, partition: i32, first_offset: i64) -> &mut ReorderBuffer {
         let ends = &self.backlog_ends;
-        self.lanes.entry(partition).or_insert_with(|| Lane::new(first_offset, barrier(ends, partition)))
+        self.buffers.entry(partition).or_insert_with(|| ReorderBuffer::new(first_offset, barrier(ends, partition)))
     }
 
     pub fn hold_back_from(&mut self, ends: Offsets) {
@@ -80,41 +101,32 @@ impl Windows {
     }
 
     fn set_barriers(&mut self, ends: Option<Offsets>) {
-        self.lanes.iter_mut().for_each(|(partition, lane)| lane.barrier = barrier(&ends, *partition));
+        self.buffers.iter_mut().for_each(|(partition, buffer)| buffer.barrier = barrier(&ends, *partition));
         self.backlog_ends = ends;
         self.recheck_all();
     }
 
     /// For each partition, the first offset not yet counted.
     pub fn offsets(&self) -> Offsets {
-        self.lanes.iter().map(|(partition, lane)| (*partition, lane.uncounted())).collect()
+        self.buffers.iter().map(|(partition, buffer)| (*partition, buffer.uncounted())).collect()
     }
 
     /// How many offsets before the barrier have yet to be counted, if there is one.
     pub fn left_of_backlog(&self) -> Option<i64> {
-        self.lanes.values().map(|lane| Some((lane.barrier? - lane.uncounted()).max(0))).sum()
+        self.buffers.values().map(|buffer| Some((buffer.barrier? - buffer.uncounted()).max(0))).sum()
     }
 
-    pub fn wants_pause(&self, partition: i32) -> bool {
-        self.lanes.get(&partition).is_some_and(Lane::is_full)
-    }
-
-    /// Whether a partition could be paused without holding up the open window.
-    pub fn is_ahead(&self, partition: i32) -> bool {
-        self.lanes.get(&partition).is_some_and(Lane::is_ahead)
-    }
-
-    pub fn held_bytes(&self) -> usize {
-        self.lanes.values().map(Lane::bytes).sum()
+    pub fn backpressure(&self, partition: i32) -> Backpressure {
+        self.buffers.get(&partition).map_or(Backpressure::None, ReorderBuffer::backpressure)
     }
 
     pub fn has_waiting_records(&self) -> bool {
-        self.lanes.values().any(|lane| lane.head().is_some())
+        self.buffers.values().any(|buffer| buffer.head().is_some())
     }
 
     /// Whether a record of a live topic was read within the grace period of its arrival.
     pub fn is_recent(&self, at: Position) -> bool {
-        self.lanes.get(&at.partition).and_then(|lane| lane.settled).is_some_and(|settled| at.offset >= settled)
+        self.buffers.get(&at.partition).and_then(|buffer| buffer.settled).is_some_and(|settled| at.offset >= settled)
     }
 
     /// Whether a window ended about now by the wall clock, which one of a file or of a backlog did not.
@@ -137,31 +149,31 @@ impl Windows {
 
     /// Moves past a record that is not to be counted.
     pub fn pass_over(&mut self, at: Position) {
-        self.lane(at.partition, at.offset).skip_to(at.offset + 1);
+        self.buffer(at.partition, at.offset).skip_to(at.offset + 1);
     }
 
     /// For a file, in which it is known that a partition has nothing more for now.
     pub fn mark_idle(&mut self, partition: i32, end: i64) {
-        self.lane(partition, end).mark_idle(end);
+        self.buffer(partition, end).mark_idle(end);
         self.recheck(partition);
     }
 
     /// Takes how far each partition has been read. To be followed by `step`, and then by `take_ends`.
     pub fn take_positions(&mut self, marks: &[Watermark]) {
-        marks.iter().for_each(|mark| self.lane(mark.partition, mark.read).skip_to(mark.read));
+        marks.iter().for_each(|mark| self.buffer(mark.partition, mark.read).skip_to(mark.read));
         self.recheck_all();
     }
 
     /// Takes newer ends, unless the earlier ones are still being read up to. A reader that is always a little behind
     /// would never reach the newest ends of all partitions at once.
     pub fn take_ends(&mut self, marks: &[Watermark]) {
-        let is_short = |lane: &Lane| lane.end.is_some() && matches!(lane.next(), Next::Unknown);
-        if self.lanes.values().any(is_short) {
+        let is_short = |buffer: &ReorderBuffer| buffer.end.is_some() && matches!(buffer.next(), NextTime::Unknown);
+        if self.buffers.values().any(is_short) {
             return;
         }
         for mark in marks {
-            let lane = self.lane(mark.partition, mark.read);
-            (lane.end, lane.settled) = (mark.end, mark.settled);
+            let buffer = self.buffer(mark.partition, mark.read);
+            (buffer.end, buffer.settled) = (mark.end, mark.settled);
         }
         self.recheck_all();
     }
@@ -173,7 +185,7 @@ impl Windows {
 
     fn recheck_all(&mut self) {
         self.unchecked.clear();
-        self.unchecked.extend(self.lanes.keys().rev());
+        self.unchecked.extend(self.buffers.keys().rev());
         self.may_move = true;
     }
 
@@ -182,19 +194,19 @@ impl Windows {
     pub fn offer(&mut self, message: &Message<'_>, now: Option<Timestamp>) -> bool {
         self.now = now;
         let at = message.position;
-        let fits = self.fits_open_window(at.timestamp);
-        let lane = self.lane(at.partition, at.offset);
-        if at.offset < lane.expected {
+        let (fits, limit) = (self.fits_open_window(at.timestamp), self.buffer_limit());
+        let buffer = self.buffer(at.partition, at.offset);
+        if at.offset < buffer.expected {
             return false;
         }
-        lane.skip_to(at.offset + 1);
-        if fits && lane.head().is_none() && lane.is_before_barrier(at.offset) {
-            let has_reached_a_limit = [lane.end, lane.barrier].contains(&Some(lane.expected));
+        buffer.skip_to(at.offset + 1);
+        if fits && buffer.head().is_none() && buffer.is_before_barrier(at.offset) {
+            let has_reached_a_limit = [buffer.end, buffer.barrier].contains(&Some(buffer.expected));
             self.may_move |= has_reached_a_limit;
             return true;
         }
-        let was_ahead = lane.is_ahead();
-        lane.hold(message);
+        let was_ahead = buffer.is_ahead();
+        buffer.hold(message, limit);
         if !was_ahead {
             self.recheck(at.partition);
         }
@@ -213,12 +225,13 @@ impl Windows {
 
     fn next_due_record(&mut self) -> Option<OwnedMessage> {
         while let Some(partition) = self.unchecked.last() {
-            let lane = &self.lanes[partition];
-            let head = lane.head().filter(|head| lane.is_before_barrier(head.offset));
+            let buffer = &self.buffers[partition];
+            let head = buffer.head().filter(|head| buffer.is_before_barrier(head.offset));
             let is_due = head.is_some_and(|head| self.fits_open_window(head.timestamp))
-                || matches!(lane.next(), Next::Certain(Some(time)) | Next::SoFar(Some(time)) if self.fits_open_window(time));
+                || matches!(buffer.next(), NextTime::Certain(Some(time)) | NextTime::SoFar(Some(time)) if self.fits_open_window(time));
             if is_due {
-                return self.lanes.get_mut(partition)?.pop();
+                let limit = self.buffer_limit();
+                return self.buffers.get_mut(partition)?.pop(limit);
             }
             self.unchecked.pop();
         }
@@ -228,18 +241,18 @@ impl Windows {
     /// Opens the window of the earliest waiting record, if nothing more can be expected for the open one.
     fn move_on(&mut self) -> Option<Step> {
         let (mut earliest, mut is_certain) = (None::<Timestamp>, true);
-        for lane in self.lanes.values() {
-            let time = match lane.next() {
-                Next::Unknown => return None,
-                Next::Certain(time) => time,
-                Next::SoFar(time) => {
+        for buffer in self.buffers.values() {
+            let time = match buffer.next() {
+                NextTime::Unknown => return None,
+                NextTime::Certain(time) => time,
+                NextTime::SoFar(time) => {
                     is_certain = false;
                     time
                 }
             };
             earliest = earliest.into_iter().chain(time).min();
         }
-        if !is_certain && !self.lanes.values().any(Lane::has_settled_head) {
+        if !is_certain && !self.buffers.values().any(ReorderBuffer::has_settled_head) {
             return None;
         }
         let Some(earliest) = earliest else {

@@ -7,7 +7,8 @@ fn cut(partitions: &[&[i64]], order: &mut fastrand::Rng) -> Vec<Vec<(i32, i64)>>
     let mut turns: Vec<usize> =
         partitions.iter().enumerate().flat_map(|(index, times)| vec![index; times.len() + 1]).collect();
     order.shuffle(&mut turns);
-    let mut next: Vec<i64> = (0..partitions.len()).map(|index| windows.add_partition(index as i32, 0)).collect();
+    (0..partitions.len()).for_each(|index| windows.add_partition(index as i32, 0));
+    let mut next = vec![0; partitions.len()];
     for index in turns {
         let (partition, offset) = (index as i32, next[index]);
         next[index] += 1;
@@ -73,7 +74,8 @@ struct Live {
 impl Live {
     fn new(partitions: usize) -> Self {
         let mut windows = Windows::new(WIDTH, None);
-        let read = (0..partitions).map(|partition| windows.add_partition(partition as i32, 0)).collect();
+        (0..partitions).for_each(|partition| windows.add_partition(partition as i32, 0));
+        let read = vec![0; partitions];
         let (ends, unjudged, longest_wait, late, copies) = Default::default();
         Self { windows, log: vec![Vec::new(); partitions], ends, read, unjudged, longest_wait, late, copies }
     }
@@ -156,7 +158,8 @@ fn a_live_window_closes_soon_after_its_end_whatever_the_partitions_do() {
             live.tick(delay);
         }
         assert!((1..=22).contains(&live.longest_wait), "{name}: a record waited {} seconds", live.longest_wait);
-        assert!(live.unjudged.len() <= 20 * 30 && live.windows.held_bytes() < 20 * 30 * 200, "{name}");
+        let waiting: i64 = live.read.iter().sum::<i64>() - live.windows.offsets().values().sum::<i64>();
+        assert!(live.unjudged.len() <= 20 * 30 && waiting < 20 * 30, "{name}");
         assert_eq!(live.late > 0, skew < 0 || skew == 40_000, "{name}: {} late", live.late);
     }
 }
@@ -179,4 +182,22 @@ fn records_that_fit_the_open_window_are_not_copied() {
     live.log[0].extend(0..1_000);
     live.tick(0);
     assert_eq!((live.copies, live.unjudged.len()), (5, 1_000));
+}
+
+#[test]
+fn partitions_that_run_ahead_share_one_limit() {
+    let value = vec![0; 32 << 10];
+    for partitions in [4, 200] {
+        let (mut windows, mut held) = (Windows::new(10, Some(Timestamp(0))), 0);
+        (0..partitions).for_each(|partition| windows.add_partition(partition, 0));
+        // The first partition holds the window open.
+        for partition in 1..partitions {
+            while windows.backpressure(partition) < Backpressure::Full {
+                let position = Position { timestamp: Timestamp(50), partition, offset: windows.next_offset(partition) };
+                assert!(!windows.offer(&Message::new(position, Some(&value)), None));
+                held += value.len();
+            }
+        }
+        assert!((MAX_BUFFERED_BYTES / 2..=MAX_BUFFERED_BYTES).contains(&held), "{partitions}: {held}");
+    }
 }

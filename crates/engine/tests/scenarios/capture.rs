@@ -75,7 +75,7 @@ fn a_longer_declared_length_breaks_max_length() {
 fn rows_sent_again_after_a_restart_are_no_change_back() {
     let wider: Table<'_> = &[("id", "VARCHAR", 200), ORDERS[1], ORDERS[2]];
     let mut topic = Topic { per_window: 64, ..Topic::new("") };
-    topic.engine.learn_silently_until([(0, 64), (1, 64)].into());
+    topic.engine.handle(Input::Backlog { ends: [(0, 64), (1, 64)].into() });
     topic.run(1, |draft, _| capture(draft, "c", Some(ORDERS))).run(1, |draft, _| capture(draft, "c", Some(wider)));
     topic.run(1, |draft, _| {
         capture(draft, "c", Some(ORDERS));

@@ -13,7 +13,7 @@ fn later(hours: i64) -> Timestamp {
 fn restart(topic: &mut Topic) {
     topic.events();
     let state = topic.reloaded();
-    topic.engine = TopicEngine::restore(name(), rules(&topic.config), state);
+    topic.engine = TopicEngine::new(name(), rules(&topic.config), Default::default(), state);
 }
 
 #[test]
@@ -21,11 +21,11 @@ fn only_what_expired_unjudged_is_a_gap_and_it_is_reported_once() {
     let mut topic = Topic::steady("");
     topic.events();
     let end = topic.offsets[0];
-    topic.engine.report_expired([(0, 0..end)].into(), NOW);
+    topic.engine.handle(Input::Expired { missed: [(0, 0..end)].into(), now: NOW });
     assert_eq!(topic.events(), []);
     for hours in [0, 2] {
         restart(&mut topic);
-        topic.engine.report_expired([(0, 0..end + 7)].into(), later(hours));
+        topic.engine.handle(Input::Expired { missed: [(0, 0..end + 7)].into(), now: later(hours) });
     }
     let gap = topic.only_alert();
     assert_eq!(gap.summary, "7 offsets expired before they could be read: 1440 to 1446 of partition 0");
@@ -38,11 +38,11 @@ fn a_gap_outlasts_a_catch_up_and_one_that_goes_on_is_one_incident() {
     for (step, minutes) in [0, 5, 10].into_iter().enumerate() {
         let lost = topic.offsets[0]..topic.offsets[0] + 10;
         topic.offsets[0] = lost.end;
-        topic.engine.report_expired([(0, lost)].into(), Timestamp(NOW.0 + minutes * 60_000));
-        topic.run(10, |_, _| {}).engine.end_gaps(later(23));
+        topic.engine.handle(Input::Expired { missed: [(0, lost)].into(), now: Timestamp(NOW.0 + minutes * 60_000) });
+        topic.run(10, |_, _| {}).engine.handle(Input::Clock { now: later(23) });
         assert_eq!(topic.loud(), ["opened ticket data_gap -"], "step {step}");
     }
-    topic.engine.end_gaps(later(25));
+    topic.engine.handle(Input::Clock { now: later(25) });
     assert_eq!(topic.loud(), ["opened ticket data_gap -", "resolved ticket data_gap -"]);
 }
 
@@ -51,9 +51,9 @@ fn a_new_log_is_judged_by_the_old_baseline_and_repeats_no_id() {
     let mut topic = Topic::steady("");
     topic.run(2, quote_price).run(12, |_, _| {});
     restart(&mut topic);
-    topic.engine.start_new_log(NOW);
+    topic.engine.handle(Input::LogReplaced { now: NOW });
     (topic.offsets, topic.window) = ([0; 2], 0);
-    (0..2).for_each(|partition| assert_eq!(topic.engine.add_partition(partition, 0), 0));
+    (0..2).for_each(|partition| assert_eq!(topic.engine.open_partition(partition, 0), 0));
     let expected = [
         "opened ticket type_changed price",
         "resolved ticket type_changed price",
@@ -70,8 +70,8 @@ fn a_new_log_is_judged_by_the_old_baseline_and_repeats_no_id() {
 fn a_truncated_partition_goes_back_alone() {
     let mut topic = Topic::steady("");
     restart(&mut topic);
-    topic.engine.rewind_to(&[(0, 1_000), (1, 5_000)].into(), NOW);
-    assert_eq!([0, 1].map(|partition| topic.engine.add_partition(partition, 0)), [1_000, 1_380]);
+    topic.engine.handle(Input::LogTruncated { ends: &[(0, 1_000), (1, 5_000)].into(), now: NOW });
+    assert_eq!([0, 1].map(|partition| topic.engine.open_partition(partition, 0)), [1_000, 1_380]);
     assert_eq!(topic.loud(), ["opened ticket data_gap -"]);
 }
 
@@ -85,9 +85,9 @@ fn as_compacted(draft: &mut Draft, _: &mut Rng) {
 fn a_compacted_backlog_teaches_no_distribution() {
     let run = |is_table: bool| {
         let (mut topic, ends) = (Topic::new(""), [(0, 40 * 60), (1, 40 * 60)]);
-        topic.engine.learn_silently_until(ends.into());
+        topic.engine.handle(Input::Backlog { ends: ends.into() });
         if is_table {
-            topic.engine.read_as_table_until(ends.into());
+            topic.engine.handle(Input::Compacted { ends: ends.into() });
         }
         topic.run(40, as_compacted).run(10, |_, _| {});
         let phase = topic.engine.status(NOW).state;
@@ -100,20 +100,21 @@ fn a_compacted_backlog_teaches_no_distribution() {
 #[test]
 fn a_compacted_backlog_is_checked_for_types_and_rules() {
     let mut topic = Topic::new("fields: {id: {required: true}}");
-    topic.engine.read_as_table_until([(0, 9 * 60), (1, 9 * 60)].into());
+    topic.engine.handle(Input::Compacted { ends: [(0, 9 * 60), (1, 9 * 60)].into() });
     topic.run(4, |_, _| {}).run(2, quote_price).run(3, |draft, _| drop(draft.remove("id")));
     assert_eq!(topic.loud(), ["opened ticket type_changed price", "opened page field_removed id"]);
 }
 
 #[test]
 fn a_producer_whose_clock_runs_ahead_is_judged_all_the_same() {
-    let mut engine = TopicEngine::new(name(), rules("fields: {id: {required: true}}"), 7);
-    engine.add_partition(0, 0);
+    let mut engine =
+        TopicEngine::new(name(), rules("fields: {id: {required: true}}"), Default::default(), TopicState::new(7));
+    engine.open_partition(0, 0);
     for offset in 0..6_000 {
         let position = Position { timestamp: Timestamp(later(24).0 + offset), partition: 0, offset };
-        engine.push(&Message::new(position, Some(b"{}")), Some(NOW));
+        engine.handle(Input::Record { message: &Message::new(position, Some(b"{}")), now: Some(NOW) });
     }
-    assert_eq!(engine.take_events().iter().map(brief).collect::<Vec<_>>(), ["opened page field_removed id"]);
+    assert_eq!(engine.drain_events().iter().map(brief).collect::<Vec<_>>(), ["opened page field_removed id"]);
     assert_eq!(engine.status(NOW).judged_through, [(0, 5_000)].into());
 }
 
@@ -122,7 +123,7 @@ fn a_changed_window_or_rule_keeps_what_was_learned() {
     let mut topic = Topic::steady("");
     topic.config = "}, {match: '*', window: 2h, fields: {price: {arithmetic: true}}".into();
     restart(&mut topic);
-    (0..2).for_each(|partition| topic.offsets[partition] = topic.engine.add_partition(partition as i32, 0));
+    (0..2).for_each(|partition| topic.offsets[partition] = topic.engine.open_partition(partition as i32, 0));
     assert_eq!(topic.engine.status(NOW).state, Phase::Watching);
     assert_eq!(topic.run(10, |_, _| {}).loud(), [""; 0]);
     assert_eq!(topic.run(2, quote_price).loud(), ["opened page type_changed price"]);
@@ -136,7 +137,7 @@ fn a_sampled_topic_says_so_in_its_events_status_and_profiles() {
     let status = topic.engine.status(NOW);
     assert_eq!((event.sample_rate, status.sample_rate), (Some(0.25), Some(0.25)));
     assert_eq!(status.judged_through, [(0, 26 * 240), (1, 26 * 240)].into());
-    let profiles = topic.engine.take_trail(NOW, true).profiles;
+    let profiles = topic.final_trail(NOW).profiles;
     assert!(profiles.iter().all(|profile| profile.report.sample_rate == Some(0.25)));
     let week = profiles.iter().find(|profile| matches!(profile.period, Period::Week(_))).unwrap();
     assert!(week.report.messages.abs_diff(26 * 120) < 200, "{}", week.report.messages);

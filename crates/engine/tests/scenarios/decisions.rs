@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Draft, Topic, brief, name, pick, quote_price, rules};
-use topicdrift_engine::TopicEngine;
+use super::{Draft, Driving, Topic, brief, name, pick, quote_price, rules};
+use topicdrift_engine::{Input, TopicEngine};
 use topicdrift_model::{Action, Decision, DecisionOutcome, EventState, Severity, Timestamp};
 
 type Edit = fn(&mut Draft, &mut Rng);
@@ -17,7 +17,7 @@ impl Topic {
 
     pub(super) fn decide(&mut self, action: Action) -> DecisionOutcome {
         let decision = self.decision(action);
-        self.engine.decide(&decision, Timestamp(0))
+        self.outcome_of(&decision, Timestamp(0))
     }
 
     pub(super) fn open_incidents(&mut self) -> Vec<String> {
@@ -41,7 +41,7 @@ impl Topic {
 
     pub(super) fn restart(&mut self) {
         let state = self.reloaded();
-        self.engine = TopicEngine::restore(name(), rules(&self.config), state);
+        self.engine = TopicEngine::new(name(), rules(&self.config), Default::default(), state);
     }
 }
 
@@ -105,15 +105,16 @@ const CHANGES: [(&str, Edit, Edit, bool); 10] = [
 /// A copy that has the same future as `topic`, whose latest block must have ended.
 fn fork(topic: &Topic) -> Topic {
     let mut copy = Topic { offsets: topic.offsets, window: topic.window, ..Topic::new(&topic.config) };
-    copy.engine = TopicEngine::restore(name(), rules(&topic.config), topic.engine.state().clone());
-    (0..2).for_each(|partition| assert_eq!(copy.engine.add_partition(partition, 0), topic.offsets[partition as usize]));
+    copy.engine = TopicEngine::new(name(), rules(&topic.config), Default::default(), topic.engine.state().clone());
+    (0..2)
+        .for_each(|partition| assert_eq!(copy.engine.open_partition(partition, 0), topic.offsets[partition as usize]));
     copy
 }
 
 fn steady() -> Topic {
     let mut topic = Topic::steady("");
     topic.events();
-    topic.engine.close_open_window();
+    topic.engine.handle(Input::EndOfInput);
     topic
 }
 
@@ -144,7 +145,7 @@ fn check_accepting_after(patience: usize) {
         let mut topic = accepted(&steady, change, patience);
         // Of a change that was accepted on a few records, a little more has to be seen.
         topic.run(usize::from(patience == 0), change).events();
-        topic.engine.close_open_window();
+        topic.engine.handle(Input::EndOfInput);
         let opens = |edit: Edit| fork(&topic).run(9, edit).news().iter().any(|event| event.starts_with("opened"));
         faults.extend((!opens(second)).then(|| format!("{name}: a second change is missed")));
         faults.extend((return_alerts && !opens(|_, _| {})).then(|| format!("{name}: the return is missed")));
@@ -171,15 +172,12 @@ fn accepting_needs_no_records_though_the_incident_is_from_an_open_window() {
     assert_eq!(judged, ["opened ticket type_changed price"]);
     topic.restart();
     assert_eq!(topic.decide(Action::Accept { incident }).refusal, None);
-    assert_eq!(
-        topic.engine.take_events().iter().map(brief).collect::<Vec<_>>(),
-        ["accepted ticket type_changed price"]
-    );
+    assert_eq!(topic.events.iter().map(brief).collect::<Vec<_>>(), ["accepted ticket type_changed price"]);
 
     for (later, expected) in [(quote, &[][..]), (second, &["opened ticket type_changed price"])] {
         let mut resumed = fork(&steady);
-        resumed.engine = TopicEngine::restore(name(), rules(""), topic.engine.state().clone());
-        (0..2).for_each(|partition| assert_eq!(resumed.engine.add_partition(partition, 0), steady.offsets[0]));
+        resumed.engine = TopicEngine::new(name(), rules(""), Default::default(), topic.engine.state().clone());
+        (0..2).for_each(|partition| assert_eq!(resumed.engine.open_partition(partition, 0), steady.offsets[0]));
         // The window is read again, and more comes in it.
         resumed.run(1, quote).window -= 1;
         assert_eq!(resumed.run(8, later).news(), expected);
@@ -232,7 +230,7 @@ fn only_a_broken_rule_is_refused_and_the_refusal_names_it() {
     }
 
     let mut topic = Topic::new("max_silence: 1m");
-    [0, 61_000].into_iter().for_each(|now| topic.engine.check_silence(Timestamp(now)));
+    [0, 61_000].into_iter().for_each(|now| topic.engine.handle(Input::CaughtUp { now: Timestamp(now) }));
     let incident = topic.open_incidents().remove(0);
     assert!(topic.decide(Action::Accept { incident }).refusal.unwrap().ends_with("the rule `max_silence`"));
 }
@@ -242,13 +240,14 @@ fn a_decision_is_in_its_event_and_is_carried_out_once() {
     let mut topic = steady();
     let incident = topic.run(1, CHANGES[4].1).open_incidents().remove(0);
     let decision = topic.decision(Action::Accept { incident: incident.clone() });
-    let outcome = topic.engine.decide(&decision, Timestamp(0));
+    let outcome = topic.outcome_of(&decision, Timestamp(0));
     assert_eq!(outcome.incidents, [incident.as_str()]);
     let event = topic.events().last().unwrap();
     assert_eq!((event.state, event.decision.clone()), (EventState::Accepted, Some(decision.note())));
     topic.restart();
-    assert_eq!(topic.engine.decide(&decision, Timestamp(0)), outcome);
-    assert_eq!(topic.engine.take_events(), []);
+    topic.events.clear();
+    assert_eq!(topic.outcome_of(&decision, Timestamp(0)), outcome);
+    assert_eq!(topic.events, []);
     assert!(topic.decide(Action::Accept { incident }).refusal.unwrap().ends_with("is not open"));
 }
 

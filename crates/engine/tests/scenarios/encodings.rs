@@ -17,27 +17,26 @@ type Fault = (&'static str, fn(&mut Value, &mut Rng), [&'static str; 3]);
 fn check(clean: &[(i64, Value)], later: &[(i64, Value)], config: &str, faults: &[Fault]) {
     let rules = || Config::parse(config, "test").unwrap().rules_for("orders", None);
     let feed = |engine: &mut TopicEngine, writer: &Writer, records: &[(i64, Value)], first: i64| {
-        engine.add_partition(0, 0);
+        engine.open_partition(0, 0);
         for ((time, document), offset) in records.iter().zip(first..) {
             let (position, value) =
                 (Position { timestamp: Timestamp(*time), partition: 0, offset }, writer.write(document));
-            engine.push(&Message::new(position, Some(&value)), None);
+            engine.handle(Input::Record { message: &Message::new(position, Some(&value)), now: None });
         }
-        engine.close_open_window();
-        engine.take_events().iter().filter(|event| event.severity > Severity::Log).map(brief).collect::<Vec<_>>()
+        engine.handle(Input::EndOfInput);
+        engine.drain_events().iter().filter(|event| event.severity > Severity::Log).map(brief).collect::<Vec<_>>()
     };
     let outline = Outline::of(clean.iter().chain(later).map(|(_, document)| document));
     let mut wrong = Vec::new();
     for (index, encoding) in ENCODINGS.into_iter().enumerate() {
         let catalog = Catalog::default();
-        let mut learner = TopicEngine::new(name(), rules(), 7).with_catalog(catalog.clone());
+        let mut learner = TopicEngine::new(name(), rules(), catalog.clone(), TopicState::new(7));
         assert_eq!(feed(&mut learner, &Writer::new(encoding, &outline, 1, &catalog), clean, 0), [""; 0]);
         for (fault, edit, expected) in faults {
             let (mut random, mut faulty) = (Rng::with_seed(3), later.to_vec());
             faulty.iter_mut().for_each(|(_, document)| edit(document, &mut random));
             let writer = Writer::new(encoding, &Outline::of(faulty.iter().map(|(_, document)| document)), 2, &catalog);
-            let mut engine =
-                TopicEngine::restore(name(), rules(), learner.state().clone()).with_catalog(catalog.clone());
+            let mut engine = TopicEngine::new(name(), rules(), catalog.clone(), learner.state().clone());
             let found = feed(&mut engine, &writer, &faulty, clean.len() as i64).join(", ");
             if found.replace("opened ticket ", "") != expected[index] {
                 wrong.push(format!("{fault} as {encoding:?}: {found}"));

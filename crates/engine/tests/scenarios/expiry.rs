@@ -8,7 +8,7 @@ impl Topic {
     fn run_days(&mut self, days: usize, mut edit: impl FnMut(&mut Draft, &mut Rng)) -> &mut Self {
         for _ in 0..days {
             self.run(1, &mut edit).window += 23;
-            self.engine.take_trail(Timestamp(START + self.window * HOUR), true);
+            self.final_trail(Timestamp(START + self.window * HOUR));
         }
         self
     }
@@ -34,7 +34,7 @@ fn a_field_that_is_long_gone_leaves_in_silence_and_is_not_new_when_it_returns() 
     // The profile of the last week that had it is the last to go.
     topic.run_days(20, |_, _| {});
     assert!(!topic.remembers("seldom"));
-    topic.engine.close_open_window();
+    topic.engine.handle(Input::EndOfInput);
     topic.restart();
     assert_eq!(topic.run_days(1, rarely("seldom")).run_days(10, |_, _| {}).events(), []);
     assert!(topic.remembers("seldom"));

@@ -18,7 +18,7 @@ fn accept(topic: &mut Topic, incident: &str) -> Option<String> {
     let (at, action) = (Timestamp(START), Action::Accept { incident: incident.to_owned() });
     let decision =
         Decision { id: topic.window.to_string(), topic: "orders".into(), at, by: "me".into(), reason: None, action };
-    topic.engine.decide(&decision, at).refusal
+    topic.outcome_of(&decision, at).refusal
 }
 
 #[test]
@@ -41,9 +41,9 @@ fn a_drift_holds_all_that_came_while_it_was_open_until_that_expires() {
     assert_eq!(holds(topic.run(2, quote_price)), [], "its open event says it all");
     let [hold] = holds(topic.run(20, |_, _| {})).try_into().unwrap();
     assert!(hold.severity == Severity::Ticket && (26 * 60..36 * 60).contains(&hold.through[&0]), "{hold:?}");
-    topic.engine.end_holds(&[(0, hold.through[&0]), (1, hold.through[&1] - 1)].into());
+    topic.engine.handle(Input::LogStart(&[(0, hold.through[&0]), (1, hold.through[&1] - 1)].into()));
     assert_eq!(holds(&mut topic).len(), 1);
-    topic.engine.end_holds(&hold.through);
+    topic.engine.handle(Input::LogStart(&hold.through));
     assert_eq!(holds(&mut topic), []);
 }
 
@@ -77,7 +77,7 @@ fn a_rule_in_the_backlog_pages_only_if_it_is_still_broken_and_holds_either_way()
     ];
     for (name, per_window, is_bad, pages) in cases {
         let (mut topic, mut index) = (Topic { per_window, ..Topic::new(REQUIRED) }, 0);
-        topic.engine.learn_silently_until([(0, 600), (1, 600)].into());
+        topic.engine.handle(Input::Backlog { ends: [(0, 600), (1, 600)].into() });
         topic.run((1_200 / per_window) as usize, |draft, _| {
             draft.partition = (index % 2) as i32;
             is_bad(index).then(|| draft.remove("id"));
@@ -106,7 +106,7 @@ fn what_came_while_a_topic_was_opaque_was_never_judged() {
 fn what_came_while_a_topic_was_sampled_stays_unjudged_once_it_is_not() {
     let mut topic = Topic::new("sample: 0.5");
     topic.run(3, |_, _| {}).events();
-    let engine = TopicEngine::restore(name(), rules(""), topic.reloaded());
+    let engine = TopicEngine::new(name(), rules(""), Default::default(), topic.reloaded());
     assert_eq!(engine.status(Timestamp(START)).judged_from, [(0, 180), (1, 180)].into());
 }
 
@@ -114,7 +114,7 @@ fn what_came_while_a_topic_was_sampled_stays_unjudged_once_it_is_not() {
 fn a_topic_that_was_given_up_and_comes_back_still_broken_pages_again() {
     let mut topic = Topic::new(REQUIRED);
     topic.run(3, lose_id).events();
-    topic.engine.give_up(Timestamp(START));
+    [START, START + 25 * HOUR].into_iter().for_each(|now| topic.engine.handle(Input::Missing { now: Timestamp(now) }));
     let expected = ["opened", "resolved", "opened"].map(|state| format!("{state} page field_removed id"));
     assert_eq!(topic.run(1, lose_id).loud(), expected);
 }
@@ -130,7 +130,7 @@ fn a_small_window_of_a_live_topic_is_judged_before_it_counts_as_judged() {
         let mut value = order(&mut topic.random);
         value["price"] = json!("9.99");
         let value = value.to_string().into_bytes();
-        topic.engine.push(&Message::new(position, Some(&value)), Some(timestamp));
+        topic.engine.handle(Input::Record { message: &Message::new(position, Some(&value)), now: Some(timestamp) });
     }
-    assert_eq!(Vec::from_iter(topic.engine.take_events().iter().map(brief)), ["opened ticket type_changed price"]);
+    assert_eq!(Vec::from_iter(topic.engine.drain_events().iter().map(brief)), ["opened ticket type_changed price"]);
 }

@@ -33,7 +33,7 @@ fn a_message_with_long_paths_reaches_a_limit_and_leaves_the_other_fields_watched
     topic.run(2, |draft, _| once.take().into_iter().for_each(|value| draft.value["blob"] = value));
     let limit = topic.events().iter().find(|event| event.kind == Kind::LimitReached).unwrap();
     assert!(limit.summary.contains("over 2048 bytes"), "{}", limit.summary);
-    let trail = topic.engine.take_trail(Timestamp(START), true);
+    let trail = topic.final_trail(Timestamp(START));
     let written = format!("{trail:?}");
     assert!(written.len() + topic.stored().len() < 300_000);
     topic.news();

@@ -5,6 +5,7 @@ mod causes;
 mod charts;
 mod continuity;
 mod decisions;
+mod driving;
 mod encodings;
 mod expiry;
 mod holds;
@@ -15,17 +16,17 @@ mod pseudonyms;
 mod rules;
 mod samples;
 mod schemas;
-mod threads;
 mod time;
 mod upkeep;
 mod user_reports;
 
+use driving::Driving;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use topicdrift_config::{Config, TopicRules};
 use topicdrift_decode::Catalog;
-use topicdrift_engine::{Survey, TopicEngine};
+use topicdrift_engine::{Input, Survey, TopicEngine, TopicState};
 use topicdrift_model::{DriftEvent, EventState, Header, Message, Position, Severity, Timestamp, TopicName};
 use topicdrift_profile::{Profile, ProfileReport};
 use topicdrift_state::Stored;
@@ -100,8 +101,8 @@ fn order(random: &mut Rng) -> Value {
 impl Topic {
     fn new(config: &str) -> Self {
         let catalog = Catalog::default();
-        let mut engine = TopicEngine::new(name(), rules(config), 7).with_catalog(catalog.clone());
-        (0..2).for_each(|partition| assert_eq!(engine.add_partition(partition, 0), 0));
+        let mut engine = TopicEngine::new(name(), rules(config), catalog.clone(), TopicState::new(7));
+        (0..2).for_each(|partition| assert_eq!(engine.open_partition(partition, 0), 0));
         Self {
             engine,
             catalog,
@@ -141,15 +142,19 @@ impl Topic {
         *offset += 1;
         let value = draft.raw.unwrap_or_else(|| Some(draft.value.to_string().into_bytes()));
         let key = draft.key.as_deref().map(str::as_bytes);
-        self.engine
-            .push(&Message { position, key, value: value.as_deref(), headers: &draft.headers, damage: None }, None);
+        self.engine.handle(Input::Record {
+            message: &Message { position, key, value: value.as_deref(), headers: &draft.headers, damage: None },
+            now: None,
+        });
     }
 
     /// Every event so far, the open window's included.
     fn events(&mut self) -> &[DriftEvent] {
-        (0..2).for_each(|partition| self.engine.mark_idle(partition, self.offsets[partition as usize]));
-        self.engine.judge_open_window();
-        self.events.extend(self.engine.take_events());
+        (0..2).for_each(|partition| {
+            self.engine.handle(Input::PartitionEnd { partition, end: self.offsets[partition as usize] })
+        });
+        self.engine.handle(Input::Idle);
+        self.events.extend(self.engine.drain_events());
         &self.events
     }
 
@@ -170,8 +175,8 @@ impl Topic {
         alerts[0].clone()
     }
 
-    fn reloaded(&self) -> topicdrift_engine::TopicState {
-        Stored::decode(topicdrift_engine::TopicState::VERSION, &self.stored()).unwrap()
+    fn reloaded(&self) -> TopicState {
+        Stored::decode(TopicState::VERSION, &self.stored()).unwrap()
     }
 
     fn stored(&self) -> Vec<u8> {

@@ -120,7 +120,7 @@ fn a_position_is_rounded_to_about_a_kilometre() {
 /// All that the topic has published or stored, with its history and daily profiles.
 fn everything(topic: &mut Topic) -> String {
     let events = json!(topic.events());
-    let trail = topic.engine.take_trail(Timestamp(START), true);
+    let trail = topic.final_trail(Timestamp(START));
     let status = topic.engine.status(Timestamp(START));
     let reports = Vec::from_iter(trail.profiles.iter().map(|profile| &profile.report));
     format!("{} {}", json!([events, status, trail.records, reports]), String::from_utf8_lossy(&topic.stored()))

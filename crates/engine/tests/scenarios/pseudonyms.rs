@@ -14,12 +14,12 @@ const WARDS: &str = "segment_by: ward, fields: {ward: {sensitive: true}}";
 impl Topic {
     fn restart_with(&mut self, secret: Option<&str>) -> &mut Self {
         self.events();
-        self.engine.close_open_window();
+        self.engine.handle(Input::EndOfInput);
         let mut rules = rules(&self.config);
         rules.hash_key = secret.map(HashKey::from_secret);
-        self.engine = TopicEngine::restore(name(), rules, self.reloaded());
+        self.engine = TopicEngine::new(name(), rules, Default::default(), self.reloaded());
         for partition in 0..2 {
-            self.engine.add_partition(partition, 0);
+            self.engine.open_partition(partition, 0);
         }
         self
     }
@@ -58,7 +58,7 @@ fn withheld_event_types_are_numbered_and_never_collide() {
     let mut topic = Topic::new(WARDS);
     topic.run(STEADY, |draft, random| draft.value["ward"] = names[random.usize(..2)].as_str().into());
     assert_eq!(topic.segments(), ["withheld-type-1", "withheld-type-2"]);
-    let history = json!(topic.engine.take_trail(Timestamp(START), true).records).to_string();
+    let history = json!(topic.final_trail(Timestamp(START)).records).to_string();
     assert!(history.contains("withheld-type-2") && !history.contains("withheld-hash") && !history.contains("zq"));
 }
 
@@ -66,13 +66,13 @@ fn withheld_event_types_are_numbered_and_never_collide() {
 fn event_types_of_version_1_are_numbered_and_keep_their_baselines() {
     let mut topic = Topic::new("segment_by: ward");
     assert_eq!(topic.run(STEADY, wards).run(2, quoted_in_oncology).news(), ["opened ticket type_changed price"]);
-    topic.engine.close_open_window();
+    topic.engine.handle(Input::EndOfInput);
     let old = |name: &str| (name.to_owned(), format!("withheld-{:04x}", hash_of_text(name) >> 48));
     let (names, mut state) = (BTreeMap::from([old("oncology"), old("maternity")]), topic.reloaded());
     state.incidents.rewrite(&mut state.baseline, Rewrite::Segments(&names));
     state.trail.ledger.rename_segments(&names);
     topic.config = WARDS.to_owned();
-    topic.engine = TopicEngine::restore(name(), rules(WARDS), state);
+    topic.engine = TopicEngine::new(name(), rules(WARDS), Default::default(), state);
 
     assert_eq!(topic.restart_with(Some("a")).run(6, quoted_in_oncology).news(), [""; 0]);
     assert_eq!(topic.segments(), ["withheld-type-1", "withheld-type-2"]);
@@ -117,7 +117,7 @@ fn a_hash_key_hides_stored_hashes_and_changes_no_event() {
         let fingerprint = |text: &str| topicdrift_detect::Salt::new(7).fingerprint(hash_of_text(text));
         let guesses = [fingerprint("oncology"), fingerprint("paid"), hash_of_text("paid")];
         let confirmed = guesses.map(|guess| topic.has_stored(guess));
-        let profiles = json!(topic.engine.take_trail(Timestamp(START), true).profiles.last().unwrap().report.fields);
+        let profiles = json!(topic.final_trail(Timestamp(START)).profiles.last().unwrap().report.fields);
         let counted = ["status", "ward"].map(|field| profiles[field]["distinct"].clone());
         (confirmed, topic.events().to_vec(), counted, json!(topic.reloaded().export()))
     };
@@ -152,15 +152,15 @@ fn a_purged_key_stays_out_under_any_hash_key_and_a_new_field_is_still_named() {
     let mut topic = Topic::steady("");
     topic.restart_with(Some("a")).run(2, with(&["cmiller"])).events();
     let mut published = std::mem::take(&mut topic.events);
-    let first = topic.engine.take_trail(Timestamp(START), true).records;
+    let first = topic.final_trail(Timestamp(START)).records;
     let outcome = topic.decide(Action::Purge { path: "shop.*".parse().unwrap(), keys: vec!["cmiller".to_owned()] });
     assert_eq!(outcome.incidents, [published[0].incident.clone()]);
-    published.iter_mut().for_each(|event| topic.engine.purges().iter().for_each(|purge| purge.redact(event)));
+    published.iter_mut().for_each(|event| topic.engine.state().purges().iter().for_each(|purge| purge.redact(event)));
 
     assert_eq!(topic.run(14, with(&["cmiller"])).restart_with(Some("a")).news(), [""; 0]);
     assert_eq!(topic.run(2, with(&["cmiller", "note"])).news(), ["opened ticket field_added shop.note"]);
     assert_eq!(topic.restart_with(None).run(6, with(&["cmiller", "note"])).news(), [""; 0]);
-    let (trail, status) = (topic.engine.take_trail(Timestamp(START), true), topic.engine.status(Timestamp(START)));
+    let (trail, status) = (topic.final_trail(Timestamp(START)), topic.engine.status(Timestamp(START)));
     let reports = Vec::from_iter(trail.profiles.iter().map(|profile| &profile.report));
     let shown = json!([outcome, published, status, trail.records, reports]).to_string();
     assert!(!shown.contains("cmiller") && !String::from_utf8_lossy(&topic.stored()).contains("cmiller"), "{shown}");
@@ -175,7 +175,7 @@ fn a_personal_key_that_was_stored_leaves_the_state_in_silence() {
     // A config that names the key has it stored as version 1 did.
     let mut topic = Topic::steady(r#"fields: {'["jo@corp.example"]': {}}"#);
     assert_eq!(topic.run(3, with_address).news(), [r#"opened ticket field_added ["jo@corp.example"]"#]);
-    topic.engine.take_trail(Timestamp(START), true);
+    topic.final_trail(Timestamp(START));
     topic.config.clear();
     assert_eq!(topic.restart_with(None).run(6, with_address).news(), [""; 0]);
     assert_eq!(topic.open_incidents().len(), 1);

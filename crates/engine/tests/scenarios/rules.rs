@@ -125,7 +125,7 @@ fn arithmetic_takes_nulls_and_empty_text_before_the_first_number_for_no_type() {
 #[test]
 fn a_wrong_type_in_the_backlog_is_not_learned() {
     let mut topic = Topic::new("fields: {price: {arithmetic: true}}");
-    topic.engine.learn_silently_until([(0, 30 * 60), (1, 30 * 60)].into());
+    topic.engine.handle(Input::Backlog { ends: [(0, 30 * 60), (1, 30 * 60)].into() });
     topic.run(10, |_, _| {}).run(22, quote_price);
     assert_eq!(topic.loud(), ["opened page type_changed price"]);
 }

@@ -55,7 +55,7 @@ fn a_quiet_topic_gathers_windows_until_it_can_judge() {
 #[test]
 fn a_backlog_teaches_without_alerting() {
     let mut topic = Topic::new("");
-    topic.engine.learn_silently_until([(0, 30 * 60), (1, 30 * 60)].into());
+    topic.engine.handle(Input::Backlog { ends: [(0, 30 * 60), (1, 30 * 60)].into() });
     topic.run(26, |_, _| {}).run(4, |draft, _| draft.value["late"] = draft.remove("price"));
     assert_eq!(topic.events(), []);
     let loud =
@@ -66,7 +66,7 @@ fn a_backlog_teaches_without_alerting() {
 #[test]
 fn what_changed_in_the_backlog_is_not_reported_later() {
     let mut topic = Topic::new("");
-    topic.engine.learn_silently_until([(0, 60 * 60), (1, 60 * 60)].into());
+    topic.engine.handle(Input::Backlog { ends: [(0, 60 * 60), (1, 60 * 60)].into() });
     topic.run(55, |_, _| {}).run(50, |draft, _| {
         draft.remove("client");
         draft.value["price"] = json!(draft.value["price"].as_f64().unwrap() * 2.0);
@@ -78,11 +78,13 @@ fn what_changed_in_the_backlog_is_not_reported_later() {
 fn silence_pages_once_and_ends_with_the_next_record() {
     let mut topic = Topic::steady("max_silence: 15m");
     for minutes in [0, 14, 16, 60] {
-        topic.engine.check_silence(Timestamp(START + minutes * 60_000));
+        topic.engine.handle(Input::CaughtUp { now: Timestamp(START + minutes * 60_000) });
         assert_eq!(topic.loud().len(), usize::from(minutes > 15));
     }
     let position = Position { timestamp: Timestamp(START + 24 * HOUR), partition: 0, offset: topic.offsets[0] };
-    topic.engine.push(&Message::new(position, None), Some(Timestamp(START + 25 * HOUR)));
+    topic
+        .engine
+        .handle(Input::Record { message: &Message::new(position, None), now: Some(Timestamp(START + 25 * HOUR)) });
     assert_eq!(topic.loud(), ["opened page topic_silent -", "resolved page topic_silent -"]);
 }
 
@@ -99,9 +101,9 @@ fn a_restart_at_any_point_gives_the_same_events() {
                     draft.value["state"] = draft.remove("status");
                 }
             });
-            topic.events.extend(topic.engine.take_events());
-            let mut engine = TopicEngine::restore(name(), rules(&topic.config), topic.reloaded());
-            (0..2).for_each(|partition| assert!(engine.add_partition(partition, 0) > 0));
+            topic.events.extend(topic.engine.drain_events());
+            let mut engine = TopicEngine::new(name(), rules(&topic.config), Default::default(), topic.reloaded());
+            (0..2).for_each(|partition| assert!(engine.open_partition(partition, 0) > 0));
             topic = Topic { engine, events: topic.events, ..Topic::new(&topic.config) };
         }
         topic.events

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Draft, Topic, name, pick, quote_price, rules};
-use topicdrift_engine::TopicEngine;
+use super::{Draft, Driving, Topic, name, pick, quote_price, rules};
+use topicdrift_engine::{Input, TopicEngine, TopicState};
 use topicdrift_model::{Action, Kind, Path, Phase, Selector, Severity, Timestamp};
 
 fn path(text: &str) -> Path {
@@ -20,13 +20,13 @@ fn a_muted_incident_opens_again_under_a_new_id_when_its_mute_ends_or_is_lifted()
     let mut topic = Topic::steady("");
     let selector = Selector { incident: topic.run(1, quote_price).open_incidents().pop(), ..Selector::default() };
     topic.decide(mute(&selector, 100));
-    topic.engine.end_mutes(Timestamp(99));
+    topic.engine.handle(Input::Clock { now: Timestamp(99) });
     topic.events();
     topic.restart();
-    topic.engine.end_mutes(Timestamp(100));
+    topic.engine.handle(Input::Clock { now: Timestamp(100) });
     topic.decide(mute(&selector, 200));
     topic.decide(Action::Unmute { selector: selector.clone() });
-    topic.events.extend(topic.engine.take_events());
+    topic.events.extend(topic.engine.drain_events());
     let states: Vec<String> = topic.events.iter().map(|event| event.state.to_string()).collect();
     assert_eq!(states, ["opened", "muted", "opened", "muted", "opened"]);
     assert_eq!(topic.events.iter().map(|event| &event.id).collect::<std::collections::BTreeSet<_>>().len(), 5);
@@ -55,7 +55,7 @@ fn a_mute_by_selector_covers_later_pages_and_nothing_else() {
     });
     assert_eq!(topic.news(), ["resolved page type_changed price"]);
     assert_eq!(topic.run(1, quote_price).news().first().unwrap(), "muted page type_changed price");
-    topic.engine.end_mutes(Timestamp(100));
+    topic.engine.handle(Input::Clock { now: Timestamp(100) });
     assert_eq!(topic.news(), ["opened page type_changed price"]);
     assert_eq!(topic.engine.status(Timestamp(0)).mutes, []);
 }
@@ -79,8 +79,8 @@ fn an_imported_baseline_is_watching_at_once_under_another_salt() {
         assert!(!baseline.contains("example.com") && baseline.contains("refunded") != config.contains("none"));
         let import = || {
             let mut topic = Topic { random: Rng::with_seed(5), ..Topic::new("") };
-            topic.engine = TopicEngine::new(name(), rules(config), 99);
-            (0..2).for_each(|partition| assert_eq!(topic.engine.add_partition(partition, 0), 0));
+            topic.engine = TopicEngine::new(name(), rules(config), Default::default(), TopicState::new(99));
+            (0..2).for_each(|partition| assert_eq!(topic.engine.open_partition(partition, 0), 0));
             let outcome = topic.decide(Action::Import { baseline: baseline.clone() });
             assert_eq!((outcome.refusal, outcome.decision.action), (None, Action::Import { baseline: String::new() }));
             assert_eq!(topic.engine.status(Timestamp(0)).state, Phase::Watching);
@@ -105,7 +105,7 @@ fn an_imported_baseline_is_watching_at_once_under_another_salt() {
 fn a_damaged_baseline_is_refused_and_changes_nothing() {
     let mut topic = Topic::steady("");
     topic.events();
-    topic.engine.close_open_window();
+    topic.engine.handle(Input::EndOfInput);
     let sound = exported(&topic);
     let damages: [(&str, Value, &str); 5] = [
         ("/fields", json!({"a.".repeat(200_000) + "a": {}}), "over 256 levels deep"),
@@ -166,8 +166,8 @@ fn purged_values_leave_the_state_and_stay_out() {
         );
     }
     let mut published = std::mem::take(&mut topic.events);
-    published.iter_mut().for_each(|event| topic.engine.purges().iter().for_each(|purge| purge.redact(event)));
-    topic.engine.close_open_window();
+    published.iter_mut().for_each(|event| topic.engine.state().purges().iter().for_each(|purge| purge.redact(event)));
+    topic.engine.handle(Input::EndOfInput);
     topic.restart();
     assert_eq!(topic.run(3, drift("zq-lost")).loud(), ["opened ticket value_added status"]);
     assert_eq!(held(&topic), [false; 5]);
@@ -189,7 +189,7 @@ fn a_field_made_sensitive_leaves_open_incidents_and_no_later_restart_changes_the
         let mut topic = Topic::steady("");
         topic.run(3, hold("zq-held")).events();
         assert!(open(&topic).contains("zq-held"));
-        topic.engine.close_open_window();
+        topic.engine.handle(Input::EndOfInput);
         topic.config = config.to_owned();
         topic.restart();
         assert!(open(&topic).contains("value_added") && !open(&topic).contains("zq-held"), "{config}");

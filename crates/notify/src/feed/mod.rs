@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use topicdrift_kafka::Turn;
 use topicdrift_model::{Offsets, error::Result};
-use topicdrift_service::Outlet;
+use topicdrift_service::ServiceView;
 use topicdrift_state::record::{Bookmark, LoggedEvent};
 
 /// A partition and an offset.
@@ -38,7 +38,7 @@ pub trait Feed {
 }
 
 /// A receiver that has no place yet gets one after the newest event.
-pub fn open<'a>(outlet: &'a Outlet, receiver: &str) -> Result<Box<dyn Feed + 'a>> {
+pub fn open<'a>(outlet: &'a ServiceView, receiver: &str) -> Result<Box<dyn Feed + 'a>> {
     Ok(match outlet.primary() {
         Some(store) => Box::new(folder::FolderFeed::open(store, receiver)?),
         None => Box::new(topic::TopicFeed::open(outlet.cluster(), outlet.own_topics(), receiver)?),

@@ -11,16 +11,16 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    Each, IsEnough, Source,
+    ApplyQueued, Each, IsEnough, Source,
     socket::{Client, Request},
 };
-use topicdrift_kafka::{Cluster, Connection, GroupProgress, Retained, wall_clock};
+use topicdrift_kafka::{Cluster, Connection, GroupProgress, Retained};
 use topicdrift_model::{
     Decision, DriftEvent, Offsets, Timestamp, TopicStatus,
     error::{Error, Result},
     lock::lock,
 };
-use topicdrift_state::record::{Counters, Entry, Family, Key, Records, Stored};
+use topicdrift_state::record::{Counters, Family, Key, Records, Stored};
 use topicdrift_store::{Page, Role, Store, warn_of_losses};
 use topicdrift_trail::HistoryRecord;
 
@@ -41,10 +41,11 @@ pub struct Folder {
     role: Role,
     connection: Option<Connection>,
     link: Mutex<Option<Link>>,
+    apply_queued: ApplyQueued,
 }
 
 impl Folder {
-    pub fn open(directory: &Path, connection: Option<Connection>) -> Result<Self> {
+    pub fn open(directory: &Path, connection: Option<Connection>, apply_queued: ApplyQueued) -> Result<Self> {
         let name = directory.display();
         match Role::of(directory)? {
             Some(Role::Cache) => Err(Error::new(
@@ -53,7 +54,7 @@ impl Folder {
             )),
             Some(role) => {
                 warn_of_losses(directory);
-                Ok(Self { directory: directory.to_owned(), role, connection, link: Mutex::new(None) })
+                Ok(Self { directory: directory.to_owned(), role, connection, link: Mutex::new(None), apply_queued })
             }
             None => Err(Error::new(
                 format!("{name} is not a data directory of topicdrift"),
@@ -62,9 +63,9 @@ impl Folder {
         }
     }
 
-    pub fn create(directory: &Path) -> Result<Self> {
+    pub fn create(directory: &Path, apply_queued: ApplyQueued) -> Result<Self> {
         let link = Mutex::new(Some(Link::Store(Store::open(directory, &Role::Imported)?)));
-        Ok(Self { directory: directory.to_owned(), role: Role::Imported, connection: None, link })
+        Ok(Self { directory: directory.to_owned(), role: Role::Imported, connection: None, link, apply_queued })
     }
 
     fn link(&self) -> MutexGuard<'_, Option<Link>> {
@@ -146,15 +147,6 @@ impl Folder {
             _ => Ok(Some(cluster)),
         }
     }
-
-    /// With no service, nobody else would. Those that a stopped service left go first.
-    fn apply_queued(store: &Store) -> Result<()> {
-        for (number, decision) in store.queued()? {
-            let entry = Entry::decided_at_rest(store, &decision, (None, None), wall_clock())?;
-            store.commit_all(vec![entry], Store::dequeue(number))?;
-        }
-        Ok(())
-    }
 }
 
 /// The numbers that a log has gained since `position`, which it moves. One past the end is from another store.
@@ -217,7 +209,7 @@ impl Source for Folder {
         for decision in decisions {
             let end = self.ask(&Request::Queue(Box::new(decision.clone())), |store| {
                 let end = store.queue(decision)?;
-                Self::apply_queued(store).map(|()| end)
+                (self.apply_queued)(store).map(|()| end)
             })?;
             history_end.get_or_insert(end);
         }

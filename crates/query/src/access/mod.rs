@@ -31,6 +31,9 @@ const POLL: Duration = Duration::from_millis(200);
 
 type Each<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
 
+/// Carries out the decisions that wait in a data directory. It is called when no service holds the directory.
+pub type ApplyQueued = fn(&topicdrift_store::Store) -> Result<()>;
+
 /// Where our records are.
 trait Source: Send + Sync {
     fn brokers(&self) -> Option<&str>;
@@ -70,12 +73,12 @@ impl Access {
     }
 
     /// `connection` serves only for questions about the watched topics, which the directory cannot answer.
-    pub fn through_folder(directory: &Path, connection: Option<Connection>) -> Result<Self> {
-        Ok(Self(Box::new(folder::Folder::open(directory, connection)?)))
+    pub fn through_folder(directory: &Path, connection: Option<Connection>, apply: ApplyQueued) -> Result<Self> {
+        Ok(Self(Box::new(folder::Folder::open(directory, connection, apply)?)))
     }
 
-    pub fn through_new_folder(directory: &Path) -> Result<Self> {
-        Ok(Self(Box::new(folder::Folder::create(directory)?)))
+    pub fn through_new_folder(directory: &Path, apply: ApplyQueued) -> Result<Self> {
+        Ok(Self(Box::new(folder::Folder::create(directory, apply)?)))
     }
 
     pub fn brokers(&self) -> Option<&str> {

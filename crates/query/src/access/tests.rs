@@ -11,11 +11,11 @@ use std::{
 
 use super::*;
 use topicdrift_config::Config;
-use topicdrift_engine::TopicEngine;
+use topicdrift_engine::{Input, TopicEngine, TopicState};
 use topicdrift_kafka::{Cluster, EmbeddedCluster};
 use topicdrift_model::{Action, Message, Position, Timestamp, TopicName};
+use topicdrift_state::record::TopicUpdate;
 use topicdrift_store::{Role, Store};
-use topicdrift_trail::TrailOutput;
 
 const REPLAY: Role = Role::Primary { cluster_id: None };
 const SECRET: &str = "hunter";
@@ -31,17 +31,21 @@ fn reset(topic: &str, id: &str) -> Decision {
 /// A directory in which `orders` has one open incident, whose events and daily profiles show `SECRET`.
 fn replayed() -> tempfile::TempDir {
     let name = TopicName { cluster: None, topic: "orders".into() };
-    let mut engine = TopicEngine::new(name, Config::default().rules_for("orders", None), 1);
-    for offset in engine.add_partition(0, 0)..4_000 {
+    let mut engine =
+        TopicEngine::new(name, Config::default().rules_for("orders", None), Default::default(), TopicState::new(1));
+    engine.handle(Input::Partition { partition: 0, first_offset: 0 });
+    for offset in engine.next_offset(0)..4_000 {
         let status = ["paid", "shipped", if offset < 3_000 { "paid" } else { SECRET }][offset as usize % 3];
         let value = format!(r#"{{"status": "{status}"}}"#);
         let position = Position { timestamp: Timestamp(offset * 3_000), partition: 0, offset };
-        engine.push(&Message::new(position, Some(value.as_bytes())), None);
+        engine.handle(Input::Record { message: &Message::new(position, Some(value.as_bytes())), now: None });
     }
     let (directory, now) = (tempfile::tempdir().unwrap(), Timestamp(20_000_000));
-    let (events, trail) = (engine.take_events(), engine.take_trail(now, true));
+    engine.handle(Input::Checkpoint { now, is_final: true });
+    let effects = TopicUpdate::with_effects("orders", engine.drain_effects());
+    let (state, status) = (Some(std::borrow::Cow::Borrowed(engine.state())), Some(engine.status(now)));
     let store = Store::open(directory.path(), &REPLAY).unwrap();
-    store.commit("orders", engine.state(), &engine.status(now), &events, trail, Vec::new()).unwrap();
+    store.commit(&mut [TopicUpdate { state, status, ..effects }], Vec::new()).unwrap();
     directory
 }
 
@@ -72,7 +76,7 @@ fn a_purge_with_no_service_rewrites_all_that_the_store_holds() {
         stored.map(|text| text.contains(SECRET))
     };
     assert_eq!(shows_secret(), [true; 4]);
-    let access = Access::through_folder(directory.path(), None).unwrap();
+    let access = Access::through_folder(directory.path(), None, topicdrift_service::apply_queued).unwrap();
     let purge = decision("orders", "1", Action::Purge { path: "status".parse().unwrap(), keys: Vec::new() });
     let outcomes = access.decide(vec![purge, reset("odrers", "2")], Duration::ZERO).unwrap();
     let refusals: Vec<_> = outcomes.into_iter().map(|outcome| outcome.unwrap().refusal).collect();
@@ -86,7 +90,7 @@ fn a_purge_with_no_service_rewrites_all_that_the_store_holds() {
 #[test]
 fn history_is_read_by_topic_and_from_a_cursor() {
     let directory = tempfile::tempdir().unwrap();
-    let access = Access::through_new_folder(directory.path()).unwrap();
+    let access = Access::through_new_folder(directory.path(), topicdrift_service::apply_queued).unwrap();
     let mut cursor = Offsets::new();
     let first = [("a", "1"), ("a/b", "2"), ("a.b", "3"), ("a", "4")].map(|(topic, id)| reset(topic, id));
     access.decide(first.into(), Duration::ZERO).unwrap();
@@ -101,10 +105,9 @@ fn history_is_read_by_topic_and_from_a_cursor() {
 fn the_event_log_keeps_the_newest() {
     let directory = replayed();
     let store = Store::open(directory.path(), &REPLAY).unwrap();
-    let (state, status) =
-        (store.load("orders").unwrap().unwrap(), store.all::<TopicStatus>(Family::Statuses).unwrap().remove(0));
+    let status = store.all::<TopicStatus>(Family::Statuses).unwrap().remove(0);
     let events: Vec<_> = (0..70).map(|id| DriftEvent { id: id.to_string(), ..status.open[0].clone() }).collect();
-    store.commit("orders", &state, &status, &events, TrailOutput::default(), Vec::new()).unwrap();
+    store.commit(&mut [TopicUpdate { events: events.clone(), ..TopicUpdate::new("orders") }], Vec::new()).unwrap();
     assert_eq!(store.all::<DriftEvent>(Family::Events).unwrap(), events[20..]);
 }
 
@@ -112,7 +115,7 @@ fn the_event_log_keeps_the_newest() {
 fn a_directory_that_holds_no_records_is_refused_and_left_as_it_was() {
     let (cache, empty) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let _running = Store::open(cache.path(), &Role::Cache).unwrap();
-    let refusal = |path: &Path| Access::through_folder(path, None).err().unwrap();
+    let refusal = |path: &Path| Access::through_folder(path, None, topicdrift_service::apply_queued).err().unwrap();
     assert!(refusal(cache.path()).help.contains("use -b"));
     assert!(refusal(&empty.path().join("typo")).cause.contains("is not a data directory"));
     assert_eq!(empty.path().read_dir().unwrap().count(), 0);
@@ -128,7 +131,11 @@ fn the_socket_serves_a_held_directory_however_long_its_path() {
     }
     let (short, parent) = (replayed(), tempfile::tempdir().unwrap());
     drop(UnixListener::bind(short.path().join("socket")).unwrap());
-    assert_eq!(Access::through_folder(short.path(), None).unwrap().statuses().unwrap().len(), 1, "stale socket");
+    assert_eq!(
+        Access::through_folder(short.path(), None, topicdrift_service::apply_queued).unwrap().statuses().unwrap().len(),
+        1,
+        "stale socket"
+    );
     drop(Store::open(short.path(), &REPLAY).unwrap());
     let (directory, link) = (parent.path().join("long".repeat(50)), parent.path().join("link"));
     fs::rename(short.path(), &directory).unwrap();
@@ -138,7 +145,7 @@ fn the_socket_serves_a_held_directory_however_long_its_path() {
     let (store, cluster) =
         (Store::open(&directory, &REPLAY).unwrap(), Cluster::connect(embedded.connection()).unwrap());
     let (server, is_stopping) = (Server::bind(&directory).unwrap(), AtomicBool::new(false));
-    let access = Access::through_folder(&directory, None).unwrap();
+    let access = Access::through_folder(&directory, None, topicdrift_service::apply_queued).unwrap();
     thread::scope(|scope| {
         let _stop = Stop(&is_stopping);
         scope.spawn(|| server.serve(&store, &cluster, || is_stopping.load(Ordering::Relaxed)));

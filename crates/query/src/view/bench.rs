@@ -3,10 +3,10 @@
 use std::{path::Path, time::Duration};
 
 use topicdrift_config::Config;
-use topicdrift_engine::TopicEngine;
+use topicdrift_engine::{Input, TopicEngine, TopicState};
 use topicdrift_kafka::{self as kafka, Cluster, Connection, OwnTopics, shard_of};
 use topicdrift_model::{Message, Position, Timestamp, TopicName};
-use topicdrift_state::record::Entry;
+use topicdrift_state::record::TopicUpdate;
 use topicdrift_store::{Role, Store};
 use topicdrift_trail::{HistoryRecord, TrailOutput, stored_size};
 
@@ -24,7 +24,12 @@ pub struct TrailForBenchmark {
 impl TrailForBenchmark {
     pub fn new(window: Duration) -> Self {
         let name = TopicName { cluster: Some("5L6g3nShT-eMCtK--X86sw".to_owned()), topic: format!("{NAME_STEM}0000") };
-        let engine = TopicEngine::new(name, Config::default().rules_for("", Some(window)), 1);
+        let engine = TopicEngine::new(
+            name,
+            Config::default().rules_for("", Some(window)),
+            Default::default(),
+            TopicState::new(1),
+        );
         Self { engine, sent: 0, records: Vec::new() }
     }
 
@@ -32,9 +37,9 @@ impl TrailForBenchmark {
     pub fn add(&mut self, millis: i64, value: &[u8]) {
         let (partition, offset) = ((self.sent % PARTITIONS) as i32, 1_000_000_000 + self.sent / PARTITIONS);
         let position = Position { timestamp: Timestamp(millis), partition, offset };
-        self.engine.push(&Message::new(position, Some(value)), None);
-        self.records.extend(self.engine.take_trail(position.timestamp, false).records);
-        self.engine.take_events();
+        self.engine.handle(Input::Record { message: &Message::new(position, Some(value)), now: None });
+        self.engine.handle(Input::Checkpoint { now: position.timestamp, is_final: false });
+        self.records.extend(TopicUpdate::with_effects(NAME_STEM, self.engine.drain_effects()).trail.records);
         self.sent += 1;
     }
 
@@ -49,7 +54,7 @@ impl TrailForBenchmark {
         for topic in names().take(topics) {
             let records = self.records.iter().map(|record| renamed(record, &topic)).collect();
             let trail = TrailOutput { records, ..TrailOutput::default() };
-            store.commit_all(vec![Entry { trail, ..Entry::new(&topic) }], Vec::new()).unwrap();
+            store.commit(&mut [TopicUpdate { trail, ..TopicUpdate::new(&topic) }], Vec::new()).unwrap();
         }
         names().next().unwrap()
     }

@@ -62,13 +62,7 @@ impl Registry {
     fn observe(&mut self, meter: &mut TopicMeter, status: &TopicStatus, lag: i64, read: Traffic) {
         let open = status.open.iter().map(|event| (event.severity, event.state == EventState::Muted)).collect();
         self.topics.insert(meter.id, TopicReading { topic: status.topic.clone(), state: status.state, lag, open });
-        // A topic in rotation goes back to the start of its open block, which must not count twice.
-        let before = meter.counted;
-        let read = Traffic {
-            messages: read.messages.max(before.messages),
-            undecodable: read.undecodable.max(before.undecodable),
-        };
-        meter.counted = read;
+        let before = std::mem::replace(&mut meter.counted, read);
         // An idle topic must not use up a label.
         if read.messages == before.messages {
             return;

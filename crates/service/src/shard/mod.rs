@@ -1,9 +1,8 @@
-//! One shard's tenure: read its topics, judge them, and checkpoint, until it is taken away or something fails.
+//! The owner of a shard: reads its topics, judges them and checkpoints, until the shard is taken away or a call fails.
 
-mod aside;
 mod decisions;
-mod rotation;
-mod stock;
+mod offsets;
+mod quarantine;
 mod topics;
 
 use std::{
@@ -13,47 +12,47 @@ use std::{
 };
 
 use super::{
-    Step,
+    ShardResult,
     budget::Pressure,
+    checkpoint::Checkpointer,
     clock,
-    ledger::Ledger,
-    site::{Fetcher, Site},
-    watch::{Brake, Occasion, Parked, Reading, Watch, guarded},
+    decisions::refuse_unwatched,
+    heap::Account,
+    ports::{Fetcher, Ports},
+    watch::{Occasion, Reading, Throttle, Watch, guarded},
     workers::{Order, Signals},
 };
 use crate::metrics;
-use aside::{Aside, crashed};
+use quarantine::{Quarantine, crashed};
 use topicdrift_kafka::{Fault, Heard, Listing, Scanner};
 use topicdrift_model::{
     Decision, Timestamp,
     error::{Error, Result},
 };
-use topicdrift_state::record::Entry;
+use topicdrift_state::record::TopicUpdate;
 
 const POLL: Duration = Duration::from_millis(100);
 /// The budget and the clock are consulted between batches.
 const MAX_BATCH: usize = 500;
 const MAX_BATCH_BYTES: usize = 256 << 10;
+/// States and profiles are held several times over while they are written, so a transaction has at most this many
+/// topics with either.
+const MAX_LARGE_UPDATES: usize = 4;
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// Under `-e` a tick asks the broker nothing, and windows wait for it to find that a partition has ended.
 const FINAL_TICK: Duration = Duration::from_millis(200);
 
 pub struct Shard<'a> {
-    site: Site<'a>,
+    ports: Ports<'a>,
     number: i32,
     signals: &'a Signals,
-    ledger: Ledger<'a>,
+    checkpointer: Checkpointer<'a>,
     /// Made when the first topic appears, since every client costs threads and connections.
     reader: Option<Box<dyn Fetcher + 'a>>,
     /// Made for the first opaque topic.
     scanner: Option<Scanner>,
     watches: BTreeMap<String, Watch<'a>>,
-    parked: BTreeMap<String, Parked>,
-    /// How many of its topics the brokers list, less those that must stay aside.
-    listed: usize,
-    /// As of the last tick.
-    is_rotating: bool,
-    asides: BTreeMap<String, Aside>,
+    quarantined: BTreeMap<String, Quarantine>,
     /// Topics that the brokers do not list, each with when it next needs opening. Nothing else is kept of them.
     missing: BTreeMap<String, Timestamp>,
     /// Topics that were let go of since the last listing.
@@ -75,20 +74,17 @@ pub struct Shard<'a> {
 }
 
 impl<'a> Shard<'a> {
-    pub fn new(site: Site<'a>, number: i32, signals: &'a Signals, ledger: Ledger<'a>) -> Self {
+    pub fn new(ports: Ports<'a>, number: i32, signals: &'a Signals, checkpointer: Checkpointer<'a>) -> Self {
         let now = clock::now();
         Self {
-            site,
+            ports,
             number,
             signals,
-            ledger,
+            checkpointer,
             reader: None,
             scanner: None,
             watches: BTreeMap::new(),
-            parked: BTreeMap::new(),
-            listed: 0,
-            is_rotating: false,
-            asides: BTreeMap::new(),
+            quarantined: BTreeMap::new(),
             missing: BTreeMap::new(),
             forgotten: Vec::new(),
             applied: Vec::new(),
@@ -105,7 +101,7 @@ impl<'a> Shard<'a> {
     }
 
     /// Gives what kept topics from being read to their end.
-    pub fn run(mut self) -> Step<Vec<Error>> {
+    pub fn run(mut self) -> ShardResult<Vec<Error>> {
         loop {
             if let Some(obstacles) = self.turn()? {
                 return Ok(obstacles);
@@ -113,23 +109,23 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// Ticks if that is due, and reads one batch. Gives what `run` does, once the tenure is over.
-    pub fn turn(&mut self) -> Step<Option<Vec<Error>>> {
+    /// Ticks if that is due, and reads one batch. Gives what `run` does, once this replica is done with the shard.
+    pub fn turn(&mut self) -> ShardResult<Option<Vec<Error>>> {
         match self.signals.order() {
             Order::Run => {}
-            Order::Release => return self.part(Vec::new()),
+            Order::Release => return self.finish(Vec::new()),
             Order::Abandon => return Ok(Some(Vec::new())),
         }
         if clock::now() >= self.next_tick {
-            // Before anything that may commit, and again once idle windows have been judged.
+            // Topic ids are checked before anything that may commit, and again once idle windows have been judged.
             self.confirm_logs_with_events()?;
             self.take_decisions()?;
             self.follow_listing()?;
             self.open_missing_if_due()?;
-            self.take_stock()?;
+            self.refresh_offsets()?;
             self.confirm_logs_with_events()?;
             if let Some(obstacles) = self.finished() {
-                return self.part(obstacles);
+                return self.finish(obstacles);
             }
             self.make_room()?;
             let is_heartbeat = clock::now() >= self.next_heartbeat;
@@ -139,48 +135,46 @@ impl<'a> Shard<'a> {
             }
             self.signals.set_ready(true);
             self.close_missing();
-            self.rotate()?;
-            let options = self.site.options;
-            self.next_tick = clock::now() + if options.exit_at_end { FINAL_TICK } else { options.pace.tick };
+            let options = self.ports.options;
+            self.next_tick = clock::now() + if options.exit_at_end { FINAL_TICK } else { options.intervals.tick };
         }
-        let pressure = self.site.options.budget.pressure_with(0);
+        let pressure = self.ports.options.budget.pressure_with(0);
         let rest = self.next_read.saturating_duration_since(clock::now());
         if pressure == Pressure::Over {
-            self.reading.brake = Some(Brake::Memory);
+            self.reading.throttle = Some(Throttle::Memory);
             self.make_room()?;
             clock::sleep(POLL / 10);
         } else if rest.is_zero() {
             self.read_batch(pressure == Pressure::Tight).map_err(Fault::Passing)?;
         } else {
-            self.reading.brake = Some(Brake::ReadRate);
+            self.reading.throttle = Some(Throttle::ReadRate);
             clock::sleep(rest.min(POLL));
         }
         Ok(None)
     }
 
-    #[cfg(any(test, feature = "faults"))]
+    #[cfg(feature = "faults")]
     pub fn is_idle(&self) -> bool {
-        self.watches.len() == self.site.watched.listing().len() && self.watches.values().all(Watch::is_idle)
+        self.watches.len() == self.ports.watched.listing().len() && self.watches.values().all(Watch::is_idle)
     }
 
-    fn part(&mut self, obstacles: Vec<Error>) -> Step<Option<Vec<Error>>> {
+    fn finish(&mut self, obstacles: Vec<Error>) -> ShardResult<Option<Vec<Error>>> {
         self.confirm_logs_with_events()?;
-        self.checkpoint(Occasion::Parting)?;
-        self.save_parked(|_| true)?;
+        self.checkpoint(Occasion::Final)?;
         self.watches.values().for_each(Watch::log_summary);
         Ok(Some(obstacles))
     }
 
     /// Under `-e`, a topic that cannot be finished fails the run, but only once every other one is.
     fn finished(&self) -> Option<Vec<Error>> {
-        if !self.site.options.exit_at_end {
+        if !self.ports.options.exit_at_end {
             return None;
         }
         let unfinished = self.watches.values().filter(|watch| !watch.is_idle() || watch.has_crashed());
-        let set_aside = self.asides.iter().map(|(topic, Aside { why, .. })| {
+        let quarantined = self.quarantined.iter().map(|(topic, Quarantine { why, .. })| {
             Some(Error::new(format!("cannot read {topic:?} to its end: {why}"), &why.help))
         });
-        unfinished.map(|watch| watch.obstacle(clock::now())).chain(set_aside).collect()
+        unfinished.map(|watch| watch.obstacle(clock::now())).chain(quarantined).collect()
     }
 
     fn read_batch(&mut self, is_tight: bool) -> Result<()> {
@@ -217,7 +211,7 @@ impl<'a> Shard<'a> {
             }
         }
         if bytes as u64 + discarded > 0 {
-            self.next_read = self.site.options.budget.charge(bytes as u64 + discarded, clock::now());
+            self.next_read = self.ports.options.budget.charge(bytes as u64 + discarded, clock::now());
         }
         Ok(())
     }
@@ -227,28 +221,21 @@ impl<'a> Shard<'a> {
     }
 
     /// Saves all that these topics have, and lets go of them.
-    fn release(&mut self, topics: &[String]) -> Step {
+    fn release(&mut self, topics: &[String]) -> ShardResult {
         if !topics.is_empty() {
             self.commit(Occasion::Routine, topics)?;
         }
         topics.iter().try_for_each(|topic| self.forget(topic))
     }
 
-    fn forget(&mut self, topic: &str) -> Step {
-        if self.close(topic)?.is_some() | self.parked.remove(topic).is_some() {
-            self.forgotten.push(topic.to_owned());
-        }
-        Ok(())
+    /// Stops fetching a topic, and drops what it has not saved.
+    fn forget(&mut self, topic: &str) -> ShardResult {
+        let Some(watch) = self.watches.remove(topic) else { return Ok(()) };
+        self.forgotten.push(topic.to_owned());
+        self.reader.iter().try_for_each(|reader| watch.unassign(&**reader)).map_err(Fault::Passing)
     }
 
-    /// Stops fetching a topic, and hands over its watch.
-    fn close(&mut self, topic: &str) -> Step<Option<Watch<'a>>> {
-        let Some(watch) = self.watches.remove(topic) else { return Ok(None) };
-        self.reader.iter().try_for_each(|reader| watch.unassign(&**reader)).map_err(Fault::Passing)?;
-        Ok(Some(watch))
-    }
-
-    fn checkpoint(&mut self, occasion: Occasion) -> Step {
+    fn checkpoint(&mut self, occasion: Occasion) -> ShardResult {
         self.commit(occasion, &[])?;
         // A routine one may have had nothing to write, and so proves nothing.
         if occasion != Occasion::Routine {
@@ -257,33 +244,62 @@ impl<'a> Shard<'a> {
         Ok(())
     }
 
-    /// For the topics that are `parting`, that is the occasion.
-    fn commit(&mut self, occasion: Occasion, parting: &[String]) -> Step {
-        self.set_crashed_aside()?;
-        let (mut entries, mut fallen) = (self.statuses_of_asides(occasion), Vec::new());
-        entries.extend(self.statuses_of_parked(occasion));
-        let (now, was_denied, cluster) = (clock::now(), self.was_denied, || Some(self.site.cluster_name()));
+    /// For the topics that are `leaving`, it is a final checkpoint whatever the `occasion`.
+    fn commit(&mut self, occasion: Occasion, leaving: &[String]) -> ShardResult {
+        self.quarantine_crashed()?;
+        let mut batch = Batch { updates: self.quarantine_statuses(occasion), ..Batch::default() };
+        let (numbers, decisions): (Vec<i64>, Vec<_>) = std::mem::take(&mut self.applied).into_iter().unzip();
+        let (now, was_denied, mut failed) = (clock::now(), self.was_denied, Vec::new());
         for (topic, watch) in &mut self.watches {
-            let occasion = if parting.contains(topic) { Occasion::Parting } else { occasion };
-            match guarded(move || Watch::contribute(std::convert::identity(watch), occasion, was_denied, now)) {
-                Some(entry) => entries.extend(entry),
-                None => fallen.push(topic.clone()),
+            let occasion = if leaving.contains(topic) { Occasion::Final } else { occasion };
+            let account = watch.account.clone();
+            match account.charge(|| guarded(|| watch.prepare_update(occasion, was_denied, now))) {
+                Some(update) => batch.add(update, account),
+                None => failed.push(topic.clone()),
+            }
+            // Topics are independent, but a decision must leave the inbox in the transaction that holds its effects.
+            if batch.large >= MAX_LARGE_UPDATES && numbers.is_empty() {
+                std::mem::take(&mut batch).commit(&mut self.checkpointer, &[])?;
             }
         }
-        let (numbers, decisions): (Vec<i64>, Vec<_>) = std::mem::take(&mut self.applied).into_iter().unzip();
         // What a decision did to a topic that then crashed is lost, so it is refused.
         let is_lost =
-            |decision: &&Decision| fallen.contains(&decision.topic) || self.asides.contains_key(&decision.topic);
-        let refusal = |decision| Entry::unwatched(cluster(), decision, clock::wall_clock());
-        entries.extend(decisions.iter().flatten().filter(is_lost).map(refusal));
-        self.ledger.commit(entries, &numbers)?;
-        fallen.iter().try_for_each(|topic| self.set_aside(topic, crashed(), 0))
+            |decision: &&Decision| failed.contains(&decision.topic) || self.quarantined.contains_key(&decision.topic);
+        let refusal = |decision| refuse_unwatched(Some(self.ports.cluster_name()), decision);
+        batch.updates.extend(decisions.iter().flatten().filter(is_lost).map(refusal));
+        batch.commit(&mut self.checkpointer, &numbers)?;
+        failed.iter().try_for_each(|topic| self.quarantine(topic, crashed(), 0))
     }
 }
 
 impl Drop for Shard<'_> {
     fn drop(&mut self) {
-        self.site.options.budget.weigh_in(self.number, 0);
-        self.site.options.budget.crowd.leave(self.number);
+        self.ports.options.budget.report_largest(self.number, 0);
+    }
+}
+
+/// The updates of one transaction.
+#[derive(Default)]
+struct Batch<'a> {
+    updates: Vec<TopicUpdate<'a>>,
+    /// The account under which an update was allocated, by its index.
+    accounts: BTreeMap<usize, Account>,
+    large: usize,
+}
+
+impl<'a> Batch<'a> {
+    fn add(&mut self, update: Option<TopicUpdate<'a>>, account: Account) {
+        let Some(update) = update else { return };
+        self.large += usize::from(update.state.is_some() || !update.trail.profiles.is_empty());
+        self.accounts.insert(self.updates.len(), account);
+        self.updates.push(update);
+    }
+
+    fn commit(mut self, checkpointer: &mut Checkpointer<'_>, applied: &[i64]) -> ShardResult {
+        checkpointer.commit(&mut self.updates, applied)?;
+        for (index, account) in self.accounts {
+            account.charge(|| self.updates[index] = TopicUpdate::default());
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::schemas::Held;
+use super::schemas::PendingRecord;
 use crate::clock;
 use topicdrift_engine::window::Watermark;
 use topicdrift_kafka::PartitionClock;
@@ -31,15 +31,13 @@ pub struct Cursor {
     /// The consumer may have stopped, or be at another offset than `next`.
     pub must_restart: bool,
     /// The record at `next`, while it waits for its schema.
-    pub held: Option<Held>,
+    pub pending: Option<PendingRecord>,
     /// `next` as of the last tick.
     ticked: i64,
     /// The ends that are younger than the grace period, oldest first.
     recent_ends: VecDeque<End>,
     /// The newest end that is older than that.
     settled: Option<End>,
-    /// Where it ended while its topic was parked.
-    expected_end: Option<i64>,
     pub stuck_since: Option<Instant>,
     /// Its readable end, and since when an open transaction has hidden records behind that.
     pub blocked_at: Option<End>,
@@ -56,33 +54,17 @@ impl Cursor {
             clock: PartitionClock::default(),
             is_fetching: false,
             must_restart: false,
-            held: None,
+            pending: None,
             ticked: unread.start,
             recent_ends: [End { offset: unread.end, since: clock::now() }].into(),
             settled: None,
-            expected_end: None,
             stuck_since: None,
             blocked_at: None,
             is_at_end: false,
         }
     }
 
-    /// An end that stood still while nobody was reading has served that much of its grace period.
-    pub fn expect_end(&mut self, end: End) {
-        self.expected_end = Some(end.offset);
-        if end.offset == self.end {
-            self.recent_ends.clear();
-        }
-        if end.offset <= self.end {
-            self.recent_ends.push_front(end);
-        }
-    }
-
-    pub fn is_as_expected(&self) -> bool {
-        self.expected_end == Some(self.next) && self.next == self.end
-    }
-
-    pub fn latest_end(&self) -> Option<End> {
+    fn latest_end(&self) -> Option<End> {
         self.recent_ends.back().copied().or(self.settled)
     }
 
@@ -107,12 +89,12 @@ impl Cursor {
         while let Some(old) = self.recent_ends.pop_front_if(|end| now.saturating_duration_since(end.since) >= grace) {
             self.settled = Some(old);
         }
-        self.is_at_end = end.is_some() && self.next >= self.end && self.held.is_none();
+        self.is_at_end = end.is_some() && self.next >= self.end && self.pending.is_none();
         let has_moved = self.next != std::mem::replace(&mut self.ticked, self.next);
         let is_stuck = ran_dry && self.is_fetching && !has_moved && !self.is_at_end;
         self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or(now));
         // A record that waits for its schema may have come after the lookup.
-        let end = end.map(|end| if self.held.is_some() { end.max(self.next + 1) } else { end });
+        let end = end.map(|end| if self.pending.is_some() { end.max(self.next + 1) } else { end });
         Watermark { partition, read: self.next, end, settled: self.settled.map(|end| end.offset) }
     }
 

@@ -1,14 +1,11 @@
 //! One watched topic: its engine, and how far each partition has been read.
 
-mod agenda;
 mod cursor;
 mod opening;
-mod parked;
+mod probing;
 mod report;
 mod schemas;
-mod skim;
 mod timeliness;
-mod visit;
 
 use std::{
     collections::BTreeMap,
@@ -16,29 +13,27 @@ use std::{
     time::Instant,
 };
 
-pub use opening::Log;
-pub use parked::Parked;
-pub use report::{GIVEN_UP, Occasion};
-pub use timeliness::{Brake, Reading};
+pub use opening::TopicLog;
+pub use report::Occasion;
+pub use timeliness::{Reading, Throttle};
 
 use super::{
     Options,
     clock::{self, wall_clock},
-    site::Fetcher,
+    heap::Account,
+    ports::Fetcher,
 };
 use crate::metrics::TopicMeter;
 use cursor::Cursor;
-use schemas::Held;
-use skim::Skim;
+use probing::Probing;
+use schemas::PendingRecord;
 use timeliness::Timeliness;
 use topicdrift_config::TopicRules;
 use topicdrift_decode::Catalog;
-use topicdrift_engine::{TopicEngine, TopicState};
+use topicdrift_engine::{Backpressure, Input, TopicEngine, TopicState};
 use topicdrift_kafka::Delivery;
 use topicdrift_model::{MISSING_LIMIT_MILLIS, Offsets, Phase, Timestamp, TopicName, TopicStatus, error::Result};
 use topicdrift_sources::registry::Supply;
-use topicdrift_state::record::Entry;
-use visit::Visit;
 
 /// How many of a topic's retained records are learned from on first sight.
 pub const MAX_BACKLOG: i64 = 500_000;
@@ -46,30 +41,23 @@ pub const MAX_BACKLOG: i64 = 500_000;
 /// What a pause throws away of a partition that has more: one fetch, at librdkafka's default size.
 const PREFETCH_BYTES: u64 = 1 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Presence {
-    Listed,
-    MissingSince(Timestamp),
-    GivenUp,
-}
-
 /// `None` if `work` panicked. Whatever it was changing must then be dropped.
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
 pub struct Watch<'a> {
+    /// The memory that the topic holds.
+    pub(crate) account: Account,
     name: TopicName,
     options: &'a Options,
     rules: TopicRules,
     catalog: Catalog,
     engine: TopicEngine,
-    /// The engine's own, as of the last status.
+    /// The phase that the engine gave for the last status, before any lag or stall was put in its place.
     phase: Phase,
     cursors: BTreeMap<i32, Cursor>,
-    skim: Skim,
-    visit: Visit,
-    presence: Presence,
+    probing: Probing,
     has_crashed: bool,
     bytes_read: u64,
     records_read: u64,
@@ -77,14 +65,11 @@ pub struct Watch<'a> {
     refusals_forgotten_at: Instant,
     has_told_of_outage: bool,
     time: Timeliness,
-    /// What decisions have done since the last checkpoint.
-    draft: Entry<'static>,
     has_unsaved_rules: bool,
     /// Since the state was last saved.
     has_changed: bool,
     /// `None` asks for a save at the next checkpoint.
     saved_at: Option<Instant>,
-    was_just_saved: bool,
     published: Option<TopicStatus>,
     /// The highest offsets ever published, below which a replay after a crash must not take the status.
     judged_through: Offsets,
@@ -101,22 +86,18 @@ impl<'a> Watch<'a> {
                  give every replica the same --hash-key-file"
             );
         }
-        let engine = match state {
-            Some(state) => TopicEngine::restore(name.clone(), rules.clone(), state),
-            None => TopicEngine::new(name.clone(), rules.clone(), fastrand::u64(1..)),
-        };
+        let state = state.unwrap_or_else(|| TopicState::new(fastrand::u64(1..)));
+        let engine = TopicEngine::new(name.clone(), rules.clone(), catalog.clone(), state);
         Ok(Self {
-            draft: Entry::new(&name.topic),
+            account: Account::default(),
             phase: engine.status(wall_clock()).state,
-            visit: Visit::new(engine.state()),
-            engine: engine.with_catalog(catalog.clone()).with_cores(super::cores()),
+            engine,
             name,
             options,
             rules,
             catalog,
             cursors: BTreeMap::new(),
-            skim: Skim::default(),
-            presence: Presence::Listed,
+            probing: Probing::default(),
             has_crashed: false,
             bytes_read: 0,
             records_read: 0,
@@ -127,19 +108,24 @@ impl<'a> Watch<'a> {
             has_unsaved_rules: true,
             has_changed: true,
             saved_at: None,
-            was_just_saved: false,
             published: None,
             judged_through,
         })
+    }
+
+    /// Takes the account under which it was opened.
+    pub(crate) fn with_account(self, account: Account) -> Self {
+        Self { account, ..self }
     }
 
     pub fn has_max_silence(&self) -> bool {
         self.rules.max_silence.is_some()
     }
 
-    /// Runs code that a bug could make panic. After one that does, the topic takes no more, and is set aside.
+    /// Runs `work` under the topic's account, and catches a panic. After one, nothing more is run until the shard
+    /// quarantines the topic.
     pub fn guard<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        let outcome = if self.has_crashed { None } else { guarded(|| work(self)) };
+        let outcome = if self.has_crashed { None } else { self.account.clone().charge(|| guarded(|| work(self))) };
         self.has_crashed = outcome.is_none();
         outcome
     }
@@ -149,27 +135,21 @@ impl<'a> Watch<'a> {
     }
 
     pub fn is_missing(&self) -> bool {
-        self.presence != Presence::Listed
+        self.engine.state().continuity.missing_since.is_some()
     }
 
     /// For a topic that the brokers do not list: when something next falls due, if anything ever will.
     pub fn next_due_while_missing(&self) -> Option<Timestamp> {
-        let Presence::MissingSince(then) = self.presence else { return None };
-        let outlook = self.engine.outlook(wall_clock());
-        let silence = outlook.silence.filter(|_| self.has_max_silence()).map(|(heard_at, limit)| heard_at.plus(limit));
-        [Some(Timestamp(then.0 + MISSING_LIMIT_MILLIS)), outlook.event_at, silence].into_iter().flatten().min()
+        let since = self.published.as_ref().filter(|status| !status.is_given_up())?.missing_since?;
+        [Timestamp(since.0 + MISSING_LIMIT_MILLIS)].into_iter().chain(self.engine.next_deadline()).min()
     }
 
     pub fn has_holds(&self) -> bool {
-        self.engine.has_holds()
+        !self.engine.state().holds.is_empty()
     }
 
     pub fn has_events(&self) -> bool {
         self.engine.has_events()
-    }
-
-    pub fn weight(&self) -> usize {
-        self.engine.weight()
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = i32> {
@@ -178,22 +158,22 @@ impl<'a> Watch<'a> {
 
     /// Returns whether the partition should go on being fetched. While memory `is_tight`, none may read ahead.
     pub fn push(&mut self, record: &Delivery<'_>, now: Timestamp, is_tight: bool) -> bool {
-        #[cfg(any(test, feature = "faults"))]
+        #[cfg(feature = "faults")]
         topicdrift_model::faults::panic_on(topicdrift_model::faults::ENGINE_POISON, record.value);
         let Some(cursor) = self.cursors.get_mut(&record.partition) else { return true };
         if self.options.exit_at_end && record.offset >= cursor.end {
             cursor.next = cursor.end;
             return false;
         }
-        if cursor.held.is_some() {
+        if cursor.pending.is_some() {
             return false;
         }
         let message = record.message(&mut cursor.clock, now);
         let Supply::Ready = self.options.registry.supply(&self.catalog, &message) else {
-            (cursor.held, cursor.next) = (Some(Held::new(&message)), record.offset);
+            (cursor.pending, cursor.next) = (Some(PendingRecord::new(&message)), record.offset);
             return false;
         };
-        self.engine.push(&message, Some(now));
+        self.engine.handle(Input::Record { message: &message, now: Some(now) });
         cursor.next = cursor.next.max(record.offset + 1);
         (self.bytes_read, self.records_read) = (self.bytes_read + record.bytes() as u64, self.records_read + 1);
         self.has_changed = true;
@@ -202,11 +182,12 @@ impl<'a> Watch<'a> {
 
     /// Starts, pauses and resumes partitions as the engine needs them. Gives about how many fetched bytes that wastes.
     pub fn steer(&mut self, reader: &dyn Fetcher, is_tight: bool) -> Result<u64> {
-        self.release_held();
+        self.release_pending();
         let (topic, mut discarded) = (&self.name.topic, 0);
         for (partition, cursor) in &mut self.cursors {
             let is_done = self.options.exit_at_end && cursor.next >= cursor.end;
-            let must_wait = self.skim.is_on || cursor.held.is_some() || must_pause(&self.engine, *partition, is_tight);
+            let must_wait =
+                self.probing.is_on || cursor.pending.is_some() || must_pause(&self.engine, *partition, is_tight);
             let must_restart = std::mem::take(&mut cursor.must_restart);
             if cursor.is_fetching && (is_done || must_wait || must_restart) {
                 reader.stop(topic, *partition)?;
@@ -233,22 +214,18 @@ impl<'a> Watch<'a> {
 
     /// Takes the consumer's position, which passes transaction markers and aborted records that `push` never sees.
     pub fn advance(&mut self, partition: i32, position: i64) {
-        if let Some(cursor) = self.cursors.get_mut(&partition).filter(|cursor| cursor.held.is_none()) {
+        if let Some(cursor) = self.cursors.get_mut(&partition).filter(|cursor| cursor.pending.is_none()) {
             cursor.next = cursor.next.max(if self.options.exit_at_end { position.min(cursor.end) } else { position });
         }
     }
 
-    /// Takes stock, given `ends` that were just looked up. Under `-e` the first ones stand, and none are given.
+    /// Takes the `ends` that were just looked up. Under `-e` none are given, since it reads only up to the first ones.
     pub fn tick(&mut self, ends: Option<&Offsets>, reading: Reading, now: Instant) {
-        if matches!(self.presence, Presence::MissingSince(then) if wall_clock().0 - then.0 > MISSING_LIMIT_MILLIS) {
-            self.engine.give_up(wall_clock());
-            (self.presence, self.has_changed, self.saved_at) = (Presence::GivenUp, true, None);
-        }
         if self.is_missing() {
             return;
         }
-        self.mind_schemas(now);
-        if !self.skim.is_on {
+        self.check_schemas(now);
+        if !self.probing.is_on {
             return self.keep_time(ends, reading, now);
         }
         for (partition, cursor) in &mut self.cursors {
@@ -267,20 +244,16 @@ impl<'a> Watch<'a> {
         let holds_more = |(partition, end): (&i32, &i64)| self.cursors.get(partition).is_some_and(|at| at.next < *end);
         let has_unread = self.cursors.values().any(|cursor| !cursor.is_at_end)
             || uncommitted_ends.is_some_and(|ends| ends.iter().any(holds_more));
-        let is_wanted = self.has_max_silence() || !(self.options.exit_at_end || self.skim.is_on);
-        let is_due = match self.presence {
-            Presence::Listed => is_wanted && !self.is_behind(now) && !has_unread,
-            Presence::MissingSince(_) => self.has_max_silence(),
-            Presence::GivenUp => false,
-        };
-        self.date_newest_record();
+        let is_wanted = self.has_max_silence() || !(self.options.exit_at_end || self.probing.is_on);
+        let is_caught_up = is_wanted && !self.is_behind(now) && !has_unread;
+        let is_due = if self.is_missing() { self.has_max_silence() } else { is_caught_up };
         if is_due {
-            self.engine.check_silence(wall_clock());
+            self.engine.handle(Input::CaughtUp { now: wall_clock() });
         }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.skim.is_on || self.cursors.values().all(Cursor::is_idle)
+        self.probing.is_on || self.cursors.values().all(Cursor::is_idle)
     }
 
     /// A log that ends before our position has been recreated or truncated. `ends` must be newer than our reading.
@@ -294,7 +267,7 @@ impl<'a> Watch<'a> {
 }
 
 fn must_pause(engine: &TopicEngine, partition: i32, is_tight: bool) -> bool {
-    if is_tight { engine.is_ahead(partition) } else { engine.wants_pause(partition) }
+    engine.backpressure(partition) >= if is_tight { Backpressure::Ahead } else { Backpressure::Full }
 }
 
 #[cfg(test)]

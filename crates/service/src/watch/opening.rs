@@ -4,19 +4,17 @@ use std::ops::Range;
 
 use tracing::{info, warn};
 
-use super::{MAX_BACKLOG, Presence, Watch, cursor::Cursor};
+use super::{MAX_BACKLOG, Watch, cursor::Cursor};
 use crate::{Options, Start, clock};
-use topicdrift_engine::TopicState;
+use topicdrift_engine::{Input, TopicState};
 use topicdrift_kafka::{Retained, Unreadable};
 use topicdrift_model::{Offsets, TopicName, error::Result};
 
 /// A topic as the brokers have it now.
-pub struct Log<'a> {
+pub struct TopicLog<'a> {
     pub retained: &'a Retained,
     pub id: Option<&'a str>,
     pub is_compacted: &'a dyn Fn() -> bool,
-    /// The topic was parked, so opening it is no news.
-    pub is_revisited: bool,
     /// The brokers did not list it when this replica started.
     pub has_appeared: bool,
 }
@@ -24,7 +22,7 @@ pub struct Log<'a> {
 /// A topic that appears with more offsets than this was not created a moment ago: an ACL had hidden it.
 const MAX_NEW_TOPIC_OFFSETS: i64 = 10 * MAX_BACKLOG;
 
-impl Log<'_> {
+impl TopicLog<'_> {
     fn ends(&self) -> Offsets {
         self.retained.iter().map(|(partition, range)| (*partition, range.end)).collect()
     }
@@ -40,14 +38,14 @@ impl Log<'_> {
 
 impl<'a> Watch<'a> {
     /// Starts on a topic that has no checkpoint.
-    pub fn first_sight(name: TopicName, options: &'a Options, log: &Log<'_>) -> Result<Self> {
+    pub fn first_sight(name: TopicName, options: &'a Options, log: &TopicLog<'_>) -> Result<Self> {
         let mut watch = Self::new(name, options, None, Offsets::new())?;
         let is_judged_whole = log.is_judged_whole(options);
         let starts = newest(log.retained, if is_judged_whole { i64::MAX } else { MAX_BACKLOG });
         let backlog: i64 = starts.values().map(|range| range.end - range.start).sum();
         let topic = &watch.name.topic;
         if !is_judged_whole && backlog > 0 {
-            watch.engine.learn_silently_until(log.ends());
+            watch.engine.handle(Input::Backlog { ends: log.ends() });
             info!(%topic, "new topic: learning from its newest {backlog} offsets, and checking only the rules on them");
         } else {
             info!(%topic, "new topic: reading from the beginning");
@@ -62,27 +60,28 @@ impl<'a> Watch<'a> {
         options: &'a Options,
         state: TopicState,
         judged: Offsets,
-        log: &Log<'_>,
+        log: &TopicLog<'_>,
     ) -> Result<Option<Self>> {
-        let reached = || judged.iter().chain(state.reach());
+        let reached = || judged.iter().chain(&state.judged_through);
         let is_narrower = reached().any(|(partition, _)| !log.retained.contains_key(partition));
         let is_shorter =
             reached().any(|(partition, next)| log.retained.get(partition).is_some_and(|held| *next > held.end));
         // Without ids, only a log that is smaller shows that it is another.
-        let is_another = state.log_id().zip(log.id).map_or(is_narrower || is_shorter, |(ours, theirs)| ours != theirs);
+        let (known_id, was_missing) = (state.continuity.log_id.as_deref(), state.continuity.missing_since.is_some());
+        let is_another = known_id.zip(log.id).map_or(is_narrower || is_shorter, |(ours, theirs)| ours != theirs);
         if is_narrower && !is_another {
             return Ok(None);
         }
         let mut watch = Self::new(name, options, Some(state), judged)?;
-        let (topic, was_missing) = (&watch.name.topic, watch.engine.note_present());
+        let (topic, now) = (&watch.name.topic, clock::wall_clock());
         if is_another {
             warn!(%topic, "it was recreated, and is judged from its start by the baseline that it had");
-            watch.engine.start_new_log(clock::wall_clock());
+            watch.engine.handle(Input::LogReplaced { now });
             watch.judged_through.clear();
             watch.begin(log, log.retained);
         } else if is_shorter {
             warn!(%topic, "it was truncated, and is read on from where it now ends");
-            watch.engine.rewind_to(&log.ends(), clock::wall_clock());
+            watch.engine.handle(Input::LogTruncated { ends: &log.ends(), now });
             watch.judged_through.iter_mut().for_each(|(id, next)| *next = log.retained[id].end.min(*next));
             watch.add_new_partitions(log.retained);
         } else if watch.judged_through.is_empty() {
@@ -90,9 +89,7 @@ impl<'a> Watch<'a> {
             info!(%topic, "resuming from its imported baseline");
             watch.begin(log, &newest(log.retained, if log.is_judged_whole(options) { i64::MAX } else { 0 }));
         } else {
-            if !log.is_revisited {
-                info!(%topic, "resuming from its checkpoint");
-            }
+            info!(%topic, "resuming from its checkpoint");
             watch.add_new_partitions(log.retained);
             (watch.has_changed, watch.saved_at) = (was_missing, Some(clock::now()).filter(|_| !was_missing));
             log.id.inspect(|id| _ = watch.is_of_log(id));
@@ -103,36 +100,37 @@ impl<'a> Watch<'a> {
     /// Follows a topic that the brokers do not list. It may only be hidden for a while, and its silence may page.
     pub fn missing(name: TopicName, options: &'a Options, state: TopicState, judged: Offsets) -> Result<Self> {
         let mut watch = Self::new(name, options, Some(state), judged)?;
-        watch.presence = Presence::MissingSince(watch.engine.note_missing(clock::wall_clock()));
+        watch.engine.handle(Input::Missing { now: clock::wall_clock() });
         Ok(watch)
     }
 
-    /// Takes the id that the topic has now.
+    /// Whether `id` is that of the log that was read so far. The first id that is seen is taken to be.
     pub fn is_of_log(&mut self, id: &str) -> bool {
-        if self.engine.state().log_id().is_none() {
-            self.engine.set_log_id(id);
+        if self.engine.state().continuity.log_id.is_none() {
+            self.engine.handle(Input::LogId(id));
             (self.has_changed, self.saved_at) = (true, None);
         }
-        self.engine.state().log_id() == Some(id)
+        self.engine.state().continuity.log_id.as_deref() == Some(id)
     }
 
-    fn begin(&mut self, log: &Log<'_>, unread: &Retained) {
-        log.id.inspect(|id| self.engine.set_log_id(id));
+    fn begin(&mut self, log: &TopicLog<'_>, unread: &Retained) {
+        log.id.inspect(|id| self.engine.handle(Input::LogId(id)));
         if unread.values().any(|range| !range.is_empty()) && (log.is_compacted)() {
             info!(topic = %self.name.topic, "it is compacted, so its backlog shows types and teaches no distribution");
-            self.engine.read_as_table_until(log.ends());
+            self.engine.handle(Input::Compacted { ends: log.ends() });
         }
         self.add_partitions(unread, |range| range.start);
     }
 
-    /// One that the checkpoint lacks was added since, so all that it ever held was ours to read.
+    /// A partition that the checkpoint lacks was added since, so it is read from offset 0, and what has expired is a gap.
     pub fn add_new_partitions(&mut self, retained: &Retained) {
         self.add_partitions(retained, |_| 0);
     }
 
     fn add_partitions(&mut self, retained: &Retained, first_offset: impl Fn(&Range<i64>) -> i64) {
         for (partition, range) in retained {
-            let next = self.engine.add_partition(*partition, first_offset(range));
+            self.engine.handle(Input::Partition { partition: *partition, first_offset: first_offset(range) });
+            let next = self.engine.next_offset(*partition);
             self.cursors.insert(*partition, Cursor::new(next..range.end));
         }
         self.skip_expired(&retained.iter().map(|(partition, range)| (*partition, range.start)).collect());
@@ -149,23 +147,24 @@ impl<'a> Watch<'a> {
                 *partition,
                 self.judged_through.get(partition).map_or(0, |next| *next).max(cursor.next)..*start,
             );
-            (cursor.next, cursor.stuck_since, cursor.held, cursor.must_restart) = (*start, None, None, true);
+            (cursor.next, cursor.stuck_since, cursor.pending, cursor.must_restart) = (*start, None, None, true);
         }
-        self.engine.report_expired(missed, clock::wall_clock());
-        self.engine.end_holds(starts);
+        self.engine.handle(Input::Expired { missed, now: clock::wall_clock() });
+        self.engine.handle(Input::LogStart(starts));
     }
 
     /// Follows the reader past a batch that it could not read.
     pub fn skip_unreadable(&mut self, batch: &Unreadable) {
         let Unreadable { topic, partition, offsets, cause } = batch;
         // A partition that waits for a schema is started again from there, and meets the batch once more.
-        let Some(cursor) = self.cursors.get_mut(partition).filter(|cursor| cursor.held.is_none()) else { return };
+        let Some(cursor) = self.cursors.get_mut(partition).filter(|cursor| cursor.pending.is_none()) else { return };
         let end = if self.options.exit_at_end { offsets.end.min(cursor.end) } else { offsets.end };
         let skipped = offsets.start.max(cursor.next)..end;
         cursor.next = cursor.next.max(end);
         if !skipped.is_empty() {
             warn!(%topic, "skipping offsets {} to {} of partition {partition}: {cause}", skipped.start, end - 1);
-            self.engine.report_unreadable(*partition, skipped, cause, clock::wall_clock());
+            let now = clock::wall_clock();
+            self.engine.handle(Input::Unreadable { partition: *partition, offsets: skipped, cause, now });
             self.has_changed = true;
         }
     }

@@ -6,6 +6,7 @@ use tracing::{info, warn};
 
 use super::{Watch, cursor::STALL_LIMIT};
 use crate::clock::{self, wall_clock};
+use topicdrift_engine::Input;
 use topicdrift_model::{Message, OwnedMessage, error::Error};
 use topicdrift_sources::registry::Supply;
 
@@ -14,14 +15,14 @@ const REFUSAL_LIFETIME: Duration = Duration::from_secs(30);
 /// Under `-e` someone waits for the outcome, so an outage is not waited out for longer than this.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Held {
+pub struct PendingRecord {
     message: OwnedMessage,
     since: Instant,
     /// The registry's last failure, and when it first failed.
     outage: Option<(Error, Instant)>,
 }
 
-impl Held {
+impl PendingRecord {
     pub fn new(message: &Message<'_>) -> Self {
         Self { message: message.into(), since: clock::now(), outage: None }
     }
@@ -35,27 +36,27 @@ impl Held {
 }
 
 impl Watch<'_> {
-    /// Gives the engine each held record whose schema has come.
-    pub(super) fn release_held(&mut self) {
+    /// Gives the engine each pending record whose schema has come.
+    pub(super) fn release_pending(&mut self) {
         let mut has_released = false;
         for cursor in self.cursors.values_mut() {
-            let Some(mut held) = cursor.held.take() else { continue };
-            match self.options.registry.supply(&self.catalog, &held.message.view()) {
+            let Some(mut pending) = cursor.pending.take() else { continue };
+            match self.options.registry.supply(&self.catalog, &pending.message.view()) {
                 Supply::Ready => {
-                    self.engine.push(&held.message.view(), Some(wall_clock()));
-                    cursor.next = held.message.position.offset + 1;
+                    self.engine.handle(Input::Record { message: &pending.message.view(), now: Some(wall_clock()) });
+                    cursor.next = pending.message.position.offset + 1;
                     has_released = true;
                     continue;
                 }
                 Supply::Pending => {}
-                Supply::Down(why) => held.outage = Some((why, held.outage.map_or_else(clock::now, |(_, at)| at))),
+                Supply::Down(why) => pending.outage = Some((why, pending.outage.map_or_else(clock::now, |(_, at)| at))),
             }
-            cursor.held = Some(held);
+            cursor.pending = Some(pending);
         }
         self.has_changed |= has_released;
     }
 
-    pub(super) fn mind_schemas(&mut self, now: Instant) {
+    pub(super) fn check_schemas(&mut self, now: Instant) {
         if now.saturating_duration_since(self.refusals_forgotten_at) > REFUSAL_LIFETIME {
             self.catalog.forget_refusals();
             self.refusals_forgotten_at = now;
@@ -69,7 +70,7 @@ impl Watch<'_> {
     }
 
     pub(super) fn registry_outage(&self, now: Instant) -> Option<(Error, Instant)> {
-        self.cursors.values().find_map(|cursor| cursor.held.as_ref()?.trouble(now))
+        self.cursors.values().find_map(|cursor| cursor.pending.as_ref()?.trouble(now))
     }
 
     /// Why a run to the end cannot finish this topic.

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{opening::newest, *};
-use crate::{Pace, Selection, Start};
+use crate::{Intervals, Selection, Start};
 use topicdrift_config::Config;
 use topicdrift_kafka::{OwnTopics, Retained};
 
@@ -17,7 +17,7 @@ fn options() -> Options {
         exit_at_end: false,
         data_dir: None,
         local: None,
-        pace: Pace::default(),
+        intervals: Intervals::default(),
         registry: Default::default(),
         companions: Vec::new(),
     }
@@ -27,8 +27,8 @@ fn name() -> TopicName {
     TopicName { cluster: None, topic: "orders".into() }
 }
 
-fn log(retained: &Retained) -> Log<'_> {
-    Log { retained, id: None, is_compacted: &|| false, is_revisited: false, has_appeared: false }
+fn log(retained: &Retained) -> TopicLog<'_> {
+    TopicLog { retained, id: None, is_compacted: &|| false, has_appeared: false }
 }
 
 /// Reads up to `position` of a partition that ends at `end`, at a time in seconds, and gives the state published.
@@ -36,7 +36,7 @@ fn step(watch: &mut Watch<'_>, epoch: Instant, (seconds, position, end): (u64, i
     let now = epoch + Duration::from_secs(seconds);
     watch.cursors.values_mut().for_each(|cursor| cursor.is_fetching = true);
     watch.advance(0, position);
-    watch.tick(Some(&[(0, end)].into()), Reading { ran_dry: true, brake: None }, now);
+    watch.tick(Some(&[(0, end)].into()), Reading { ran_dry: true, throttle: None }, now);
     watch.status(now, was_denied).state
 }
 
@@ -97,13 +97,13 @@ fn a_lag_has_its_reason() {
     let (options, ends) = (options(), Offsets::from([(0, 100), (1, 0)]));
     let cases = [
         (None, Some(&ends), "backlog"),
-        (Some(Brake::ReadRate), Some(&ends), "--max-read-rate"),
-        (Some(Brake::Memory), Some(&ends), "--max-memory"),
+        (Some(Throttle::ReadRate), Some(&ends), "--max-read-rate"),
+        (Some(Throttle::Memory), Some(&ends), "--max-memory"),
         (None, None, "the brokers do not say"),
     ];
-    for (brake, ends, expected) in cases {
+    for (throttle, ends, expected) in cases {
         let mut watch = Watch::first_sight(name(), &options, &log(&[(0, 0..100), (1, 0..0)].into())).unwrap();
-        watch.tick(ends, Reading { ran_dry: false, brake }, Instant::now());
+        watch.tick(ends, Reading { ran_dry: false, throttle }, Instant::now());
         let status = watch.status(Instant::now(), false);
         assert!(status.state == Phase::Lagging && status.reason.as_ref().unwrap().contains(expected), "{status:?}");
     }
@@ -158,7 +158,7 @@ fn a_topic_that_is_created_while_we_run_is_judged_from_its_first_record() {
     ];
     for (how, has_appeared, held, first) in cases {
         let retained = Retained::from([(0, held)]);
-        let watch = Watch::first_sight(name(), &options, &Log { has_appeared, ..log(&retained) }).unwrap();
+        let watch = Watch::first_sight(name(), &options, &TopicLog { has_appeared, ..log(&retained) }).unwrap();
         assert_eq!(watch.cursors[&0].next, first, "{how}");
         assert_eq!(watch.engine.status(wall_clock()).judged_from.get(&0).unwrap_or(&0), &first, "{how}");
     }
@@ -168,8 +168,10 @@ fn a_topic_that_is_created_while_we_run_is_judged_from_its_first_record() {
 fn an_unchanged_topic_writes_only_its_heartbeat() {
     let options = options();
     let mut watch = Watch::first_sight(name(), &options, &log(&[(0, 0..0)].into())).unwrap();
-    let written = [Occasion::Routine, Occasion::Routine, Occasion::Heartbeat, Occasion::Parting].map(|occasion| {
-        watch.contribute(occasion, false, Instant::now()).map(|entry| (entry.status.is_some(), entry.state.is_some()))
+    let written = [Occasion::Routine, Occasion::Routine, Occasion::Heartbeat, Occasion::Final].map(|occasion| {
+        watch
+            .prepare_update(occasion, false, Instant::now())
+            .map(|update| (update.status.is_some(), update.state.is_some()))
     });
     assert_eq!(written, [Some((true, true)), None, Some((true, false)), Some((true, false))]);
 }

@@ -1,9 +1,9 @@
 //! What is stored for the sake of notifications.
 
-use super::{Entry, Place};
+use super::{Place, TopicUpdate};
 use topicdrift_model::{DriftEvent, EventState, Phase};
 
-/// On the event topic, it marks an event that `Entry::is_catching_up`.
+/// On the event topic, it marks an event that `TopicUpdate::is_catching_up`.
 pub const CATCH_UP_HEADER: &str = "topicdrift_catching_up";
 
 impl Place {
@@ -16,7 +16,7 @@ impl Place {
     }
 }
 
-impl Entry<'_> {
+impl TopicUpdate<'_> {
     /// Whether one of its events comes from a backlog, further on in which the incident may well be over.
     pub fn is_catching_up(&self, event: &DriftEvent) -> bool {
         let is_same = |other: &DriftEvent| other.incident == event.incident;

@@ -5,18 +5,18 @@
 //! both as big-endian 32-bit integers.
 
 mod delivery;
-mod entry;
 mod key;
 mod packed;
+mod update;
 
 use std::{collections::BTreeMap, fmt, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
 pub use delivery::CATCH_UP_HEADER;
-pub use entry::{Entry, Lookup};
 pub use key::{Family, Key, is_first_chunk};
-pub use packed::Packed;
+use packed::Packed;
+pub use update::{Lookup, TopicUpdate};
 
 pub use crate::{
     FORMAT_VERSION, Stored,
@@ -44,10 +44,7 @@ impl Records {
 
     /// Stores `value`, and returns the changes that bring a copy up to date. They must be written atomically.
     pub fn put<T: Stored>(&mut self, key: Key<'_>, value: &T) -> Result<Vec<Change>> {
-        Ok(self.put_packed(key, &Packed::new(key, value)?))
-    }
-
-    fn put_packed(&mut self, key: Key<'_>, Packed { version, compressed }: &Packed) -> Vec<Change> {
+        let Packed { version, compressed } = Packed::new(key, value)?;
         let count = compressed.len().div_ceil(CHUNK_BYTES) as u32;
         let header = [version.to_be_bytes(), count.to_be_bytes()].concat();
         let chunks = compressed.chunks(CHUNK_BYTES).zip(0..);
@@ -58,7 +55,7 @@ impl Records {
             .filter(|(chunk, bytes)| self.0.get(chunk) != bytes.as_ref())
             .collect();
         changes.iter().cloned().for_each(|change| self.apply(change));
-        changes
+        Ok(changes)
     }
 
     /// Like `put`, for a value that is to go.
@@ -125,12 +122,12 @@ impl Records {
         self.0.range(family.range()).filter_map(|(chunk, first)| Some(self.decode(chunk.strip_suffix("/0")?, first)))
     }
 
-    /// Frees the bytes of those chunks under `keys` that are not wanted. Their keys stay, so that `put` can replace them.
-    pub fn hollow_out(&mut self, keys: Range<String>, is_wanted: impl Fn(&str) -> bool) {
-        self.0.range_mut(keys).filter(|(chunk, _)| !is_wanted(chunk)).for_each(|(_, bytes)| *bytes = Vec::new());
+    /// Frees the bytes of the chunks under `keys`. Their keys stay, so that `put` can replace them.
+    pub fn evict(&mut self, keys: Range<String>) {
+        self.0.range_mut(keys).for_each(|(_, bytes)| *bytes = Vec::new());
     }
 
-    pub fn is_hollow(&self, key: Key<'_>) -> bool {
+    pub fn is_evicted(&self, key: Key<'_>) -> bool {
         self.0.get(&key.chunk(0)).is_some_and(Vec::is_empty)
     }
 

@@ -35,10 +35,6 @@ impl Packed {
             .map_err(|why| damaged(key, &why))?;
         T::decode(self.version, &serialised).map_err(|why| damaged(key, &why))
     }
-
-    pub fn bytes(&self) -> usize {
-        self.compressed.len()
-    }
 }
 
 fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {

@@ -2,7 +2,7 @@ mod release;
 
 use topicdrift_config::{Config, TopicRules};
 use topicdrift_decode::SchemaRef;
-use topicdrift_engine::{TopicEngine, TopicState};
+use topicdrift_engine::{Input, TopicEngine, TopicState};
 use topicdrift_model::{
     Action, Decision, DriftEvent, EventState, Kind, Message, Offsets, Phase, Position, Timestamp, TopicName,
     TopicStatus,
@@ -72,20 +72,21 @@ fn engine(state: Option<TopicState>) -> TopicEngine {
     let name = TopicName { cluster: None, topic: "orders".into() };
     let rules = Config::default().rules_for("orders", None);
     match state {
-        Some(state) => TopicEngine::restore(name, rules, state),
-        None => TopicEngine::new(name, rules, 1),
+        Some(state) => TopicEngine::new(name, rules, Default::default(), state),
+        None => TopicEngine::new(name, rules, Default::default(), TopicState::new(1)),
     }
 }
 
 fn feed(engine: &mut TopicEngine, end: i64) -> Vec<DriftEvent> {
-    for offset in engine.add_partition(0, 0)..end {
+    engine.handle(Input::Partition { partition: 0, first_offset: 0 });
+    for offset in engine.next_offset(0)..end {
         let referrer = if (3_000..SAVED_AT).contains(&offset) { "" } else { r#""referrer": "search","# };
         let status = ["paid", "shipped"][offset as usize % 2];
         let value = format!(r#"{{{referrer} "status": "{status}", "items": [{{"cents": {}}}]}}"#, offset % 50);
         let position = Position { timestamp: Timestamp(offset * 300_000 / PER_WINDOW), partition: 0, offset };
-        engine.push(&Message::new(position, Some(value.as_bytes())), None);
+        engine.handle(Input::Record { message: &Message::new(position, Some(value.as_bytes())), now: None });
     }
-    engine.take_events()
+    TopicUpdate::with_effects("orders", engine.drain_effects()).events
 }
 
 fn bookmark() -> Bookmark {

@@ -89,14 +89,32 @@ impl DecisionLog {
     }
 }
 
+/// Why an incident cannot be accepted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Objection {
+    NotOpen { incident: String },
+    BreaksRules { incident: String, rules: Vec<String> },
+}
+
+impl std::fmt::Display for Objection {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NotOpen { incident } => write!(out, "incident {incident} is not open"),
+            Self::BreaksRules { incident, rules } => {
+                write!(out, "incident {incident} breaks the rule {}", rules.join(" and the rule "))
+            }
+        }
+    }
+}
+
 impl IncidentTracker {
     /// Why an incident cannot be accepted. `is_current` says that `baseline` has seen all that was judged.
-    pub fn objection(&self, id: &str, baseline: &Baseline, is_current: bool) -> Option<String> {
+    pub fn objection(&self, id: &str, baseline: &Baseline, is_current: bool) -> Option<Objection> {
         let Some(incident) = self.open.iter().find(|incident| incident.latest.incident == id) else {
-            return Some(format!("incident {id} is not open"));
+            return Some(Objection::NotOpen { incident: id.to_owned() });
         };
         let rules = incident.broken_rules(baseline, is_current);
-        (!rules.is_empty()).then(|| format!("incident {id} breaks the rule {}", rules.join(" and the rule ")))
+        (!rules.is_empty()).then(|| Objection::BreaksRules { incident: id.to_owned(), rules })
     }
 
     /// Closes an incident as the new normal. The baseline follows at `apply_acceptances`.

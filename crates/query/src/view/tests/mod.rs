@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::TopicHistory;
 use topicdrift_config::{Config, TopicRules};
-use topicdrift_engine::TopicEngine;
+use topicdrift_engine::{Input, TopicEngine, TopicState};
 use topicdrift_model::{Message, Position, Timestamp, TopicName};
-use topicdrift_state::Stored;
+use topicdrift_state::{Stored, record::TopicUpdate};
 use topicdrift_trail::{DailyProfile, Day, HistoryRecord};
 
 /// Monday, 2 March 2026, at midnight.
@@ -46,8 +46,8 @@ fn day(number: i64) -> Day {
 
 impl Topic {
     fn new(config: &str) -> Self {
-        let mut engine = TopicEngine::new(name(), rules(config), 7);
-        engine.add_partition(0, 0);
+        let mut engine = TopicEngine::new(name(), rules(config), Default::default(), TopicState::new(7));
+        engine.handle(Input::Partition { partition: 0, first_offset: 0 });
         let saved = engine.state().encode().unwrap();
         let (log, records, profiles) = Default::default();
         Self { engine, config: config.to_owned(), log, records, profiles, saved, now: Timestamp(START + 1000 * DAY) }
@@ -67,18 +67,19 @@ impl Topic {
     fn push(&mut self, offset: usize) {
         let (time, value) = &self.log[offset];
         let position = Position { timestamp: Timestamp(*time), partition: 0, offset: offset as i64 };
-        self.engine.push(&Message::new(position, Some(value)), None);
+        self.engine.handle(Input::Record { message: &Message::new(position, Some(value)), now: None });
     }
 
     /// As the service does when the topic is at its end.
     fn idle(&mut self) -> &mut Self {
-        self.engine.mark_idle(0, self.log.len() as i64);
-        self.engine.judge_open_window();
+        self.engine.handle(Input::PartitionEnd { partition: 0, end: self.log.len() as i64 });
+        self.engine.handle(Input::Idle);
         self
     }
 
     fn checkpoint(&mut self, is_final: bool) -> &mut Self {
-        let output = self.engine.take_trail(self.now, is_final);
+        self.engine.handle(Input::Checkpoint { now: self.now, is_final });
+        let output = TopicUpdate::with_effects("orders", self.engine.drain_effects()).trail;
         if !output.is_empty() {
             self.saved = self.engine.state().encode().unwrap();
         }
@@ -91,12 +92,14 @@ impl Topic {
     }
 
     fn crash(&mut self) -> &mut Self {
-        self.engine = TopicEngine::restore(
+        self.engine = TopicEngine::new(
             name(),
             rules(&self.config),
+            Default::default(),
             Stored::decode(topicdrift_engine::TopicState::VERSION, &self.saved).unwrap(),
         );
-        (self.engine.add_partition(0, 0) as usize..self.log.len()).for_each(|offset| self.push(offset));
+        self.engine.handle(Input::Partition { partition: 0, first_offset: 0 });
+        (self.engine.next_offset(0) as usize..self.log.len()).for_each(|offset| self.push(offset));
         self
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use topicdrift_engine::Survey;
+use topicdrift_engine::{Input, Survey};
 use topicdrift_model::Purge;
 use topicdrift_trail::Period;
 
@@ -52,7 +52,7 @@ fn days_are_kept_for_35_days_and_weeks_for_400() {
     for number in 0..450 {
         topic.send(number * DAY, &json!({"id": 1}));
         if number % 150 == 149 {
-            topic.idle().engine.close_open_window();
+            topic.idle().engine.handle(Input::EndOfInput);
             topic.checkpoint(true);
         }
     }

@@ -81,7 +81,7 @@ fn a_sensitive_or_purged_event_type_is_not_named() {
         Decision { id: "1".into(), topic: "orders".into(), at: purged.now, by: "ana".into(), reason: None, action };
     purged.records.push(HistoryRecord::of_decision(&name(), &DecisionOutcome::done(&decision, Vec::new()), purged.now));
     assert_eq!(segments(&purged), [1, 2, 3].map(|number| format!("withheld-former-{number}")));
-    purged.engine.decide(&decision, purged.now);
+    purged.engine.handle(Input::Decision { decision: &decision, now: purged.now });
     assert_eq!(segments(purged.checkpoint(true)), segments(&sensitive));
 }
 
@@ -178,7 +178,7 @@ fn a_declared_column_has_its_signature_even_when_null_or_absent() {
 fn a_lineage_follows_a_chain_of_aliases_and_a_new_schema_id_is_no_new_signature() {
     use topicdrift_decode::{Catalog, Schema, SchemaKind, SchemaRef, SchemaSource};
     let (catalog, mut topic) = (Catalog::default(), Topic::new(""));
-    topic.engine = topic.engine.with_catalog(catalog.clone());
+    topic.engine = TopicEngine::new(name(), rules(&topic.config), catalog.clone(), TopicState::new(7));
     for (id, name, aliases) in [(1, "a", json!([])), (2, "b", json!(["a"])), (3, "c", json!(["b"]))] {
         let fields = json!([{"name": "id", "type": "long"}, {"name": name, "aliases": aliases, "type": "long"}]);
         let text = json!({"type": "record", "name": "Order", "fields": fields}).to_string();

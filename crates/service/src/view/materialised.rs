@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::board::Shelf;
+use super::follower::MaterialisedView;
 
 pub const MAX_EVENTS: usize = 20_000;
 const MAX_EVENT_BYTES: usize = 64 << 20;
@@ -18,11 +18,11 @@ pub fn parsed<T: DeserializeOwned>(all: Vec<Json>) -> Vec<T> {
     all.iter().filter_map(|json| serde_json::from_slice(json).ok()).collect()
 }
 
-/// Each topic's latest.
+/// Each topic's latest status.
 #[derive(Default)]
 pub struct Statuses(pub BTreeMap<String, Json>);
 
-impl Shelf for Statuses {
+impl MaterialisedView for Statuses {
     const BACKLOG: i64 = i64::MAX;
 
     fn keep(&mut self, key: &[u8], value: Option<&[u8]>) {
@@ -36,7 +36,7 @@ impl Shelf for Statuses {
 
 /// The newest events, oldest first.
 #[derive(Default)]
-pub struct Journal {
+pub struct RecentEvents {
     events: VecDeque<(Subject, Json)>,
     bytes: usize,
 }
@@ -47,7 +47,7 @@ pub struct Subject {
     pub incident: String,
 }
 
-impl Journal {
+impl RecentEvents {
     /// The newest `limit` that are wanted, oldest first.
     pub fn select(&self, is_wanted: impl Fn(&Subject) -> bool, limit: usize) -> Vec<Json> {
         let wanted = self.events.iter().rev().filter(|(subject, _)| is_wanted(subject)).take(limit);
@@ -57,7 +57,7 @@ impl Journal {
     }
 }
 
-impl Shelf for Journal {
+impl MaterialisedView for RecentEvents {
     /// The marker that ends each transaction has an offset too.
     const BACKLOG: i64 = 2 * MAX_EVENTS as i64;
 

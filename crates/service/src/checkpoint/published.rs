@@ -37,7 +37,8 @@ pub fn event_json(event: &DriftEvent) -> Vec<u8> {
 }
 
 /// A status that is too large keeps its most severe incidents.
-pub fn status_json(mut status: TopicStatus) -> Vec<u8> {
+pub fn status_json(status: &TopicStatus) -> Vec<u8> {
+    let mut status = status.clone();
     loop {
         let bytes = json(&status);
         if bytes.len() <= MAX_PUBLISHED_BYTES || status.open.is_empty() {

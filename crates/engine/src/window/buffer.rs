@@ -2,25 +2,24 @@
 
 use std::collections::VecDeque;
 
+use super::Backpressure;
 use topicdrift_model::{Message, OwnedMessage, Position, Timestamp};
 
 /// A jump in time is believed once two of this many following records agree with it.
 const LOOKAHEAD: usize = 4;
-/// A lane asks for a pause at this size, and for more at half of it.
-const FULL_BYTES: usize = 4 << 20;
 
-/// What a lane can say of the time of its next record.
-pub enum Next {
+/// What a buffer can say of the time of its next record.
+pub enum NextTime {
     /// More must be read before anything can be said.
     Unknown,
-    /// This much is final: the lane has enough lookahead, or no more records will come.
+    /// This much is final: the buffer has enough lookahead, or no more records will come.
     Certain(Option<Timestamp>),
     /// All that the broker had at the last lookup has been read, but a producer may be about to send more.
     SoFar(Option<Timestamp>),
 }
 
 #[derive(Debug)]
-pub struct Lane {
+pub struct ReorderBuffer {
     /// The offset after the last record that was offered.
     pub expected: i64,
     /// Records from this offset on count as not yet there.
@@ -35,7 +34,7 @@ pub struct Lane {
     idle: bool,
 }
 
-impl Lane {
+impl ReorderBuffer {
     pub fn new(offset: i64, barrier: Option<i64>) -> Self {
         let (waiting, bytes, full, idle) = Default::default();
         Self { expected: offset, barrier, end: None, settled: None, waiting, bytes, full, idle }
@@ -49,9 +48,13 @@ impl Lane {
         self.head().map_or(self.expected, |head| head.offset)
     }
 
-    /// A lane that still needs lookahead is never full, or huge records would stall it.
-    pub fn is_full(&self) -> bool {
-        self.full && self.is_ahead()
+    /// A buffer that still needs lookahead is never full, or huge records would stall it.
+    pub fn backpressure(&self) -> Backpressure {
+        match (self.is_ahead(), self.full) {
+            (false, _) => Backpressure::None,
+            (true, false) => Backpressure::Ahead,
+            (true, true) => Backpressure::Full,
+        }
     }
 
     /// Whether it has all that it needs to place its first record.
@@ -67,10 +70,6 @@ impl Lane {
         self.head().is_some_and(|head| Some(head.offset) < self.settled && self.is_before_barrier(head.offset))
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
     /// Moves past offsets that hold nothing to count, up to `next`.
     pub fn skip_to(&mut self, next: i64) {
         if next > self.expected {
@@ -83,30 +82,31 @@ impl Lane {
         self.idle = true;
     }
 
-    pub fn hold(&mut self, message: &Message<'_>) {
+    /// It is full from `limit` bytes on, until it has drained to half of that.
+    pub fn hold(&mut self, message: &Message<'_>, limit: usize) {
         self.bytes += message.size();
-        self.full |= self.bytes > FULL_BYTES;
+        self.full |= self.bytes > limit;
         self.waiting.push_back(message.into());
     }
 
-    pub fn pop(&mut self) -> Option<OwnedMessage> {
+    pub fn pop(&mut self, limit: usize) -> Option<OwnedMessage> {
         let record = self.waiting.pop_front()?;
         if self.waiting.is_empty() {
             // A catch-up would otherwise leave every partition its largest buffer.
             self.waiting.shrink_to(4 * LOOKAHEAD);
         }
         self.bytes -= record.view().size();
-        self.full &= self.bytes > FULL_BYTES / 2;
+        self.full &= self.bytes > limit / 2;
         Some(record)
     }
 
-    pub fn next(&self) -> Next {
+    pub fn next(&self) -> NextTime {
         if self.is_ahead() || self.idle || !self.is_before_barrier(self.expected) {
-            Next::Certain(self.head_time())
+            NextTime::Certain(self.head_time())
         } else if self.end.is_some_and(|end| self.expected >= end) {
-            Next::SoFar(self.head_time())
+            NextTime::SoFar(self.head_time())
         } else {
-            Next::Unknown
+            NextTime::Unknown
         }
     }
 
@@ -118,6 +118,6 @@ impl Lane {
         for time in times.take(LOOKAHEAD).map(Some) {
             latest = [latest[0].max(time), latest[1].max(latest[0].min(time))];
         }
-        Some(latest[1].or(latest[0]).map_or(own, |vouched| own.min(vouched)))
+        Some(latest[1].or(latest[0]).map_or(own, |confirmed| own.min(confirmed)))
     }
 }

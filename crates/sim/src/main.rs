@@ -16,7 +16,7 @@ fn main() -> ExitCode {
         }
     };
     let started = Instant::now();
-    match topicdrift_service::simulation::simulate(first..first.saturating_add(count)) {
+    match topicdrift_sim::simulate(first..first.saturating_add(count)) {
         Ok(()) => {
             println!("{count} schedules from seed {first} pass, in {:.0} s", started.elapsed().as_secs_f64());
             ExitCode::SUCCESS

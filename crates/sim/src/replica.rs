@@ -14,15 +14,16 @@ use super::{
     story::TOPICS,
     world::{Trouble, World},
 };
-use crate::{
-    Step, clock,
-    site::{Cache, Fetcher, Home, Producer, Watched},
-};
 use topicdrift_kafka::{Delivery, Destination, Edge, Fault, Heard, Listing, Outgoing, OwnTopics, Retained, Scanner};
 use topicdrift_model::{
     Offsets,
     error::{Error, Result},
     faults::ENGINE_POISON,
+};
+use topicdrift_query::access::IsEnough;
+use topicdrift_service::{
+    ShardResult,
+    internals::{Cache, Fetcher, Home, Producer, Watched, sleep},
 };
 use topicdrift_state::record::{Change, Command, Records};
 
@@ -201,7 +202,7 @@ impl Fetcher for Consumer<'_> {
 }
 
 impl Home for Replica<'_> {
-    fn producer(&self, _: &OwnTopics, _: i32, id: &str, _: &dyn Fn() -> bool) -> Step<Box<dyn Producer + '_>> {
+    fn producer(&self, _: &OwnTopics, _: i32, id: &str, _: &dyn Fn() -> bool) -> ShardResult<Box<dyn Producer + '_>> {
         self.step().map_err(Fault::Passing)?;
         Ok(Box::new(Writer { replica: *self, client: RefCell::new(self.world.log.borrow_mut().init(id)) }))
     }
@@ -224,7 +225,7 @@ impl Home for Replica<'_> {
         Ok(offsets.map(|at| (at, Ok(Command { decision: commands[at as usize].clone(), history_end: 0 }))).collect())
     }
 
-    fn stored(&self, _: &OwnTopics, _: i32, keys: &[Range<String>]) -> Result<Records> {
+    fn stored(&self, _: &OwnTopics, _: i32, keys: &[Range<String>], _: IsEnough<'_>) -> Result<Records> {
         let mut all = stored(&self.world.log.borrow());
         let found = keys.iter().flat_map(|keys| all.extract(keys.clone()).into_changes());
         Ok(found.filter_map(|(key, bytes)| Some((key, bytes?))).collect())
@@ -237,19 +238,19 @@ struct Writer<'a> {
 }
 
 impl Producer for Writer<'_> {
-    fn begin(&self) -> Step {
+    fn begin(&self) -> ShardResult {
         Ok(())
     }
 
     /// A refusal here leaves the transaction as it is, able to commit.
-    fn send(&self, record: &Outgoing<'_>) -> Step {
+    fn send(&self, record: &Outgoing<'_>) -> ShardResult {
         self.replica.step().map_err(Fault::Passing)?;
         self.replica.world.log.borrow_mut().send(&mut self.client.borrow_mut(), record);
         Ok(())
     }
 
     /// It has a step on either side, so that a commit can land unbeknown to its producer.
-    fn commit(&self) -> Step<Option<i64>> {
+    fn commit(&self) -> ShardResult<Option<i64>> {
         self.replica.step().map_err(Fault::Passing)?;
         let outcome = self.replica.world.log.borrow_mut().commit(&mut self.client.borrow_mut());
         self.replica.step().and(outcome.map_err(failure)).map_err(Fault::Passing)
@@ -257,7 +258,7 @@ impl Producer for Writer<'_> {
 
     fn serve_events(&self) {}
 
-    fn abort(&self) -> Step {
+    fn abort(&self) -> ShardResult {
         self.replica.step().map_err(Fault::Passing)?;
         self.replica
             .world
@@ -291,7 +292,7 @@ impl Fetcher for StateReader<'_> {
         let found = log.borrow().read(Destination::State, self.next.get()).next().map(|(at, it)| (at, it.clone()));
         let Some((offset, record)) = found else {
             // It waits behind an open transaction, until the broker gives up on that.
-            clock::sleep(Duration::from_secs(20));
+            sleep(Duration::from_secs(20));
             log.borrow_mut().time_out();
             return Ok(Heard::Nothing);
         };

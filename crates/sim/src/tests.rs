@@ -5,6 +5,7 @@ use super::{
 };
 use topicdrift_kafka::{Destination, Outgoing};
 use topicdrift_model::{DriftEvent, Phase, TopicStatus, faults::Sabotage};
+use topicdrift_service::internals::sleep;
 use topicdrift_state::record::{FORMAT_VERSION, Key};
 
 /// Without their ids.
@@ -33,20 +34,20 @@ fn an_undisturbed_story_gives_the_events_that_it_was_written_for() {
     }
 }
 
-fn strike_at_every_step(story: u64, blow: Blow) {
+fn strike_at_every_step(story: u64, injection: Injection) {
     let stage = Stage::new(story).unwrap();
     assert!(stage.steps > 50);
-    (0..stage.steps).for_each(|step| stage.check(0, [(step, blow)].into()).unwrap());
+    (0..stage.steps).for_each(|step| stage.check(0, [(step, injection)].into()).unwrap());
 }
 
 #[test]
 fn a_crash_at_any_step_loses_and_repeats_nothing() {
-    strike_at_every_step(7, Blow::Crash);
+    strike_at_every_step(7, Injection::Crash);
 }
 
 #[test]
 fn nor_does_a_replica_that_freezes_at_any_step_and_wakes_after_its_id_has_expired() {
-    strike_at_every_step(6, Blow::LongFreeze);
+    strike_at_every_step(6, Injection::LongFreeze);
 }
 
 #[test]
@@ -60,7 +61,7 @@ fn without_any_one_safeguard_a_schedule_fails_and_its_seed_replays() {
         sabotage.choose_for_this_thread();
         let stage = Stage::new(0).unwrap();
         let mut seeds = (0..1_000).map(|index| index * STORIES);
-        let found = seeds.find_map(|seed| Some((seed, stage.check(seed, stage.draw_blows(seed)).err()?)));
+        let found = seeds.find_map(|seed| Some((seed, stage.check(seed, stage.draw_injections(seed)).err()?)));
         let (seed, why) = found.unwrap_or_else(|| panic!("nothing fails without {sabotage:?}"));
         assert_eq!(simulate(seed..seed + 1), Err(format!("seed {seed} fails: {why}")));
     }
@@ -81,8 +82,8 @@ fn a_bad_topic_says_what_is_wrong_and_changes_nothing_for_its_neighbour() {
         (Trouble::Panics, Phase::Stalled, "topicdrift crashed on it"),
         (Trouble::Damaged, Phase::Stalled, "state/refunds/0 is damaged"),
     ];
-    for (seed, (trouble, phase, reason)) in [1, ROTATING].into_iter().flat_map(|seed| cases.map(|case| (seed, case))) {
-        let mut world = stage.world(seed);
+    for (trouble, phase, reason) in cases {
+        let mut world = stage.world(1);
         world.trouble = Some(trouble);
         if trouble == Trouble::Damaged {
             overwrite(&mut world.log.borrow_mut(), Key::State("refunds"), FORMAT_VERSION);
@@ -120,16 +121,12 @@ fn state_from_a_newer_version_is_refused_and_left_as_it_is() {
 #[test]
 fn a_topic_that_vanishes_resumes_if_it_returns_and_has_its_incidents_closed_after_a_day() {
     let stage = Stage::new(0).unwrap();
-    [1, ROTATING].into_iter().for_each(|seed| vanish_and_return(&stage, seed));
-}
-
-fn vanish_and_return(stage: &Stage, seed: u64) {
-    let world = stage.world(seed);
+    let world = stage.world(1);
     world.play();
     let after = |hidden, seconds| {
         world.hidden.set(hidden);
         world.abandon();
-        clock::sleep(Duration::from_secs(seconds));
+        sleep(Duration::from_secs(seconds));
         (0..20).for_each(|_| world.work());
         let status: TopicStatus = last_of(&world.log.borrow(), "refunds").unwrap();
         (status.state, status.open.len(), status.updated_at)
@@ -139,7 +136,7 @@ fn vanish_and_return(stage: &Stage, seed: u64) {
     let written = || statuses().iter().filter(|(_, status)| status.topic == "refunds").count();
     let before = written();
     for _ in 0..10 {
-        clock::sleep(Duration::from_secs(31));
+        sleep(Duration::from_secs(31));
         world.work();
     }
     assert_eq!(written(), before, "a topic that is gone has no heartbeat");

@@ -19,8 +19,8 @@ const POLL: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(5);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What is kept of a topic's records.
-pub trait Shelf: Default + Send + 'static {
+/// What a follower builds from a topic's records.
+pub trait MaterialisedView: Default + Send + 'static {
     /// How many of a partition's offsets are worth reading at first.
     const BACKLOG: i64;
 
@@ -28,14 +28,14 @@ pub trait Shelf: Default + Send + 'static {
 }
 
 /// Its thread ends when it is dropped.
-pub struct Board<S> {
+pub struct TopicFollower<S> {
     topic: String,
     shared: Arc<Mutex<Shared<S>>>,
 }
 
 #[derive(Default)]
 struct Shared<S> {
-    shelf: S,
+    view: S,
     position: Offsets,
     /// Where the topic ended when we began.
     goal: Option<Retained>,
@@ -48,13 +48,13 @@ impl<S> Shared<S> {
     }
 }
 
-impl<S: Shelf> Board<S> {
+impl<S: MaterialisedView> TopicFollower<S> {
     pub fn follow(connection: &Connection, group: &str, topic: &str) -> Self {
-        let board = Self { topic: topic.to_owned(), shared: Arc::default() };
+        let follower = Self { topic: topic.to_owned(), shared: Arc::default() };
         let (connection, group, topic) = (connection.clone(), group.to_owned(), topic.to_owned());
-        let shared = Arc::downgrade(&board.shared);
-        let spawned = thread::Builder::new().name("board".into()).spawn(move || {
-            while let Err(why) = read(&connection, &group, &topic, &shared) {
+        let shared = Arc::downgrade(&follower.shared);
+        let spawned = thread::Builder::new().name("follower".into()).spawn(move || {
+            while let Err(why) = consume(&connection, &group, &topic, &shared) {
                 let Some(alive) = shared.upgrade() else { return };
                 if lock(&alive).failure.replace(why.clone()).is_none() {
                     warn!("{why}; {}", why.help);
@@ -64,10 +64,10 @@ impl<S: Shelf> Board<S> {
             }
         });
         if let Err(why) = spawned {
-            lock(&board.shared).failure =
+            lock(&follower.shared).failure =
                 Some(Error::new(format!("cannot start a thread: {why}"), "raise the process's limits"));
         }
-        board
+        follower
     }
 
     pub fn is_loaded(&self) -> Result<bool> {
@@ -85,13 +85,18 @@ impl<S: Shelf> Board<S> {
         Err(lock(&self.shared).failure.clone().unwrap_or_else(late))
     }
 
-    pub fn look<T>(&self, at: impl FnOnce(&S) -> T) -> T {
-        at(&lock(&self.shared).shelf)
+    pub fn read<T>(&self, at: impl FnOnce(&S) -> T) -> T {
+        at(&lock(&self.shared).view)
     }
 }
 
-/// Returns when nobody is left to read for.
-fn read<S: Shelf>(connection: &Connection, group: &str, topic: &str, shared: &Weak<Mutex<Shared<S>>>) -> Result<()> {
+/// Returns once the follower has been dropped.
+fn consume<S: MaterialisedView>(
+    connection: &Connection,
+    group: &str,
+    topic: &str,
+    shared: &Weak<Mutex<Shared<S>>>,
+) -> Result<()> {
     let held = Cluster::connect(connection).and_then(|cluster| cluster.retained(topic, &cluster.partitions(topic)?))?;
     let reader = Reader::following(connection, group)?;
     let Some(alive) = shared.upgrade() else { return Ok(()) };
@@ -105,7 +110,7 @@ fn read<S: Shelf>(connection: &Connection, group: &str, topic: &str, shared: &We
         match reader.poll(POLL)? {
             Polled::Record(record) => {
                 let mut shared = lock(&shared);
-                shared.shelf.keep(record.key().unwrap_or_default(), record.value());
+                shared.view.keep(record.key().unwrap_or_default(), record.value());
                 shared.position.insert(record.partition(), record.offset() + 1);
                 shared.failure = None;
             }

@@ -16,24 +16,21 @@ use super::{
     replica::Replica,
     story::{Source, TOPICS},
 };
-use crate::{
-    Options, clock,
-    ledger::{Backing, ShardLog},
-    shard::Shard,
-    site::{Site, Watched},
-    workers::{Order, Signals},
-};
 use topicdrift_kafka::{Destination, Fault, Listing};
 use topicdrift_model::{Action, Decision, DriftEvent, EventState, Kind, Selector, Timestamp};
+use topicdrift_service::{
+    Options,
+    internals::{Checkpointer, Order, Ports, Shard, ShardLog, Signals, Watched, sleep, wall_clock},
+};
 use topicdrift_state::record::Records;
 
 const REPLICAS: usize = 3;
 /// Far more than a schedule needs, so that reaching it means that the shard has stalled.
 const MAX_ROUNDS: u32 = 400;
 
-/// What strikes a replica at a step.
+/// A fault that hits a replica at a step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Blow {
+pub enum Injection {
     Crash,
     CrashLosingCache,
     /// The cache loses its newest writes.
@@ -51,7 +48,7 @@ pub enum Blow {
     Rebalance,
 }
 
-impl Blow {
+impl Injection {
     pub const ALL: [Self; 10] = [
         Self::Crash,
         Self::CrashLosingCache,
@@ -84,7 +81,7 @@ pub struct Machine {
     signals: Signals,
     is_dead: Cell<bool>,
     /// For how many more rounds it believes that it owns a shard that it has lost.
-    delusion: Cell<u32>,
+    stale_rounds: Cell<u32>,
 }
 
 pub struct World<'a> {
@@ -95,10 +92,9 @@ pub struct World<'a> {
     pub random: RefCell<Rng>,
     pub machines: [Machine; REPLICAS],
     pub trouble: Option<Trouble>,
-    is_rotating: bool,
     /// The brokers do not list it.
     pub hidden: Cell<Option<&'static str>>,
-    pub blows: BTreeMap<u32, Blow>,
+    pub injections: BTreeMap<u32, Injection>,
     pub steps: Cell<u32>,
     /// Records of the watched topics, however often each.
     pub deliveries: Cell<u64>,
@@ -107,14 +103,13 @@ pub struct World<'a> {
     events_seen: Cell<i64>,
     replicas: OnceCell<[Replica<'a>; REPLICAS]>,
     /// They borrow the world, so `stop` drops them.
-    tenures: ManuallyDrop<[RefCell<Option<Shard<'a>>>; REPLICAS]>,
+    shards: ManuallyDrop<[RefCell<Option<Shard<'a>>>; REPLICAS]>,
 }
 
 impl<'a> World<'a> {
     pub fn new(options: &'a Options, log: Log, source: Source, seed: u64) -> Self {
         // For nonces and salts.
         fastrand::seed(seed);
-        options.budget.crowd.force_rotation(false);
         Self {
             options,
             log: log.into(),
@@ -123,23 +118,16 @@ impl<'a> World<'a> {
             random: Rng::with_seed(seed).into(),
             machines: Default::default(),
             trouble: None,
-            is_rotating: false,
             hidden: Cell::new(None),
-            blows: BTreeMap::new(),
+            injections: BTreeMap::new(),
             steps: Cell::new(0),
             deliveries: Cell::new(0),
             fatal: RefCell::default(),
             owner: Cell::new(0),
             events_seen: Cell::new(0),
             replicas: OnceCell::new(),
-            tenures: ManuallyDrop::default(),
+            shards: ManuallyDrop::default(),
         }
-    }
-
-    /// Has the topics read in rotation, one at a time, until `stop`.
-    pub fn rotate(&mut self) {
-        self.is_rotating = true;
-        self.options.budget.crowd.force_rotation(true);
     }
 
     pub fn listing(&self) -> Listing {
@@ -157,36 +145,42 @@ impl<'a> World<'a> {
     }
 
     /// Lets the schedule strike. A dead replica's calls all fail, and do nothing.
-    pub fn step(&'a self, index: usize) -> Result<(), Blow> {
+    pub fn step(&'a self, index: usize) -> Result<(), Injection> {
         let machine = &self.machines[index];
         if machine.is_dead.get() {
-            return Err(Blow::Crash);
+            return Err(Injection::Crash);
         }
-        let Some(blow) = self.blows.get(&self.steps.replace(self.steps.get() + 1)).copied() else { return Ok(()) };
-        match blow {
-            Blow::Crash | Blow::CrashLosingCache | Blow::PowerCut => {
+        let Some(injection) = self.injections.get(&self.steps.replace(self.steps.get() + 1)).copied() else {
+            return Ok(());
+        };
+        match injection {
+            Injection::Crash | Injection::CrashLosingCache | Injection::PowerCut => {
                 let versions = machine.cache.borrow().len() as u32;
-                let kept = if blow == Blow::PowerCut { self.draw(versions + 1) } else { versions };
-                machine.cache.borrow_mut().truncate(if blow == Blow::CrashLosingCache { 0 } else { kept as usize });
+                let kept = if injection == Injection::PowerCut { self.draw(versions + 1) } else { versions };
+                machine.cache.borrow_mut().truncate(if injection == Injection::CrashLosingCache {
+                    0
+                } else {
+                    kept as usize
+                });
                 machine.is_dead.set(true);
                 self.owner.set(self.draw(REPLICAS as u32) as usize);
-                return Err(blow);
+                return Err(injection);
             }
-            Blow::Failure => return Err(blow),
-            Blow::Freeze | Blow::LongFreeze => {
+            Injection::Failure => return Err(injection),
+            Injection::Freeze | Injection::LongFreeze => {
                 self.owner.set((index + 1) % REPLICAS);
                 (0..self.draw(5)).for_each(|_| self.round());
-                if blow == Blow::LongFreeze {
+                if injection == Injection::LongFreeze {
                     self.log.borrow_mut().expire_ids();
                 }
-                machine.delusion.set(self.draw(4));
+                machine.stale_rounds.set(self.draw(4));
             }
-            Blow::IdExpiry => self.log.borrow_mut().expire_ids(),
-            Blow::TransactionTimeout => self.log.borrow_mut().time_out(),
-            Blow::Compaction => self.log.borrow_mut().compact(),
-            Blow::Rebalance => {
+            Injection::IdExpiry => self.log.borrow_mut().expire_ids(),
+            Injection::TransactionTimeout => self.log.borrow_mut().time_out(),
+            Injection::Compaction => self.log.borrow_mut().compact(),
+            Injection::Rebalance => {
                 machine.signals.give(Order::Release);
-                machine.delusion.set(1);
+                machine.stale_rounds.set(1);
                 self.owner.set((index + 1) % REPLICAS);
             }
         }
@@ -209,9 +203,7 @@ impl<'a> World<'a> {
 
     /// One second, in which producers may write, the operator decides, and each replica that can takes its turns.
     pub fn round(&'a self) {
-        // In rotation they write slowly, so that a story takes many visits.
-        let windows = if self.is_rotating { self.draw(6).saturating_sub(3) } else { self.draw(6) };
-        for _ in 0..windows {
+        for _ in 0..self.draw(6) {
             let source = self.source.borrow();
             if source.is_over() || (source.must_wait_for_judgement() && !self.is_judged(TOPICS[0])) {
                 break;
@@ -223,7 +215,7 @@ impl<'a> World<'a> {
     }
 
     pub fn work(&'a self) {
-        clock::sleep(Duration::from_secs(1));
+        sleep(Duration::from_secs(1));
         let first = self.draw(REPLICAS as u32) as usize;
         (0..REPLICAS).for_each(|index| self.take_turns((first + index) % REPLICAS));
         self.decide();
@@ -231,26 +223,28 @@ impl<'a> World<'a> {
 
     fn take_turns(&'a self, index: usize) {
         // One that is frozen is in the middle of a call.
-        let Ok(mut tenure) = self.tenures[index].try_borrow_mut() else { return };
+        let Ok(mut owned) = self.shards[index].try_borrow_mut() else { return };
         let (machine, replica) = (&self.machines[index], self.replica(index));
-        if machine.delusion.replace(machine.delusion.get().saturating_sub(1)) == 0 && self.owner.get() != index {
-            *tenure = None;
+        if machine.stale_rounds.replace(machine.stale_rounds.get().saturating_sub(1)) == 0 && self.owner.get() != index
+        {
+            *owned = None;
             return;
         }
         if self.draw(2) == 0 {
             replica.relist();
         }
-        if tenure.is_none() {
+        if owned.is_none() {
             machine.signals.give(Order::Run);
-            let site = Site { options: self.options, shards: 1, watched: replica, home: replica, cache: Some(replica) };
-            let acquired = ShardLog::acquire(site, 0, &|| false).map_err(|fault| self.note(fault));
-            *tenure =
-                acquired.ok().map(|log| Shard::new(site, 0, &machine.signals, Backing::Kafka(Box::new(log)).into()));
+            let ports =
+                Ports { options: self.options, shards: 1, watched: replica, home: replica, cache: Some(replica) };
+            let acquired = ShardLog::acquire(ports, 0, &|| false).map_err(|fault| self.note(fault));
+            *owned =
+                acquired.ok().map(|log| Shard::new(ports, 0, &machine.signals, Checkpointer::Kafka(Box::new(log))));
         }
         for _ in 0..1 + self.draw(4) {
-            tenure.take_if(|shard| !matches!(shard.turn().map_err(|fault| self.note(fault)), Ok(None)));
+            owned.take_if(|shard| !matches!(shard.turn().map_err(|fault| self.note(fault)), Ok(None)));
         }
-        tenure.take_if(|_| machine.is_dead.get());
+        owned.take_if(|_| machine.is_dead.get());
         machine.is_dead.set(false);
     }
 
@@ -274,7 +268,7 @@ impl<'a> World<'a> {
             let decision = Decision {
                 id: event.id,
                 topic: event.topic,
-                at: clock::wall_clock(),
+                at: wall_clock(),
                 by: "operator".into(),
                 reason: None,
                 action,
@@ -296,20 +290,19 @@ impl<'a> World<'a> {
             && decided.count() >= self.commands.borrow().len()
     }
 
-    /// The owner reads on until it is idle, and takes a last checkpoint. A blow may make that take several tries.
+    /// The owner reads on until it is idle, and takes a last checkpoint. An injection may make that take several tries.
     pub fn stop(&'a self) {
-        self.options.budget.crowd.force_rotation(false);
         for _ in 0..MAX_ROUNDS {
-            let blows_left = self.blows.range(self.steps.get()..).count();
+            let injections_left = self.injections.range(self.steps.get()..).count();
             let (owner, mut rounds) = (self.owner.get(), 0..MAX_ROUNDS);
-            let is_idle = || self.tenures[owner].borrow().as_ref().is_some_and(Shard::is_idle);
+            let is_idle = || self.shards[owner].borrow().as_ref().is_some_and(Shard::is_idle);
             while !is_idle() && self.owner.get() == owner && self.fatal.borrow().is_none() && rounds.next().is_some() {
                 self.work();
             }
             self.machines[owner].signals.give(Order::Release);
-            let has_parted = self.tenures[owner].borrow_mut().take().is_some_and(|mut shard| shard.turn().is_ok());
+            let has_parted = self.shards[owner].borrow_mut().take().is_some_and(|mut shard| shard.turn().is_ok());
             self.machines[owner].is_dead.set(false);
-            let is_clean = has_parted && blows_left == self.blows.range(self.steps.get()..).count();
+            let is_clean = has_parted && injections_left == self.injections.range(self.steps.get()..).count();
             if is_clean || self.fatal.borrow().is_some() {
                 break;
             }
@@ -318,6 +311,6 @@ impl<'a> World<'a> {
     }
 
     pub fn abandon(&self) {
-        self.tenures.iter().for_each(|tenure| drop(tenure.take()));
+        self.shards.iter().for_each(|shard| drop(shard.take()));
     }
 }

@@ -1,4 +1,4 @@
-//! What only topics in rotation must show. A third of the random schedules are in rotation too.
+//! Hours and days of a live topic, on the simulated clock.
 
 use super::{
     outcome::{last_status, published},
@@ -7,6 +7,7 @@ use super::{
 };
 use topicdrift_kafka::Destination;
 use topicdrift_model::{Action, Decision, DriftEvent, EventState, Kind, Phase, Selector, TopicStatus};
+use topicdrift_service::internals::{sleep, wall_clock};
 use topicdrift_state::record::Key;
 
 const MINUTE: i64 = 60_000;
@@ -18,22 +19,22 @@ fn stage(config: &str) -> Stage {
     stage
 }
 
-/// With the service's own pace, but for a grace period that outlasts a step.
+/// With the service's own intervals, but for a grace period that outlasts a step.
 fn stage_at_real_pace(window: &str) -> Stage {
     let mut stage = stage(&format!("topics: [{{match: '*', window: {window}}}]"));
-    stage.options.pace = Pace { idle_grace: Duration::from_secs(30), ..Pace::default() };
+    stage.options.intervals = Intervals { idle_grace: Duration::from_secs(30), ..Intervals::default() };
     stage
 }
 
 /// Lets minutes pass in steps of 15 seconds, with two records in each step if the topic `is_busy`.
 fn pass<'a>(world: &'a World<'a>, minutes: i64, is_busy: bool) {
-    pass_with(world, minutes, |source| (0..2).filter(|_| is_busy).for_each(|_| source.append(clock::wall_clock())));
+    pass_with(world, minutes, |source| (0..2).filter(|_| is_busy).for_each(|_| source.append(wall_clock())));
 }
 
 fn pass_with<'a>(world: &'a World<'a>, minutes: i64, step: impl Fn(&mut Source)) {
-    let end = clock::wall_clock().0 + minutes * MINUTE;
-    while clock::wall_clock().0 < end {
-        clock::sleep(Duration::from_secs(14));
+    let end = wall_clock().0 + minutes * MINUTE;
+    while wall_clock().0 < end {
+        sleep(Duration::from_secs(14));
         step(&mut world.source.borrow_mut());
         world.work();
     }
@@ -48,18 +49,11 @@ fn end_of(world: &World<'_>, topic: Destination) -> i64 {
     world.log.borrow().read(topic, 0).last().map_or(0, |(offset, _)| offset + 1)
 }
 
-#[test]
-fn a_crash_at_any_step_of_a_rotation_loses_and_repeats_nothing() {
-    let stage = Stage::new(7).unwrap();
-    assert!(stage.rotating_steps > stage.steps);
-    (0..stage.rotating_steps).for_each(|step| stage.check(ROTATING, [(step, Blow::Crash)].into()).unwrap());
-}
-
 /// `scripts/benchmarks/topics.py` counts on these numbers of writes.
 #[test]
-fn in_a_day_a_busy_topic_is_read_at_most_twice_keeps_up_and_is_saved_seldom() {
+fn in_a_day_a_busy_topic_is_read_once_keeps_up_and_is_saved_seldom() {
     let stage = stage_at_real_pace("5m");
-    let world = stage.world(ROTATING);
+    let world = stage.world(1);
     // A new topic's trail is followed closely, at first.
     pass(&world, 24 * 60, true);
     let (state_end, status_end) = (end_of(&world, Destination::State), end_of(&world, Destination::Status));
@@ -76,9 +70,9 @@ fn in_a_day_a_busy_topic_is_read_at_most_twice_keeps_up_and_is_saved_seldom() {
     let writes =
         |prefix: &str| log.read(Destination::State, state_end).filter(|(_, it)| it.key.starts_with(prefix)).count();
     let (saves, profiles) = (writes(&Key::State(TOPICS[0]).to_string()), writes("profile/orders/"));
-    assert!((6..=10).contains(&saves) && (24..=56).contains(&profiles), "{saves} saves and {profiles} profiles");
+    assert!((24..=30).contains(&saves) && (24..=56).contains(&profiles), "{saves} saves and {profiles} profiles");
     let (read, sent) = (world.deliveries.get() - deliveries, world.source.borrow().topics[TOPICS[0]].messages - sent);
-    assert!(sent < read && read <= 2 * sent, "{read} reads of {sent} records");
+    assert!(sent.abs_diff(read) <= 4, "{read} reads of {sent} records");
     let statuses = published::<TopicStatus>(&log, Destination::Status, status_end).map(|(_, status)| status);
     let unwell = statuses.filter(|status| status.topic == TOPICS[0] && status.state != Phase::Watching);
     // Two steps are all that a topic may be behind, and the simulated broker is now and then that slow.
@@ -87,9 +81,9 @@ fn in_a_day_a_busy_topic_is_read_at_most_twice_keeps_up_and_is_saved_seldom() {
 }
 
 #[test]
-fn a_parked_topic_pages_for_silence_on_time_and_its_mute_ends() {
+fn a_topic_pages_for_silence_on_time_and_its_mute_ends() {
     let stage = stage("topics: [{match: orders, window: 1d, max_silence: 10m}]");
-    let world = stage.world(ROTATING);
+    let world = stage.world(1);
     pass(&world, 30, true);
     let from = end_of(&world, Destination::Events);
     let is_silence = |state| move |event: &DriftEvent| (event.kind, event.state) == (Kind::TopicSilent, state);
@@ -98,7 +92,7 @@ fn a_parked_topic_pages_for_silence_on_time_and_its_mute_ends() {
     pass(&world, 2, false);
     assert!(has_event(&world, from, is_silence(EventState::Opened)));
 
-    let (at, selector) = (clock::wall_clock(), Selector { kinds: vec![Kind::TopicSilent], ..Selector::default() });
+    let (at, selector) = (wall_clock(), Selector { kinds: vec![Kind::TopicSilent], ..Selector::default() });
     let action = Action::Mute { selector, until: Timestamp(at.0 + 3 * MINUTE) };
     let (id, topic, by) = ("mute".into(), TOPICS[0].into(), "operator".into());
     world.commands.borrow_mut().push(Decision { id, topic, at, by, reason: None, action });
@@ -117,9 +111,9 @@ fn a_parked_topic_pages_for_silence_on_time_and_its_mute_ends() {
 }
 
 #[test]
-fn a_busy_topic_that_is_hidden_for_a_moment_while_parked_is_not_silent() {
+fn a_busy_topic_that_is_hidden_for_a_moment_is_not_silent() {
     let stage = stage("topics: [{match: orders, window: 1d, max_silence: 10m}]");
-    let world = stage.world(ROTATING);
+    let world = stage.world(1);
     pass(&world, 40, true);
     let from = end_of(&world, Destination::Events);
     let hidden = world.source.borrow_mut().topics.remove(TOPICS[0]).unwrap();
@@ -135,25 +129,25 @@ fn a_busy_topic_that_is_hidden_for_a_moment_while_parked_is_not_silent() {
 #[test]
 fn a_window_is_judged_soon_after_its_end_though_timestamps_trail_the_clock() {
     let stage = stage_at_real_pace("1h");
-    let world = stage.world(ROTATING);
-    let trail = |source: &mut Source| (0..2).for_each(|_| source.append(Timestamp(clock::wall_clock().0 - 4 * MINUTE)));
-    pass_with(&world, 30 * 60 - clock::wall_clock().0 / MINUTE % 60, trail);
+    let world = stage.world(1);
+    let trail = |source: &mut Source| (0..2).for_each(|_| source.append(Timestamp(wall_clock().0 - 4 * MINUTE)));
+    pass_with(&world, 30 * 60 - wall_clock().0 / MINUTE % 60, trail);
     for _ in 0..3 {
         let ends = world.source.borrow().ends(TOPICS[0]);
         pass_with(&world, 15, trail);
         let judged = last_status(&world.log.borrow(), TOPICS[0]).unwrap().judged_through;
         assert!(ends.iter().all(|(partition, end)| judged[partition] >= *end), "{judged:?} of {ends:?}");
-        pass_with(&world, 60 - clock::wall_clock().0 / MINUTE % 60, trail);
+        pass_with(&world, 60 - wall_clock().0 / MINUTE % 60, trail);
     }
     world.abandon();
 }
 
 #[test]
-fn a_topic_that_retains_less_than_a_window_stays_open_and_misses_no_more() {
+fn a_topic_that_retains_less_than_a_window_misses_nothing() {
     let stage = stage_at_real_pace("1h");
-    let world = stage.world(ROTATING);
+    let world = stage.world(1);
     let expire = |source: &mut Source| {
-        (0..2).for_each(|_| source.append(clock::wall_clock()));
+        (0..2).for_each(|_| source.append(wall_clock()));
         for partition in &mut source.topics.get_mut(TOPICS[0]).unwrap().partitions {
             partition.start = partition.start.max(partition.held().end - 40);
         }

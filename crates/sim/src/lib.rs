@@ -1,11 +1,19 @@
 //! A deterministic simulator. It runs the service's own shard, checkpoint protocol and engine over a log in memory,
-//! strikes at their steps, and compares what was published with an undisturbed run. One seed fixes a schedule.
+//! injects faults at their steps, and compares what was published with an undisturbed run.
+//!
+//! - A `Story` is what happens on the watched cluster, and a `Log` stands in for our own topics.
+//! - A `World` holds both, an operator, and three `Replica`s, which implement the service's ports.
+//! - A seed picks the story, the order of turns and the `Injection`s. [`simulate`] runs a range of seeds.
+//!
+//! `docs/reliability.md` says what is checked.
+
+#![cfg(any(test, feature = "faults"))]
 
 mod log;
+#[cfg(test)]
+mod long_tests;
 mod outcome;
 mod replica;
-#[cfg(test)]
-mod rotation_tests;
 mod story;
 #[cfg(test)]
 mod tests;
@@ -16,16 +24,14 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 use log::Log;
 use outcome::{Outcome, check_promises};
 use story::{STORIES, Source, Story, TOPICS};
-use world::{Blow, World};
+use world::{Injection, World};
 
-use super::{Budget, Options, Pace, Selection, Start, clock};
 use topicdrift_config::Config;
 use topicdrift_kafka::OwnTopics;
 use topicdrift_model::Timestamp;
+use topicdrift_service::{Budget, Intervals, Options, Selection, Start, internals::simulated_clock};
 
-const MAX_BLOWS: u32 = 5;
-/// A seed whose schedule has the topics read in rotation, as does every third of a story from it on.
-const ROTATING: u64 = 2 * STORIES;
+const MAX_INJECTIONS: u32 = 5;
 
 /// One story, up to where its schedules begin, and how it goes undisturbed.
 struct Stage {
@@ -34,7 +40,6 @@ struct Stage {
     source: Source,
     expected: Outcome,
     steps: u32,
-    rotating_steps: u32,
 }
 
 impl Stage {
@@ -45,17 +50,17 @@ impl Stage {
             selection: Selection::new(&[], &[]).map_err(|why| why.cause)?,
             own_topics: OwnTopics::new("simulated"),
             home: None,
-            budget: Budget::simulated(),
+            budget: Budget::default(),
             start: Start::Beginning,
             exit_at_end: false,
             data_dir: None,
             local: None,
-            pace: Pace { idle_grace: Duration::from_secs(1), rest: Duration::ZERO, ..Pace::default() },
+            intervals: Intervals { idle_grace: Duration::from_secs(1), ..Intervals::default() },
             registry: Default::default(),
             companions: Vec::new(),
         };
         let mut source = Source::new(Story::new(story));
-        clock::simulated::start(story::NOW);
+        simulated_clock::start(story::NOW);
         let log = {
             let world = World::new(&options, Log::default(), source.clone(), !story);
             while !world.is_judged(TOPICS[0]) {
@@ -66,26 +71,20 @@ impl Stage {
             world.log.take()
         };
         source.drop_learned();
-        let stage = Self { options, log, source, expected: Outcome::default(), steps: 0, rotating_steps: 0 };
+        let stage = Self { options, log, source, expected: Outcome::default(), steps: 0 };
         let (expected, steps) = stage.play(0, BTreeMap::new()).map_err(|why| format!("undisturbed, {why}"))?;
-        let rotating = stage.play(ROTATING, BTreeMap::new());
-        let (_, rotating_steps) = rotating.map_err(|why| format!("undisturbed and in rotation, {why}"))?;
-        Ok(Self { expected, steps, rotating_steps, ..stage })
+        Ok(Self { expected, steps, ..stage })
     }
 
     fn world(&self, seed: u64) -> World<'_> {
-        clock::simulated::start(Timestamp(story::NOW.0 + 60_000));
-        let mut world = World::new(&self.options, self.log.clone(), self.source.clone(), seed);
-        if is_rotating(seed) {
-            world.rotate();
-        }
-        world
+        simulated_clock::start(Timestamp(story::NOW.0 + 60_000));
+        World::new(&self.options, self.log.clone(), self.source.clone(), seed)
     }
 
     /// `seed` fixes how fast producers write, and the order in which partitions and replicas have their turns.
-    fn play(&self, seed: u64, blows: BTreeMap<u32, Blow>) -> Result<(Outcome, u32), String> {
+    fn play(&self, seed: u64, injections: BTreeMap<u32, Injection>) -> Result<(Outcome, u32), String> {
         let mut world = self.world(seed);
-        world.blows = blows;
+        world.injections = injections;
         world.play();
         world.stop();
         world.fatal.take().map_or(Ok(()), Err)?;
@@ -94,8 +93,8 @@ impl Stage {
         Ok((Outcome::of(&log, &source)?, world.steps.get()))
     }
 
-    fn check(&self, seed: u64, blows: BTreeMap<u32, Blow>) -> Result<(), String> {
-        let why = match self.play(seed, blows.clone()) {
+    fn check(&self, seed: u64, injections: BTreeMap<u32, Injection>) -> Result<(), String> {
+        let why = match self.play(seed, injections.clone()) {
             Ok((outcome, _)) if outcome == self.expected => return Ok(()),
             Ok((outcome, _)) => {
                 let lines = |it: &Outcome| [it.events.clone(), it.history.clone()].concat();
@@ -110,23 +109,18 @@ impl Stage {
             }
             Err(why) => why,
         };
-        Err(format!("{:?}, with {blows:?}: {why}", self.source.story))
+        Err(format!("{:?}, with {injections:?}: {why}", self.source.story))
     }
 
-    fn draw_blows(&self, seed: u64) -> BTreeMap<u32, Blow> {
+    fn draw_injections(&self, seed: u64) -> BTreeMap<u32, Injection> {
         let (mut random, mut step) = (fastrand::Rng::with_seed(!seed), 0);
-        let steps = if is_rotating(seed) { self.rotating_steps } else { self.steps };
-        let blows = (0..random.u32(1..=MAX_BLOWS)).map(|_| {
-            // One blow soon after another falls in the recovery.
-            step = if random.u8(..3) == 0 { step + random.u32(1..16) } else { random.u32(..steps) };
-            (step, Blow::ALL[random.usize(..Blow::ALL.len())])
+        let injections = (0..random.u32(1..=MAX_INJECTIONS)).map(|_| {
+            // One injection soon after another falls in the recovery.
+            step = if random.u8(..3) == 0 { step + random.u32(1..16) } else { random.u32(..self.steps) };
+            (step, Injection::ALL[random.usize(..Injection::ALL.len())])
         });
-        blows.collect()
+        injections.collect()
     }
-}
-
-fn is_rotating(seed: u64) -> bool {
-    seed % (3 * STORIES) >= ROTATING
 }
 
 /// Runs one schedule for each seed, and stops at the first that breaks a promise.
@@ -135,7 +129,7 @@ pub fn simulate(seeds: Range<u64>) -> Result<(), String> {
     for seed in seeds {
         let story = seed % STORIES;
         let checked = match stages.entry(story).or_insert_with(|| Stage::new(story)) {
-            Ok(stage) => stage.check(seed, stage.draw_blows(seed)),
+            Ok(stage) => stage.check(seed, stage.draw_injections(seed)),
             Err(why) => Err(why.clone()),
         };
         checked.map_err(|why| format!("seed {seed} fails: {why}"))?;

@@ -1,13 +1,13 @@
 //! What runs beside the service and reads what it has committed: notifications, and the web page.
 
-mod board;
+mod follower;
+mod materialised;
 mod records;
-mod shelves;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use board::Board;
-use shelves::{Journal, Statuses};
+use follower::TopicFollower;
+use materialised::{RecentEvents, Statuses};
 
 use super::Context;
 use topicdrift_kafka::{Cluster, OwnTopics, Scanners};
@@ -17,7 +17,7 @@ use topicdrift_store::Store;
 
 pub trait Companion: Send + Sync {
     /// Called once our topics exist, and before this replica writes to them.
-    fn start(&self, outlet: &Outlet) -> Result<()>;
+    fn start(&self, view: &ServiceView) -> Result<()>;
 
     /// Called after this replica's last checkpoint.
     fn finish(&self) -> Result<()>;
@@ -25,26 +25,26 @@ pub trait Companion: Send + Sync {
 
 /// Where the service's records can be read.
 #[derive(Clone)]
-pub struct Outlet {
+pub struct ServiceView {
     context: Arc<Context>,
     /// Made for the first question about a status.
-    board: Arc<OnceLock<Board<Statuses>>>,
+    status_follower: Arc<OnceLock<TopicFollower<Statuses>>>,
     /// The same for events, and under `--local` those read so far, with the number of the next.
-    events: Arc<OnceLock<Board<Journal>>>,
-    local_events: Arc<Mutex<(Journal, i64)>>,
+    events: Arc<OnceLock<TopicFollower<RecentEvents>>>,
+    local_events: Arc<Mutex<(RecentEvents, i64)>>,
     scanners: Arc<Scanners>,
 }
 
-impl Outlet {
+impl ServiceView {
     pub(super) fn open(context: &Arc<Context>) -> Result<()> {
-        let outlet = Self {
+        let view = Self {
             context: context.clone(),
-            board: Arc::default(),
+            status_follower: Arc::default(),
             events: Arc::default(),
             local_events: Arc::default(),
             scanners: Arc::new(Scanners::new(context.home().connection())),
         };
-        context.options.companions.iter().try_for_each(|companion| companion.start(&outlet))
+        context.options.companions.iter().try_for_each(|companion| companion.start(&view))
     }
 
     pub(super) fn close(context: &Context) -> Result<()> {
@@ -66,32 +66,37 @@ impl Outlet {
         &self.context.options.own_topics
     }
 
-    fn board(&self) -> &Board<Statuses> {
+    fn status_follower(&self) -> &TopicFollower<Statuses> {
         let own = self.own_topics();
-        self.board.get_or_init(|| Board::follow(self.cluster().connection(), &own.prefix, &own.status))
+        self.status_follower
+            .get_or_init(|| TopicFollower::follow(self.cluster().connection(), &own.prefix, &own.status))
     }
 
     /// Whether the statuses that there were at the first call have been read, whichever replica wrote them.
     pub fn has_statuses(&self) -> Result<bool> {
-        if self.primary().is_some() { Ok(true) } else { self.board().is_loaded() }
+        if self.primary().is_some() { Ok(true) } else { self.status_follower().is_loaded() }
     }
 
     /// Until then, `status` may lack what has just been committed.
     pub fn await_statuses(&self) -> Result<()> {
-        if self.primary().is_some() { Ok(()) } else { self.board().catch_up(self.cluster()) }
+        if self.primary().is_some() { Ok(()) } else { self.status_follower().catch_up(self.cluster()) }
     }
 
     pub fn status(&self, topic: &str) -> Option<TopicStatus> {
         match self.primary() {
             Some(store) => store.get(Key::Status(topic)).ok().flatten(),
-            None => serde_json::from_slice(&self.board().look(|statuses| statuses.0.get(topic).cloned())?).ok(),
+            None => {
+                serde_json::from_slice(&self.status_follower().read(|statuses| statuses.0.get(topic).cloned())?).ok()
+            }
         }
     }
 
     pub fn statuses(&self) -> Result<Vec<TopicStatus>> {
         match self.primary() {
             Some(store) => store.all(Family::Statuses),
-            None => Ok(shelves::parsed(self.board().look(|statuses| statuses.0.values().cloned().collect()))),
+            None => {
+                Ok(materialised::parsed(self.status_follower().read(|statuses| statuses.0.values().cloned().collect())))
+            }
         }
     }
 }

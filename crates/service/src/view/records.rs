@@ -3,11 +3,11 @@
 use std::{ops::Range, thread, time::Duration};
 
 use super::{
-    Outlet,
-    board::{Board, Shelf},
-    shelves::{self, Journal, MAX_EVENTS, Subject},
+    ServiceView,
+    follower::{MaterialisedView, TopicFollower},
+    materialised::{self, MAX_EVENTS, RecentEvents, Subject},
 };
-use crate::{lock, sleep_unless, watch::GIVEN_UP};
+use crate::{lock, sleep_unless};
 use topicdrift_config::TopicRules;
 use topicdrift_kafka::{DEFAULT_PREFIX, shard_of};
 use topicdrift_model::{
@@ -25,19 +25,19 @@ const LOAD_TIMEOUT: Duration = Duration::from_secs(20);
 /// Of one topic or one incident.
 const MAX_EVENTS_SHOWN: usize = 1_000;
 
-impl Outlet {
+impl ServiceView {
     /// Waits until the statuses and the newest events have been read. Only the first call takes any time.
     pub fn load(&self) -> Result<()> {
-        let are_loaded = || Ok(self.primary().is_some() || self.journal().is_loaded()? & self.has_statuses()?);
+        let are_loaded = || Ok(self.primary().is_some() || self.recent_events().is_loaded()? & self.has_statuses()?);
         if sleep_unless(LOAD_TIMEOUT, || are_loaded().unwrap_or(true)) {
             return are_loaded().map(drop);
         }
         Err(Error::new("the statuses and events are still being read", "try again, and check that the brokers are up"))
     }
 
-    fn journal(&self) -> &Board<Journal> {
+    fn recent_events(&self) -> &TopicFollower<RecentEvents> {
         let own = self.own_topics();
-        self.events.get_or_init(|| Board::follow(self.cluster().connection(), &own.prefix, &own.events))
+        self.events.get_or_init(|| TopicFollower::follow(self.cluster().connection(), &own.prefix, &own.events))
     }
 
     pub fn events_of_topic(&self, topic: &str) -> Result<Vec<DriftEvent>> {
@@ -49,16 +49,16 @@ impl Outlet {
     }
 
     fn events_of(&self, is_wanted: impl Fn(&Subject) -> bool) -> Result<Vec<DriftEvent>> {
-        let select = |journal: &Journal| journal.select(is_wanted, MAX_EVENTS_SHOWN);
-        let Some(store) = self.primary() else { return Ok(shelves::parsed(self.journal().look(select))) };
-        let (journal, next) = &mut *lock(&self.local_events);
+        let select = |recent_events: &RecentEvents| recent_events.select(is_wanted, MAX_EVENTS_SHOWN);
+        let Some(store) = self.primary() else { return Ok(materialised::parsed(self.recent_events().read(select))) };
+        let (recent_events, next) = &mut *lock(&self.local_events);
         let end = store.get::<Counters>(Key::Counters)?.unwrap_or_default().events;
         for number in (*next).max(end - MAX_EVENTS as i64)..end {
             let event = store.get::<DriftEvent>(Key::Event(number))?;
-            journal.keep(&[], event.and_then(|event| serde_json::to_vec(&event).ok()).as_deref());
+            recent_events.keep(&[], event.and_then(|event| serde_json::to_vec(&event).ok()).as_deref());
             *next = number + 1;
         }
-        Ok(shelves::parsed(select(journal)))
+        Ok(materialised::parsed(select(recent_events)))
     }
 
     /// As last saved. The history comes only with all of the profiles.
@@ -108,8 +108,7 @@ impl Outlet {
 
     /// False for a topic that was deleted long ago or is now left out, whose last status stays for ever.
     pub fn is_followed(&self, status: &TopicStatus) -> bool {
-        status.reason.as_deref() != Some(GIVEN_UP)
-            && self.context.options.selection.watches(&status.topic, self.own_topics())
+        !status.is_given_up() && self.context.options.selection.watches(&status.topic, self.own_topics())
     }
 
     pub fn watched_brokers(&self) -> &str {

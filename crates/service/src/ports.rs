@@ -2,17 +2,17 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
-use super::{Context, Options, Step, clock, list, lock};
+use super::{Context, Options, ShardResult, clock, list, lock};
 use topicdrift_kafka::{
     Cluster, Delivery, Edge, Heard, Listing, Outgoing, OwnTopics, Reader, Retained, Scanner, Writer,
 };
 use topicdrift_model::{Offsets, error::Result};
-use topicdrift_query::access::{read_commands, stored_in_shard};
+use topicdrift_query::access::{IsEnough, read_commands, stored_in_shard};
 use topicdrift_state::record::{Change, Command, Records};
 use topicdrift_store::Store;
 
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct Ports<'a> {
     pub options: &'a Options,
     pub shards: i32,
     pub watched: &'a dyn Watched,
@@ -20,7 +20,7 @@ pub struct Site<'a> {
     pub cache: Option<&'a dyn Cache>,
 }
 
-impl Site<'_> {
+impl Ports<'_> {
     pub fn cluster_name(&self) -> String {
         self.options.config.cluster.as_deref().unwrap_or(self.watched.id()).to_owned()
     }
@@ -53,26 +53,27 @@ pub trait Home {
         shard: i32,
         id: &str,
         is_cancelled: &dyn Fn() -> bool,
-    ) -> Step<Box<dyn Producer + '_>>;
+    ) -> ShardResult<Box<dyn Producer + '_>>;
     fn scan(&self, own: &OwnTopics) -> Result<Box<dyn Fetcher + '_>>;
     fn end(&self, topic: &str, shard: i32) -> Result<Option<i64>>;
     fn held(&self, topic: &str, shard: i32) -> Result<Range<i64>>;
     fn commands(&self, own: &OwnTopics, shard: i32, offsets: Range<i64>) -> Result<Vec<(i64, Result<Command>)>>;
-    fn stored(&self, own: &OwnTopics, shard: i32, keys: &[Range<String>]) -> Result<Records>;
+    /// The latest records under `keys`, read from the end of the shard backwards.
+    fn stored(&self, own: &OwnTopics, shard: i32, keys: &[Range<String>], is_enough: IsEnough<'_>) -> Result<Records>;
 }
 
-/// A transactional producer, with the broker's ways. After any error it must be dropped.
+/// A transactional producer. After any error it must be dropped.
 pub trait Producer {
-    fn begin(&self) -> Step;
+    fn begin(&self) -> ShardResult;
     /// The transaction can still commit after a record has been refused here.
-    fn send(&self, record: &Outgoing<'_>) -> Step;
+    fn send(&self, record: &Outgoing<'_>) -> ShardResult;
     /// Gives the offset of the last record in the state topic, if that is known. One that fails may have landed, and
     /// an empty one succeeds even when fenced.
-    fn commit(&self) -> Step<Option<i64>>;
+    fn commit(&self) -> ShardResult<Option<i64>>;
     /// Serves queued logs and errors, which would otherwise pile up between commits.
     fn serve_events(&self);
-    #[cfg(any(test, feature = "faults"))]
-    fn abort(&self) -> Step;
+    #[cfg(feature = "faults")]
+    fn abort(&self) -> ShardResult;
 }
 
 /// A `read_committed` consumer of the partitions that it is given.
@@ -95,9 +96,9 @@ pub trait Cache {
 }
 
 impl Context {
-    pub(super) fn site(&self) -> Site<'_> {
+    pub(super) fn ports(&self) -> Ports<'_> {
         let cache = self.store.as_ref().map(|store| store as &dyn Cache);
-        Site { options: &self.options, shards: self.shards, watched: self, home: self.home(), cache }
+        Ports { options: &self.options, shards: self.shards, watched: self, home: self.home(), cache }
     }
 }
 
@@ -153,7 +154,7 @@ impl Home for Cluster {
         shard: i32,
         id: &str,
         is_cancelled: &dyn Fn() -> bool,
-    ) -> Step<Box<dyn Producer + '_>> {
+    ) -> ShardResult<Box<dyn Producer + '_>> {
         Ok(Box::new(Writer::start(self.connection(), own, shard, id, is_cancelled)?))
     }
 
@@ -175,21 +176,21 @@ impl Home for Cluster {
         Ok(commands)
     }
 
-    fn stored(&self, own: &OwnTopics, shard: i32, keys: &[Range<String>]) -> Result<Records> {
-        stored_in_shard((self, &Scanner::new(self.connection())?), (own, shard), keys, &mut |_| false)
+    fn stored(&self, own: &OwnTopics, shard: i32, keys: &[Range<String>], is_enough: IsEnough<'_>) -> Result<Records> {
+        stored_in_shard((self, &Scanner::new(self.connection())?), (own, shard), keys, is_enough)
     }
 }
 
 impl Producer for Writer {
-    fn begin(&self) -> Step {
+    fn begin(&self) -> ShardResult {
         self.begin()
     }
 
-    fn send(&self, record: &Outgoing<'_>) -> Step {
+    fn send(&self, record: &Outgoing<'_>) -> ShardResult {
         self.send(record)
     }
 
-    fn commit(&self) -> Step<Option<i64>> {
+    fn commit(&self) -> ShardResult<Option<i64>> {
         self.commit()
     }
 
@@ -197,8 +198,8 @@ impl Producer for Writer {
         self.serve_events();
     }
 
-    #[cfg(any(test, feature = "faults"))]
-    fn abort(&self) -> Step {
+    #[cfg(feature = "faults")]
+    fn abort(&self) -> ShardResult {
         self.abort()
     }
 }

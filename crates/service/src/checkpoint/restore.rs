@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tracing::{debug, warn};
 
-use super::transaction::Fence;
-use crate::{Step, clock, site::Site};
+use super::transaction::ShardWriter;
+use crate::{ShardResult, clock, ports::Ports};
 use topicdrift_kafka::{Destination, Fault, Heard, Outgoing, denied};
 use topicdrift_model::error::Error;
 use topicdrift_state::record::{Change, Claim, Family, Key, Layout, Records};
@@ -15,29 +15,30 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Commits a claim and reads up to it. Returns the records, and the offset after the claim.
 ///
-/// An end offset would not do: under `read_committed` it can stop short of committed data.
+/// The claim is a record with a random number, which marks the end of what earlier owners wrote. An end offset would
+/// not do: under `read_committed` it can stop short of committed data.
 pub fn claim_and_read(
-    site: Site<'_>,
-    fence: &Fence<'_>,
+    ports: Ports<'_>,
+    writer: &ShardWriter<'_>,
     shard: i32,
     is_cancelled: &dyn Fn() -> bool,
-) -> Step<(Records, i64)> {
+) -> ShardResult<(Records, i64)> {
     let claim = Records::default().put(Key::Claim, &Claim { nonce: fastrand::u64(..) });
     let (claim_key, claim_bytes) = claim.map_err(Fault::Lasting)?.swap_remove(0);
-    let claim_offset = fence.commit(&[Outgoing {
+    let claim_offset = writer.commit(&[Outgoing {
         to: Destination::State,
         key: &claim_key,
         value: claim_bytes.as_deref(),
         headers: &[],
     }])?;
 
-    let mut cached = load_cache(site, shard).filter(|(_, next)| Some(*next) <= claim_offset);
-    let topics = &site.options.own_topics;
+    let mut cached = load_cache(ports, shard).filter(|(_, next)| Some(*next) <= claim_offset);
+    let topics = &ports.options.own_topics;
     let passing = |why: String| {
         Fault::Passing(Error::new(format!("cannot restore shard {shard}: {why}"), "check that the brokers are up"))
     };
-    let reader = site.home.scan(topics).map_err(Fault::Lasting)?;
-    let start = site.home.held(&topics.state, shard).map_err(Fault::Passing)?.start;
+    let reader = ports.home.scan(topics).map_err(Fault::Lasting)?;
+    let start = ports.home.held(&topics.state, shard).map_err(Fault::Passing)?.start;
     reader.start(&topics.state, shard, start).map_err(Fault::Passing)?;
 
     let mut records = Records::default();
@@ -62,7 +63,7 @@ pub fn claim_and_read(
             return Err(passing("another replica has claimed it".into()));
         }
         let is_layout = key == Key::Layout.chunk(0);
-        records.apply(as_held((key, bytes)));
+        records.apply(without_profile((key, bytes)));
         // The layout, at the head of the log, shows whether the cache is a copy of this log.
         if let Some((copy, next)) = cached.take_if(|_| is_layout) {
             let layout = records.get::<Layout>(Key::Layout).map_err(Fault::Lasting)?;
@@ -78,13 +79,13 @@ pub fn claim_and_read(
 }
 
 /// Daily profiles are most of a shard, and its owner needs only their keys.
-pub fn as_held((key, bytes): Change) -> Change {
+pub fn without_profile((key, bytes): Change) -> Change {
     let is_profile = Family::Profiles.range().contains(&key);
     (key, bytes.map(|bytes| if is_profile { Vec::new() } else { bytes }))
 }
 
-fn load_cache(site: Site<'_>, shard: i32) -> Option<(Records, i64)> {
-    site.cache?.load(shard).unwrap_or_else(|why| {
+fn load_cache(ports: Ports<'_>, shard: i32) -> Option<(Records, i64)> {
+    ports.cache?.load(shard).unwrap_or_else(|why| {
         warn!("restoring shard {shard} without its cache: {why}");
         None
     })
