@@ -33,7 +33,7 @@ mod watch_args;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 use tracing_subscriber::filter::LevelFilter;
 
 use logging::LogFormat;
@@ -108,8 +108,10 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::try_parse() {
         Ok(cli) => dispatch(cli),
-        Err(error) if error.render().to_string().starts_with("error: ") => Err(usage_error(&error)),
-        Err(help) => help.exit(),
+        Err(help) if !help.use_stderr() || help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            help.exit()
+        }
+        Err(error) => Err(usage_error(&error, &Cli::command())),
     };
     outcome.unwrap_or_else(|error| {
         output::print_error(&error);

@@ -25,7 +25,6 @@ pub use secret::{Secret, fill_secrets};
 pub use text::{decode_text, read_text, visible_entries};
 
 use file::Entry;
-use remedy::{remedy, without_addresses};
 use topicdrift_model::{
     Part,
     error::{Error, Result},
@@ -94,16 +93,15 @@ impl Config {
     }
 
     fn extend(&mut self, text: &str, origin: &str) -> Result<()> {
-        let invalid = |why: String| Error::new(format!("invalid config {origin}: {why}"), remedy(&why, text));
+        let invalid = |why: String| Error::new(format!("invalid config {origin}: {why}"), remedy::MANUAL);
         // In `values: [NO, 007]` both are text. A snippet of the file in an error could show a secret.
         let options = serde_saphyr::options! {
             strict_booleans: true,
             leading_zero_numbers_as_strings: true,
             with_snippet: false,
         };
-        let documents: Vec<ConfigFile> = serde_saphyr::from_multiple_with_options(text, options).map_err(|why| {
-            invalid(without_addresses(&why.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
-        })?;
+        let documents: Vec<ConfigFile> = serde_saphyr::from_multiple_with_options(text, options)
+            .map_err(|why| Error { help: remedy::remedy(&why), ..invalid(remedy::cause(&why)) })?;
         for document in documents {
             match (&self.cluster, document.cluster) {
                 (Some(ours), Some(theirs)) if *ours != theirs => {

@@ -142,7 +142,7 @@ fn mistakes_are_named_with_their_remedy() {
         (entry("fields: {id: {requird: true}}"), "line 3, column 19 / did you mean `required`?"),
         (entry("colour: red"), "unknown field `colour`, expected one of `match`"),
         (entry("values: None"), "did you mean `none`?"),
-        (entry("window:\u{a0}5m\n    owner: a"), "line 3 has a no-break space"),
+        (entry("window:\u{a0}5m\n    owner: a"), "plain spaces"),
         (entry("window: 300"), "write 300s for seconds"),
         (entry("window: 5M"), "write minutes as m"),
         (entry("window: 0s"), "between 1ms and 366d"),

@@ -269,10 +269,7 @@ fn drain(client: &BaseConsumer<Complaints>) {
 }
 
 fn unreachable(connection: &Connection, error: &KafkaError, complaint: Option<(RDKafkaErrorCode, String)>) -> Error {
-    // Under TLS 1.3 a refused certificate ends the first request, and so counts as a fault of transport.
-    let is_tls = |reason: &str| reason.contains("SSL routines");
-    let help = match complaint.as_ref().map(|(code, reason)| if is_tls(reason) { RDKafkaErrorCode::SSL } else { *code })
-    {
+    let help = match complaint.as_ref().map(|(code, _)| *code) {
         Some(RDKafkaErrorCode::Authentication) => {
             "check sasl.mechanism, and the login in sasl.jaas.config or in sasl.username and sasl.password"
         }

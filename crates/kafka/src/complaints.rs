@@ -60,6 +60,11 @@ impl ClientContext for Complaints {
         debug!("librdkafka: {reason}");
         match error.rdkafka_error_code() {
             None | Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => {}
+            // Under TLS 1.3 a refused certificate ends the first request, which gets the code of any fault of transport.
+            // Only OpenSSL's text tells the two apart.
+            Some(RDKafkaErrorCode::BrokerTransportFailure) if reason.contains("SSL routines") => {
+                *lock(&self.0) = Some((RDKafkaErrorCode::SSL, reason.to_owned()));
+            }
             Some(code) => *lock(&self.0) = Some((code, reason.to_owned())),
         }
     }

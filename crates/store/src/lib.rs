@@ -19,6 +19,7 @@ mod tests;
 use std::{
     fmt,
     fs::{File, TryLockError},
+    io::ErrorKind,
     panic,
     path::{Path, PathBuf},
     sync::{Mutex, OnceLock},
@@ -138,14 +139,15 @@ fn in_use(directory: &Path) -> Error {
 
 /// sled panics on some kinds of corruption.
 fn open_sled(path: &Path) -> std::result::Result<sled::Db, String> {
-    let open = || sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open().map_err(|why| why.to_string());
+    let open = || sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open();
     let started = Instant::now();
     loop {
-        match panic::catch_unwind(open).unwrap_or_else(|_| Err("it is corrupt".into())) {
-            Err(why) if why.contains("could not acquire lock") && started.elapsed() < LOCK_PATIENCE => {
+        match panic::catch_unwind(open).map_err(|_| "it is corrupt")? {
+            // That is how sled reports its lock as taken. No error of the system's has this kind.
+            Err(sled::Error::Io(why)) if why.kind() == ErrorKind::Other && started.elapsed() < LOCK_PATIENCE => {
                 thread::sleep(LOCK_POLL);
             }
-            outcome => return outcome,
+            outcome => return outcome.map_err(|why| why.to_string()),
         }
     }
 }

@@ -2,11 +2,40 @@
 
 mod key_file;
 
-use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsProvider};
+use std::time::Duration;
+
+use ureq::{
+    Agent,
+    tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsProvider},
+};
 
 pub use key_file::KeyFile;
 
 use topicdrift_model::error::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A client that gives up on a request after `timeout`, and hands back answers of any status.
+///
+/// It follows no redirect: a secret must not go to another host, and a POST would turn into a GET.
+pub fn http_client(tls: TlsConfig, timeout: Duration) -> Agent {
+    let config = Agent::config_builder()
+        .tls_config(tls)
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_connect(Some(CONNECT_TIMEOUT))
+        .timeout_global(Some(timeout))
+        .user_agent(concat!("topicdrift/", env!("CARGO_PKG_VERSION")));
+    config.build().new_agent()
+}
+
+/// Under TLS 1.3 a refused client certificate fails the first read, and so comes as an I/O error.
+pub fn is_tls_failure(error: &ureq::Error) -> bool {
+    match error {
+        ureq::Error::Io(error) => error.get_ref().is_some_and(|inner| inner.is::<openssl::ssl::Error>()),
+        other => matches!(other, ureq::Error::NativeTls(_) | ureq::Error::Tls(_)),
+    }
+}
 
 /// For an HTTPS client, from `ssl.*` properties under either Java's names or librdkafka's.
 ///

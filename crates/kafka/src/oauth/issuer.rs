@@ -77,14 +77,8 @@ impl Issuer {
         let [id, secret] = [need("client.id")?, need("client.secret")?]
             .map(|part| if is_encoded { utf8_percent_encode(part, FORM).to_string() } else { part.to_owned() });
         let optional = ["scope", "audience"].into_iter().filter_map(|key| Some((key, get(key)?.to_owned())));
-        let config = Agent::config_builder()
-            .tls_config(tls::http_config(PREFIX, get)?)
-            .http_status_as_error(false)
-            // The secret must not follow a redirect.
-            .max_redirects(0)
-            .timeout_global(Some(TIMEOUT));
         Ok(Self::Provider(Box::new(Provider {
-            agent: config.build().new_agent(),
+            agent: tls::http_client(tls::http_config(PREFIX, get)?, TIMEOUT),
             url,
             authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("{id}:{secret}"))),
             form: [("grant_type", "client_credentials".to_owned())].into_iter().chain(optional).collect(),

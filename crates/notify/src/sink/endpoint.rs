@@ -5,17 +5,16 @@ use std::{collections::BTreeMap, io::Read, time::Duration};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
+use topicdrift_tls::{http_client, http_config, is_tls_failure};
 use ureq::{
     Agent,
     http::{HeaderMap, HeaderName, HeaderValue, Uri, header},
-    tls::{RootCerts, TlsConfig, TlsProvider},
 };
 
 use super::{Failure, Sent};
 use topicdrift_config::{Secret, is_web_address};
 use topicdrift_model::error::{Error, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
@@ -63,16 +62,7 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(key, value);
         }
-        let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
-        let config = Agent::config_builder()
-            .tls_config(tls)
-            .http_status_as_error(false)
-            // A redirect would turn the POST into a GET, whose success would mean nothing.
-            .max_redirects(0)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(REQUEST_TIMEOUT))
-            .user_agent(concat!("topicdrift/", env!("CARGO_PKG_VERSION")));
-        Ok(Self { agent: config.build().new_agent(), blame: |_| None, url, headers })
+        Ok(Self { agent: http_client(http_config("", |_| None)?, REQUEST_TIMEOUT), blame: |_| None, url, headers })
     }
 
     /// For a kind of receiver whose refusals have a known form.
@@ -117,9 +107,7 @@ fn unreachable(why: &ureq::Error) -> Error {
     const TLS: &str = "check that the port speaks TLS; give a private authority's certificate as SSL_CERT_FILE";
     match why {
         ureq::Error::NativeTls(why) => Error::new(format!("TLS failed: {why}"), TLS),
-        ureq::Error::Io(why) if why.to_string().contains("SSL routines") => {
-            Error::new(format!("TLS failed: {why}"), TLS)
-        }
+        ureq::Error::Io(inner) if is_tls_failure(why) => Error::new(format!("TLS failed: {inner}"), TLS),
         ureq::Error::Io(why) => Error::new(format!("it cannot be reached: {why}"), UP),
         ureq::Error::Timeout(_) => Error::new("it did not answer in time", UP),
         ureq::Error::HostNotFound => Error::new("its host is unknown", UP),

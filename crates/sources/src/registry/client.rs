@@ -14,7 +14,6 @@ use ureq::{Agent, http::HeaderValue};
 use super::{Settings, api::Failure};
 use topicdrift_model::error::Error;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_BODY_BYTES: u64 = 16 << 20;
 
@@ -60,15 +59,10 @@ struct ErrorBody {
 
 impl Client {
     pub fn new(settings: &Settings) -> Self {
-        let config = Agent::config_builder()
-            .tls_config(settings.tls.clone())
-            .http_status_as_error(false)
-            // A login must not follow a redirect, and what lies behind one is usually a sign-in page.
-            .max_redirects(0)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(REQUEST_TIMEOUT))
-            .user_agent(concat!("topicdrift/", env!("CARGO_PKG_VERSION")));
-        Self { agent: config.build().new_agent(), headers: settings.headers.clone() }
+        Self {
+            agent: topicdrift_tls::http_client(settings.tls.clone(), REQUEST_TIMEOUT),
+            headers: settings.headers.clone(),
+        }
     }
 
     /// `base` holds no login, so errors may show it. They never show a body, which could echo one.
@@ -114,9 +108,8 @@ impl Client {
 
 fn unreachable(base: &str, why: &ureq::Error) -> Failure {
     let said = why.to_string();
-    let is_tls = matches!(why, ureq::Error::NativeTls(_) | ureq::Error::Tls(_)) || said.contains("SSL routines");
     let help = match why {
-        _ if is_tls => TLS_HELP,
+        _ if topicdrift_tls::is_tls_failure(why) => TLS_HELP,
         // This is how a server that wanted a client certificate may hang up.
         ureq::Error::Io(why)
             if base.starts_with("https") && matches!(why.kind(), ConnectionReset | BrokenPipe | UnexpectedEof) =>

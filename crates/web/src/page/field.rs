@@ -75,8 +75,7 @@ fn section(view: &FieldView, category: Category, title: &str) -> Markup {
     let shares: Vec<&Share> = view.shares.iter().filter(|share| share.category == category).collect();
     let all = view.trends.iter().filter(|trend| trend.category == category);
     // The bars show each value's share, so only one that drifts gets a chart too.
-    let is_telling =
-        |trend: &&Trend| trend.is_drifting || !(category == Category::Values && trend.figure.starts_with("share of"));
+    let is_telling = |trend: &&Trend| trend.is_drifting || !(category == Category::Values && trend.is_rate);
     let (charted, steady): (Vec<&Trend>, Vec<&Trend>) =
         all.filter(is_telling).partition(|trend| trend.recent.len() > 1);
     let steady = steady.into_iter().filter(|trend| trend.is_rate && trend.recent.is_empty());
