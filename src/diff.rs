@@ -3,13 +3,13 @@
 use std::{path::PathBuf, process::ExitCode, slice};
 
 use super::{
-    event_text::Source,
+    event_text::Provenance,
     file_args::RuleArgs,
     kafka_args::PropertyArgs,
     output::{self, Format, notify},
-    profile::{Content, survey_files},
+    profile::{SurveyedInput, survey_files},
     schema_args::{SchemaArgs, Schemas},
-    tally::Tally,
+    tally::IncidentCounts,
     text::{counted, first_few},
 };
 use topicdrift_engine::{self as engine, Survey, Surveyed};
@@ -55,10 +55,10 @@ pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
     let new = read_side(&new_inputs, &schemas()?, Survey::like(&old, rules.clone()))?;
     let comparison = engine::diff(&name, &rules, &old, &new);
 
-    let mut tally = Tally::default();
+    let mut tally = IncidentCounts::default();
     for event in &comparison.events {
         tally.add(event);
-        output::print_event_from(Source::Comparison, event, format)?;
+        output::print_event_from(Provenance::Comparison, event, format)?;
     }
     let clean = if comparison.unjudged.is_empty() { "no drift" } else { "no drift in what could be judged" };
     let verdict = tally.findings().unwrap_or_else(|| clean.to_owned());
@@ -72,8 +72,8 @@ pub fn run(args: DiffArgs, format: Format) -> Result<ExitCode> {
 
 fn read_side(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Result<Surveyed> {
     Ok(match survey_files(inputs, schemas, survey)? {
-        Content::Messages(surveyed) => surveyed,
-        Content::SavedProfile(profile) => profile.into(),
+        SurveyedInput::Messages(surveyed) => surveyed,
+        SurveyedInput::SavedProfile(profile) => profile.into(),
     })
 }
 

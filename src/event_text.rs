@@ -14,7 +14,7 @@ const MAX_RELATED: usize = 5;
 
 /// Where the messages came from, which decides what their times and offsets mean.
 #[derive(Clone, Copy)]
-pub enum Source {
+pub enum Provenance {
     Topic,
     /// Offsets count messages from 0.
     PlainFiles,
@@ -26,13 +26,13 @@ pub enum Source {
     Comparison,
 }
 
-pub fn render(event: &DriftEvent, source: Source) -> String {
+pub fn render(event: &DriftEvent, source: Provenance) -> String {
     let is_alert = event.severity > Severity::Log && matches!(event.state, EventState::Opened | EventState::Escalated);
     render_with(event, details(event, source, is_alert))
 }
 
 /// With the details that only an alert needs, whatever its state.
-pub fn render_in_full(event: &DriftEvent, source: Source) -> String {
+pub fn render_in_full(event: &DriftEvent, source: Provenance) -> String {
     render_with(event, details(event, source, true))
 }
 
@@ -82,10 +82,10 @@ fn badge(event: &DriftEvent) -> (String, Style) {
     }
 }
 
-fn details(event: &DriftEvent, source: Source, is_full: bool) -> Vec<(&'static str, String)> {
+fn details(event: &DriftEvent, source: Provenance, is_full: bool) -> Vec<(&'static str, String)> {
     let window = match source {
-        Source::Comparison => None,
-        Source::Counted { window_millis } => {
+        Provenance::Comparison => None,
+        Provenance::Counted { window_millis } => {
             let number = |time: Timestamp| text::thousands((time.0 / window_millis * MESSAGES_PER_WINDOW) as u64);
             Some(format!("after message {}, up to {}", number(event.window.start), number(event.window.end)))
         }
@@ -115,16 +115,16 @@ pub fn kind_on(kind: Kind, path: Option<&Path>) -> String {
     path.map_or(kind.to_string(), |path| format!("{kind} on {path}"))
 }
 
-fn first_seen(position: Position, source: Source) -> Option<String> {
+fn first_seen(position: Position, source: Provenance) -> Option<String> {
     let message = || format!("message {}", text::thousands(position.offset.unsigned_abs() + 1));
     let (date, time) = date_and_time(position.timestamp);
     match source {
-        Source::Topic => {
+        Provenance::Topic => {
             Some(format!("partition {}, offset {}, at {date} {time}", position.partition, position.offset))
         }
-        Source::PlainFiles => Some(format!("{}, at {date} {time}", message())),
-        Source::Counted { .. } => Some(message()),
-        Source::Comparison => None,
+        Provenance::PlainFiles => Some(format!("{}, at {date} {time}", message())),
+        Provenance::Counted { .. } => Some(message()),
+        Provenance::Comparison => None,
     }
 }
 

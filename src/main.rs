@@ -1,4 +1,7 @@
 //! The command line: arguments in, and text, JSON and an exit code out.
+//!
+//! Each `Command` has a module, with its arguments and a `run` function. The `*_args` modules hold flags that commands share.
+//! All printing goes through `output`, and a command's error is printed here, with exit code 2.
 
 mod access_args;
 mod admin;

@@ -41,10 +41,10 @@ impl Format {
 }
 
 pub fn print_event(event: &DriftEvent, format: Format) -> Result<()> {
-    print_event_from(event_text::Source::Topic, event, format)
+    print_event_from(event_text::Provenance::Topic, event, format)
 }
 
-pub fn print_event_from(source: event_text::Source, event: &DriftEvent, format: Format) -> Result<()> {
+pub fn print_event_from(source: event_text::Provenance, event: &DriftEvent, format: Format) -> Result<()> {
     match format {
         Format::Text => print(&event_text::render(event, source)),
         Format::Json => print_line(event),

@@ -7,7 +7,7 @@ use super::{
     kafka_args::KafkaArgs,
     output::{self, Format},
     profile_text,
-    progress::{self, Progress, notify},
+    progress::{self, ProgressGuard, notify},
     schema_args::{Counts, SchemaArgs, Schemas},
 };
 use topicdrift_engine::{Survey, Surveyed};
@@ -55,7 +55,7 @@ pub fn run(args: ProfileArgs, format: Format) -> Result<ExitCode> {
             let inputs = Inputs::find(&args.files, notify)?;
             let (name, rules) = args.rules.resolve(inputs.stem(), None)?;
             let schemas = args.schemas.schemas(&registry, &rules)?;
-            let Content::Messages(surveyed) = survey_files(&inputs, &schemas, Survey::new(rules))? else {
+            let SurveyedInput::Messages(surveyed) = survey_files(&inputs, &schemas, Survey::new(rules))? else {
                 let cause = format!("{} is a saved profile already", inputs.name());
                 return Err(Error::new(cause, "compare data with it by `topicdrift diff`"));
             };
@@ -72,7 +72,7 @@ pub fn run(args: ProfileArgs, format: Format) -> Result<ExitCode> {
 
 fn survey_topic(args: &ProfileArgs, topic: &str, schemas: &Schemas, survey: Survey) -> Result<Surveyed> {
     let mut survey = survey.with_catalog(schemas.catalog.clone()).with_cores(cores());
-    let _progress = Progress::of_messages(None);
+    let _progress = ProgressGuard::of_messages(None);
     kafka::read_topic(&args.kafka.connection()?, topic, (!args.all).then_some(NEWEST_MESSAGES), &mut |message| {
         schemas.supply(message)?;
         survey.add(message);
@@ -92,13 +92,13 @@ fn counts<'a>(profile: &'a Profile, reason: Option<&'a str>) -> Counts<'a> {
     Counts { messages, tombstones, undecodable, reason: reason.or(profile.refusal.as_deref()) }
 }
 
-pub enum Content {
+pub enum SurveyedInput {
     Messages(Surveyed),
     SavedProfile(Profile),
 }
 
 /// Profiles the messages of `inputs`, or opens the saved profile that they are.
-pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Result<Content> {
+pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Result<SurveyedInput> {
     let mut survey = survey.with_catalog(schemas.catalog.clone()).with_cores(cores());
     let mut bad_lines = BadLines::new(&schemas.catalog, notify);
     let mut saved = None;
@@ -123,14 +123,14 @@ pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Resul
     })?;
     if let Some(profile) = saved {
         counts(&profile, None).require_decoded_in_files(inputs)?;
-        return Ok(Content::SavedProfile(profile));
+        return Ok(SurveyedInput::SavedProfile(profile));
     }
     let surveyed = survey.finish();
     let profile = &surveyed.profile;
     schemas.name_bad_lines(inputs, &mut bad_lines, profile.undecodable)?;
     counts(profile, bad_lines.first_reason.as_deref()).require_decoded_in_files(inputs)?;
     warn_of_limits(profile);
-    Ok(Content::Messages(surveyed))
+    Ok(SurveyedInput::Messages(surveyed))
 }
 
 fn warn_of_limits(profile: &Profile) {

@@ -14,9 +14,9 @@ thread_local! {
 }
 
 /// Shows the bar for as long as it lives.
-pub struct Progress(());
+pub struct ProgressGuard(());
 
-impl Progress {
+impl ProgressGuard {
     /// A pipe has no `total`.
     pub fn of_bytes(total: Option<u64>) -> Self {
         Self::start(
@@ -38,7 +38,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressGuard {
     fn drop(&mut self) {
         BAR.take().iter().for_each(ProgressBar::finish_and_clear);
     }
@@ -55,7 +55,7 @@ pub fn advance(amount: u64) {
 }
 
 /// Takes the bar off the screen while `print` runs.
-pub fn aside<T>(print: impl FnOnce() -> T) -> T {
+pub fn suspend_while<T>(print: impl FnOnce() -> T) -> T {
     match BAR.with_borrow(Clone::clone) {
         Some(bar) => bar.suspend(print),
         None => print(),
@@ -63,5 +63,5 @@ pub fn aside<T>(print: impl FnOnce() -> T) -> T {
 }
 
 pub fn notify(notice: Notice) {
-    aside(|| output::notify(notice));
+    suspend_while(|| output::notify(notice));
 }

@@ -2,7 +2,7 @@
 
 use super::kafka_args::PropertyArgs;
 use topicdrift_model::error::Result;
-use topicdrift_sources::registry::{Registry, Settings};
+use topicdrift_sources::registry::{Registry, RegistrySettings};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Schemas")]
@@ -15,6 +15,8 @@ pub struct RegistryArgs {
 impl RegistryArgs {
     /// With no URL here or in the properties, a registry that refuses each id and names `-r`.
     pub fn registry(&self, properties: &PropertyArgs) -> Result<Registry> {
-        Ok(Settings::new(self.registry_url.as_deref(), properties.read()?)?.map(Registry::new).unwrap_or_default())
+        Ok(RegistrySettings::new(self.registry_url.as_deref(), properties.read()?)?
+            .map(Registry::new)
+            .unwrap_or_default())
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     kafka_args::PropertyArgs,
-    progress::{self, Progress},
+    progress::{self, ProgressGuard},
     registry_args::RegistryArgs,
     text::counted,
 };
@@ -81,7 +81,7 @@ impl Schemas {
 
     /// Streams the records of `inputs`, each with its schemas at hand, until `is_done` says so.
     pub fn read(&self, inputs: &Inputs, mut is_done: impl FnMut(&FileRecord<'_>) -> Result<bool>) -> Result<()> {
-        let _progress = Progress::of_bytes(inputs.size());
+        let _progress = ProgressGuard::of_bytes(inputs.size());
         let options = ReadOptions {
             catalog: &self.catalog,
             format: self.file_format,
@@ -109,7 +109,7 @@ pub struct Counts<'a> {
     pub messages: u64,
     pub tombstones: u64,
     pub undecodable: u64,
-    /// Why the first undecodable message was.
+    /// Why the first undecodable message failed.
     pub reason: Option<&'a str>,
 }
 

@@ -6,14 +6,14 @@ use super::{DRIFT_FOUND, text};
 use topicdrift_model::{DriftEvent, EventState, Severity};
 
 #[derive(Default)]
-pub struct Tally {
+pub struct IncidentCounts {
     /// Each open incident's severity.
     open: BTreeMap<String, Severity>,
     /// Indexed by severity.
     counts: [u64; 3],
 }
 
-impl Tally {
+impl IncidentCounts {
     pub fn add(&mut self, event: &DriftEvent) {
         if !matches!(event.state, EventState::Opened | EventState::Escalated) {
             self.open.remove(&event.incident);

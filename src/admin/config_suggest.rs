@@ -42,7 +42,7 @@ pub struct SuggestArgs {
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct Suggestion {
     #[serde(rename = "match")]
     pattern: String,
     fields: BTreeMap<Path, SuggestedRules>,
@@ -60,7 +60,7 @@ pub fn run(args: &SuggestArgs, format: Format) -> Result<()> {
                 for doubted in added.filter_map(|event| event.path.as_ref()) {
                     fields.retain(|path, _| !path.is_within(doubted));
                 }
-                entries.push(Entry { pattern: globset::escape(&status.topic), fields });
+                entries.push(Suggestion { pattern: globset::escape(&status.topic), fields });
             }
             None => notify(Notice::Warning(format!("{} has no baseline yet", status.topic))),
         }
@@ -78,7 +78,7 @@ pub fn run(args: &SuggestArgs, format: Format) -> Result<()> {
 }
 
 /// One line for each field, so that deleting a line drops its rules.
-fn yaml(entry: &Entry) -> String {
+fn yaml(entry: &Suggestion) -> String {
     let mut out = format!("  - match: {}\n", scalar(&entry.pattern));
     out += if entry.fields.is_empty() { "" } else { "    fields:\n" };
     for (path, SuggestedRules { required, arithmetic, max_length, values }) in &entry.fields {

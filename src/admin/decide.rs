@@ -67,7 +67,7 @@ enum Status {
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct DecisionReport {
     status: Status,
     #[serde(flatten)]
     decision: Decision,
@@ -96,13 +96,20 @@ impl DecisionArgs {
     }
 
     /// The decisions to send, which in a dry run are none, and what to say of each until it has an outcome.
-    pub fn prepare(&self, proposals: Vec<Proposal>) -> (Vec<Decision>, Vec<Report>) {
+    pub fn prepare(&self, proposals: Vec<Proposal>) -> (Vec<Decision>, Vec<DecisionReport>) {
         let (mut decisions, mut reports) = (Vec::new(), Vec::new());
         for Proposal { topic, action, subject, incidents } in proposals {
             let decision = self.decision(topic, action);
             let status = if self.dry_run { Status::DryRun } else { Status::Pending };
             let shown = decision.without_values();
-            reports.push(Report { status, decision: shown, incidents, refusal: None, subject, breaks_rule: false });
+            reports.push(DecisionReport {
+                status,
+                decision: shown,
+                incidents,
+                refusal: None,
+                subject,
+                breaks_rule: false,
+            });
             decisions.extend((!self.dry_run).then_some(decision));
         }
         (decisions, reports)
@@ -121,7 +128,7 @@ impl DecisionArgs {
         self.report(&reports, format)
     }
 
-    pub fn report(&self, reports: &[Report], format: Format) -> Result<()> {
+    pub fn report(&self, reports: &[DecisionReport], format: Format) -> Result<()> {
         output::finish_even_if_unread();
         match format {
             Format::Json => reports.iter().try_for_each(output::print_line)?,
@@ -137,7 +144,7 @@ impl DecisionArgs {
         if self.dry_run {
             notify(Notice::Note("this was a dry run, and nothing has changed".to_owned()));
         }
-        let refusal = |report: &Report| {
+        let refusal = |report: &DecisionReport| {
             let verb = if report.status == Status::Refused { "cannot" } else { "will not be able to" };
             let Decision { action, topic, .. } = &report.decision;
             Some(format!("{verb} {} in {topic}: {}", action.name(), report.refusal.as_ref()?))
@@ -153,8 +160,8 @@ impl DecisionArgs {
 }
 
 /// Asks the saved state which incidents break a rule. That explains a refusal, and foresees one that has yet to come.
-fn find_broken_rules(records: &Records, reports: &mut [Report]) -> Result<()> {
-    let unaccepted = |report: &Report| match &report.decision.action {
+fn find_broken_rules(records: &Records, reports: &mut [DecisionReport]) -> Result<()> {
+    let unaccepted = |report: &DecisionReport| match &report.decision.action {
         Action::Accept { incident } if report.status != Status::Done => Some(incident.clone()),
         _ => None,
     };
@@ -176,7 +183,7 @@ fn find_broken_rules(records: &Records, reports: &mut [Report]) -> Result<()> {
     Ok(())
 }
 
-fn print_table(reports: &[Report]) -> Result<()> {
+fn print_table(reports: &[DecisionReport]) -> Result<()> {
     let mut table = Table::new(["RESULT", "TOPIC", "INCIDENTS", "WHAT"]);
     for report in reports.iter().filter(|report| report.refusal.is_none()) {
         let action = report.decision.action.name();

@@ -39,7 +39,7 @@ pub struct EventsArgs {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct EventLine<'a> {
     #[serde(flatten)]
     event: &'a DriftEvent,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,9 +103,9 @@ fn list_open(
             notify(Notice::Note(format!("no open incident{matching}")));
         }
         Format::Text => output::print(&table(&records, &open).render())?,
-        Format::Json => {
-            open.iter().try_for_each(|event| output::print_line(&Line { event, pending: records.pending_on(event) }))?
-        }
+        Format::Json => open
+            .iter()
+            .try_for_each(|event| output::print_line(&EventLine { event, pending: records.pending_on(event) }))?,
     }
     let mut print_if_new = |event: DriftEvent| {
         if is_wanted(&event) && !earlier.remove(&event.id) { output::print_event(&event, format) } else { Ok(()) }

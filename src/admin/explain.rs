@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     access_args::AccessArgs,
-    event_text::{self, Source, decided, moment},
+    event_text::{self, Provenance, decided, moment},
     output::{self, Format, notify},
     text::{self, Table, printable, shell_words},
 };
@@ -133,7 +133,7 @@ fn kcat(event: &DriftEvent, records: &Records, access: &AccessArgs) -> Option<St
 fn render(explanation: &Explanation<'_>) -> String {
     let Explanation { latest, events, .. } = explanation;
     let drift = events.iter().rfind(|event| event.state != EventState::Resolved).unwrap_or(latest);
-    let mut out = event_text::render_in_full(latest, Source::Topic).trim_end().to_owned() + "\n";
+    let mut out = event_text::render_in_full(latest, Provenance::Topic).trim_end().to_owned() + "\n";
     let mut section = |title: &str, body: String| {
         let bold = Style::new().bold();
         out += &format!("\n{bold}{title}{bold:#}\n{body}");

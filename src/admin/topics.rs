@@ -33,7 +33,7 @@ pub struct TopicsArgs {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct TopicLine<'a> {
     #[serde(flatten)]
     status: &'a TopicStatus,
     pending: Vec<Decision>,
@@ -53,7 +53,7 @@ pub fn run(args: &TopicsArgs, format: Format) -> Result<()> {
         table.row(cells.into_iter().chain([age(status.updated_at).into(), notes(&records, status).join("; ").into()]));
         if format == Format::Json {
             let pending = records.pending_for(&status.topic).map(Decision::without_values).collect();
-            output::print_line(&Line { status, pending })?;
+            output::print_line(&TopicLine { status, pending })?;
         }
     }
     if statuses.is_empty() {

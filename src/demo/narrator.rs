@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use super::story::{CONFIG, Scene};
 use crate::{
     output::{self, Format},
-    tally::Tally,
+    tally::IncidentCounts,
     text,
 };
 use topicdrift_model::{DriftEvent, Phase, Timestamp, error::Result};
@@ -22,12 +22,12 @@ const HEADING: Style = AnsiColor::Cyan.on_default().bold();
 
 pub struct Narrator {
     format: Format,
-    tally: Tally,
+    tally: IncidentCounts,
 }
 
 impl Narrator {
     pub fn new(format: Format) -> Self {
-        Self { format, tally: Tally::default() }
+        Self { format, tally: IncidentCounts::default() }
     }
 
     pub fn introduce(&self, order: &serde_json::Value) -> Result<()> {

@@ -77,7 +77,7 @@ enum Health {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct CheckResult {
     check: &'static str,
     result: Health,
     detail: String,
@@ -85,7 +85,7 @@ struct Finding {
 }
 
 /// Prints findings as they come, since a large cluster takes a while.
-struct Report {
+struct Checklist {
     format: Format,
     failed: u64,
     warned: u64,
@@ -103,7 +103,7 @@ pub fn run(args: DoctorArgs, format: Format) -> Result<ExitCode> {
     let separate = separate.map(|home| home.topics().map(|listing| (home, listing))).transpose()?;
     let patient = Patient { cluster, registry, config, own, listing, watched, separate };
 
-    let mut report = Report { format, failed: 0, warned: 0 };
+    let mut report = Checklist { format, failed: 0, warned: 0 };
     let brokers = counted(patient.cluster.broker_count() as u64, "broker");
     report.ok("brokers", format!("cluster {} has {brokers}", patient.cluster.id()))?;
     check_selection(&patient, &selection, &mut report)?;
@@ -124,7 +124,7 @@ pub fn run(args: DoctorArgs, format: Format) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn check_selection(patient: &Patient, selection: &Selection, report: &mut Report) -> Result<()> {
+fn check_selection(patient: &Patient, selection: &Selection, report: &mut Checklist) -> Result<()> {
     let help = "check the name, and that this user may read the topic; one that it may not describe is invisible";
     for pattern in selection.unmatched(patient.watched.keys()) {
         let unmatched = || Error::new(format!("no topic to watch matches -t {pattern:?}"), help);
@@ -142,13 +142,13 @@ fn check_selection(patient: &Patient, selection: &Selection, report: &mut Report
 }
 
 /// Only a warning, since the service works on such topics until a broker fails.
-fn check_replication(patient: &Patient, report: &mut Report) -> Result<()> {
+fn check_replication(patient: &Patient, report: &mut Checklist) -> Result<()> {
     let risks = patient.home().0.replication_risks(&patient.own.names()).unwrap_or_else(|why| vec![why]);
     risks.into_iter().try_for_each(|risk| report.warn("replication", risk))
 }
 
 /// Nothing is sent to them.
-fn check_receivers(patient: &Patient, report: &mut Report) -> Result<()> {
+fn check_receivers(patient: &Patient, report: &mut Checklist) -> Result<()> {
     let names: Vec<&str> = patient.config.routing.in_use().map(|(name, ..)| name).collect();
     match Notifier::new(&patient.config, false) {
         Ok(_) if names.is_empty() => Ok(()),
@@ -157,29 +157,29 @@ fn check_receivers(patient: &Patient, report: &mut Report) -> Result<()> {
     }
 }
 
-fn check_registry(patient: &Patient, report: &mut Report) -> Result<bool> {
+fn check_registry(patient: &Patient, report: &mut Checklist) -> Result<bool> {
     match patient.registry.check() {
         Ok(described) => report.ok("registry", described.unwrap_or_else(|| "none is given".into())).map(|()| true),
         Err(why) => report.fail("registry", why).map(|()| false),
     }
 }
 
-impl Report {
+impl Checklist {
     fn ok(&mut self, check: &'static str, detail: impl Into<String>) -> Result<()> {
-        self.print(&Finding { check, result: Health::Ok, detail: detail.into(), help: None })
+        self.print(&CheckResult { check, result: Health::Ok, detail: detail.into(), help: None })
     }
 
     fn warn(&mut self, check: &'static str, why: Error) -> Result<()> {
         self.warned += 1;
-        self.print(&Finding { check, result: Health::Warning, detail: why.cause, help: Some(why.help) })
+        self.print(&CheckResult { check, result: Health::Warning, detail: why.cause, help: Some(why.help) })
     }
 
     fn fail(&mut self, check: &'static str, why: Error) -> Result<()> {
         self.failed += 1;
-        self.print(&Finding { check, result: Health::Failed, detail: why.cause, help: Some(why.help) })
+        self.print(&CheckResult { check, result: Health::Failed, detail: why.cause, help: Some(why.help) })
     }
 
-    fn print(&self, finding: &Finding) -> Result<()> {
+    fn print(&self, finding: &CheckResult) -> Result<()> {
         if self.format == Format::Json {
             return output::print_line(finding);
         }

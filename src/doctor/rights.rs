@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Patient, Report};
+use super::{Checklist, Patient};
 use crate::text::{counted, first_few, shell_words};
 use topicdrift_kafka::{Cluster, Fault, Operation, Writer};
 use topicdrift_model::error::{Error, Result};
 
 /// Returns the watched topics that may be read.
-pub fn check_watched<'a>(patient: &'a Patient, report: &mut Report) -> Result<Vec<&'a str>> {
+pub fn check_watched<'a>(patient: &'a Patient, report: &mut Checklist) -> Result<Vec<&'a str>> {
     let topics: Vec<&str> = patient.watched.keys().map(String::as_str).collect();
     let rights = look_up(&patient.cluster, &topics, report)?;
     let (readable, denied): (Vec<&str>, Vec<&str>) =
@@ -30,7 +30,7 @@ pub fn hidden(patient: &Patient, pattern: &str) -> Option<Error> {
     is_hidden.then(|| lacks(Operation::Read, "topic", pattern))
 }
 
-pub fn check_own(patient: &Patient, report: &mut Report) -> Result<()> {
+pub fn check_own(patient: &Patient, report: &mut Checklist) -> Result<()> {
     check_topics(patient, report)?;
     check_groups(patient, report)?;
     match Writer::try_out(patient.home().0.connection(), &patient.own) {
@@ -40,7 +40,7 @@ pub fn check_own(patient: &Patient, report: &mut Report) -> Result<()> {
     }
 }
 
-fn check_topics(patient: &Patient, report: &mut Report) -> Result<()> {
+fn check_topics(patient: &Patient, report: &mut Checklist) -> Result<()> {
     let (own, (home, listing)) = (&patient.own, patient.home());
     let mut needs = vec![
         (&own.events, Operation::Write),
@@ -74,7 +74,7 @@ fn check_topics(patient: &Patient, report: &mut Report) -> Result<()> {
     }
 }
 
-fn check_groups(patient: &Patient, report: &mut Report) -> Result<()> {
+fn check_groups(patient: &Patient, report: &mut Checklist) -> Result<()> {
     let receivers = patient.config.routing.in_use().map(|(name, ..)| patient.own.receiver_group(name));
     let groups: Vec<String> = [patient.own.prefix.clone()].into_iter().chain(receivers).collect();
     let mut allowed = Vec::new();
@@ -105,6 +105,6 @@ fn lacks(operation: Operation, resource: &str, name: &str) -> Error {
     )
 }
 
-fn look_up(cluster: &Cluster, topics: &[&str], report: &mut Report) -> Result<BTreeMap<String, Vec<Operation>>> {
+fn look_up(cluster: &Cluster, topics: &[&str], report: &mut Checklist) -> Result<BTreeMap<String, Vec<Operation>>> {
     cluster.rights(topics).or_else(|why| report.warn("access", why).map(|()| BTreeMap::new()))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Patient, Report};
+use super::{Checklist, Patient};
 use crate::{
     text::{counted, first_few},
     unmatched_rules::unmatched_rules,
@@ -34,7 +34,7 @@ pub fn check<'a>(
     patient: &Patient,
     topics: &[&'a str],
     is_registry_up: bool,
-    report: &mut Report,
+    report: &mut Checklist,
 ) -> Result<BTreeMap<&'a str, f64>> {
     let scanner = Scanner::new(patient.cluster.connection())?;
     let (mut sizes, mut untyped, mut decoded) = (BTreeMap::new(), Vec::new(), 0);
@@ -119,7 +119,7 @@ fn check_rules(
     topic: &str,
     rules: &TopicRules,
     profile: &Profile,
-    report: &mut Report,
+    report: &mut Checklist,
 ) -> Result<()> {
     let mut known: BTreeSet<FieldId> = profile.fields.keys().cloned().collect();
     let unmatched = |known: &BTreeSet<FieldId>| unmatched_rules(rules, &known.iter().cloned().collect::<Vec<_>>());

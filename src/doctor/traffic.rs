@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indicatif::DecimalBytes;
 
-use super::{Patient, Report};
+use super::{Checklist, Patient};
 use crate::text::{counted, decimal};
 use topicdrift_kafka::{Edge, wall_clock};
 use topicdrift_model::{Offsets, Timestamp, error::Result};
@@ -29,7 +29,7 @@ impl Amount {
     }
 }
 
-pub fn estimate(patient: &Patient, sizes: &BTreeMap<&str, f64>, report: &mut Report) -> Result<()> {
+pub fn estimate(patient: &Patient, sizes: &BTreeMap<&str, f64>, report: &mut Checklist) -> Result<()> {
     let partitions = sizes.keys().flat_map(|topic| patient.watched[*topic].iter().map(|each| (*topic, each.id)));
     let day_ago = Timestamp(wall_clock().0 - DAY_SECONDS * 1_000);
     let edges =

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, process::ExitCode};
 use super::{ReplayArgs, player::Player};
 use crate::{
     DRIFT_FOUND,
-    event_text::Source,
+    event_text::Provenance,
     output::{self, Format},
-    progress::{self, Progress, notify},
+    progress::{self, ProgressGuard, notify},
     schema_args::{Counts, Schemas},
     text::counted,
 };
@@ -47,7 +47,7 @@ pub fn run(args: &ReplayArgs, pattern: &str, registry: &Registry, format: Format
         let cluster_name = config.cluster.clone().unwrap_or_else(|| cluster.id().to_owned());
         let name = TopicName { cluster: Some(cluster_name), topic: (*topic).to_owned() };
         let mut player = Player::new(name, rules, &schemas.catalog, store.as_ref(), format)?;
-        (player.source, player.is_named, player.alerts) = (Source::Topic, topics.len() > 1, Some(Vec::new()));
+        (player.source, player.is_named, player.alerts) = (Provenance::Topic, topics.len() > 1, Some(Vec::new()));
         let partitions: Vec<i32> = listing[*topic].iter().map(|partition| partition.id).collect();
         let unread = ranges_since(&cluster, topic, &partitions, args.since)?;
         let reason = play(&scanner, topic, unread, &schemas, &mut player)?;
@@ -85,8 +85,8 @@ fn ranges_since(cluster: &Cluster, topic: &str, partitions: &[i32], since: Optio
     Ok(ranges)
 }
 
-/// Reads each partition until the engine holds enough of it, and so always in the same order. Gives the reason why the
-/// first undecodable message was.
+/// Reads each partition until the engine holds enough of it, and so always in the same order. Returns why the first
+/// undecodable message failed.
 fn play(
     scanner: &Scanner,
     topic: &str,
@@ -97,7 +97,8 @@ fn play(
     for (partition, range) in &mut unread {
         range.start = player.add_partition(*partition, range.start).clamp(range.start, range.end);
     }
-    let _progress = Progress::of_messages(Some(unread.values().map(|range| (range.end - range.start) as u64).sum()));
+    let _progress =
+        ProgressGuard::of_messages(Some(unread.values().map(|range| (range.end - range.start) as u64).sum()));
     let (mut decoded, mut reason) = (Decoded::new(schemas.catalog.clone()), None);
     let mut reached: BTreeMap<i32, Timestamp> = BTreeMap::new();
     // A turn costs a new fetch, and the partition that is furthest behind has the most room to fill.

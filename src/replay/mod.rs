@@ -7,7 +7,7 @@ mod store;
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use super::{
-    event_text::Source,
+    event_text::Provenance,
     file_args::RuleArgs,
     kafka_args::KafkaArgs,
     output::Format,
@@ -92,13 +92,13 @@ fn replay_files(args: &ReplayArgs, registry: &Registry, format: Format) -> Resul
         bad_lines.check_if_piped(&inputs, record);
         timeline.add(record, &mut |entry| player.apply(entry))?;
         if record.is_from_dump {
-            player.source = Source::Topic;
+            player.source = Provenance::Topic;
         } else if timeline.clock.is_counting() {
             if store.is_some() {
                 let cause = "--data-dir needs each message's time, to tell how one replay follows another";
                 return Err(Error::new(cause, "name the field that holds it with --time-field"));
             }
-            player.source = Source::Counted { window_millis: window.as_millis() as i64 };
+            player.source = Provenance::Counted { window_millis: window.as_millis() as i64 };
         }
         Ok(false)
     })?;

@@ -4,10 +4,10 @@ use std::{process::ExitCode, time::Duration};
 
 use super::store::ReplayStore;
 use crate::{
-    event_text::Source,
+    event_text::Provenance,
     output::{self, Format},
-    progress::{aside, notify},
-    tally::Tally,
+    progress::{notify, suspend_while},
+    tally::IncidentCounts,
     text::{counted, thousands},
 };
 use topicdrift_config::TopicRules;
@@ -24,7 +24,7 @@ use topicdrift_store::Store;
 const WINDOWS_BETWEEN_DISCARDS: u64 = 100;
 
 pub struct Player<'a> {
-    pub source: Source,
+    pub source: Provenance,
     /// Whether the summary names the topic, as one of several.
     pub is_named: bool,
     topic: String,
@@ -37,7 +37,7 @@ pub struct Player<'a> {
     shift: i64,
     /// Each partition's next offset.
     positions: Offsets,
-    tally: Tally,
+    tally: IncidentCounts,
     /// The events above `log`, for a caller that has set this to `Some`.
     pub alerts: Option<Vec<DriftEvent>>,
     /// The number of windows at which the trail is next thrown away.
@@ -59,7 +59,7 @@ impl<'a> Player<'a> {
         let mut engine = TopicEngine::new(name, rules, catalog.clone(), state.unwrap_or_else(|| TopicState::new(0)));
         engine.handle(Input::Clock { now: wall_clock() });
         Ok(Self {
-            source: Source::PlainFiles,
+            source: Provenance::PlainFiles,
             is_named: false,
             topic,
             window,
@@ -68,7 +68,7 @@ impl<'a> Player<'a> {
             repeats: 0,
             shift: 0,
             positions: Offsets::new(),
-            tally: Tally::default(),
+            tally: IncidentCounts::default(),
             alerts: None,
             next_discard: WINDOWS_BETWEEN_DISCARDS,
             format,
@@ -132,7 +132,7 @@ impl<'a> Player<'a> {
         let partition = message.position.partition;
         let next_offset = self.positions.entry(partition).or_default();
         if let Some(store) = &mut self.store {
-            let is_dump = matches!(self.source, Source::Topic);
+            let is_dump = matches!(self.source, Provenance::Topic);
             let is_repeat = if is_dump { message.position.offset < *next_offset } else { store.is_repeat(message) };
             if is_repeat {
                 self.repeats += 1;
@@ -152,7 +152,7 @@ impl<'a> Player<'a> {
             // People look for the message in the files that they gave.
             event.first_seen.iter_mut().for_each(|first| first.offset = (first.offset - self.shift).max(0));
             self.tally.add(&event);
-            aside(|| output::print_event_from(self.source, &event, self.format))?;
+            suspend_while(|| output::print_event_from(self.source, &event, self.format))?;
             if output::is_unread() && self.store.is_none() && self.tally.has_alerts() {
                 // Nothing that is still to come could change the verdict, and the input may have no end.
                 std::process::exit(crate::DRIFT_FOUND.into());
@@ -203,14 +203,14 @@ impl<'a> Player<'a> {
     fn sum_up(&self) -> Result<()> {
         let progress = self.engine.progress();
         if progress.late > 0 {
-            let advice = if matches!(self.source, Source::Topic) { "" } else { "; sort the input by time" };
+            let advice = if matches!(self.source, Provenance::Topic) { "" } else { "; sort the input by time" };
             notify(Notice::Warning(format!(
                 "{} came out of time order, and counted in the window that was open{advice}",
                 counted(progress.late, "message")
             )));
         }
         let size = match self.source {
-            Source::Counted { .. } => counted(topicdrift_sources::files::MESSAGES_PER_WINDOW as u64, "message"),
+            Provenance::Counted { .. } => counted(topicdrift_sources::files::MESSAGES_PER_WINDOW as u64, "message"),
             _ => humantime::format_duration(self.window).to_string(),
         };
         let of_topic = if self.is_named { format!(" of {}", self.topic) } else { String::new() };
@@ -227,7 +227,7 @@ impl<'a> Player<'a> {
             (Some(learning), findings) => {
                 let is_short_of_windows_only = learning.messages >= LEARNING_MESSAGES;
                 let advice = match self.source {
-                    Source::Topic | Source::PlainFiles if is_short_of_windows_only => "Try a shorter --window",
+                    Provenance::Topic | Provenance::PlainFiles if is_short_of_windows_only => "Try a shorter --window",
                     _ => "Replay more, or compare two small sets with `topicdrift diff`",
                 };
                 format!(

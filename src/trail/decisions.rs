@@ -13,7 +13,7 @@ use topicdrift_sources::files::Notice;
 use topicdrift_trail::Day;
 
 #[derive(Serialize)]
-struct Line {
+struct DecisionLine {
     cluster: Option<String>,
     #[serde(flatten)]
     decision: Decision,
@@ -30,7 +30,7 @@ pub fn list(access: &Access, topic: Option<&str>, day: Option<Day>, format: Form
             record.decision.map(DecisionOutcome::without_values)
             && day.is_none_or(|day| day == Day::of(decision.at))
         {
-            lines.push(Line { cluster, decision, incidents, refusal, recorded_at });
+            lines.push(DecisionLine { cluster, decision, incidents, refusal, recorded_at });
         }
         Ok(())
     })?;
@@ -45,7 +45,7 @@ pub fn list(access: &Access, topic: Option<&str>, day: Option<Day>, format: Form
         return lines.iter().try_for_each(output::print_line);
     }
     let mut table = Table::new(["WHEN", "TOPIC", "BY", "DECISION", "INCIDENTS", "REASON"]);
-    for Line { decision, incidents, refusal, .. } in lines {
+    for DecisionLine { decision, incidents, refusal, .. } in lines {
         let remarks = decision.reason.into_iter().chain(refusal.map(|why| format!("(refused: {why})")));
         let remarks = remarks.collect::<Vec<_>>().join(" ");
         let (when, what) = (to_the_second(decision.at), describe(&decision.action));

@@ -19,7 +19,7 @@ pub struct ConfigFile {
     /// The name that events give the cluster. The default is Kafka's cluster id.
     pub cluster: Option<String>,
     /// Every entry that matches a topic applies, later ones on top.
-    pub topics: Option<Vec<Entry>>,
+    pub topics: Option<Vec<TopicEntry>>,
     /// The address at which people reach the web page. Notifications link to it.
     pub external_url: Option<String>,
     /// Where notifications can go, by name.
@@ -31,7 +31,7 @@ pub struct ConfigFile {
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
+pub struct TopicEntry {
     /// A glob of topic names.
     #[serde(rename = "match")]
     pub topics: TopicGlob,
@@ -222,7 +222,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-impl Entry {
+impl TopicEntry {
     pub fn local_schemas(&self) -> impl Iterator<Item = (Part, &LocalSchema)> {
         [(Part::Value, &self.schema), (Part::Key, &self.key_schema)]
             .into_iter()

@@ -1,4 +1,11 @@
 //! The YAML config, and the rules that it gives one topic.
+//!
+//! [`Config::load`] reads a file or a folder, each file a [`ConfigFile`], and refuses unknown keys.
+//! [`Config::rules_for`] layers the entries that match a topic into its [`TopicRules`], which is all that the engine sees of
+//! the config. Those give each field's [`FieldRules`], and the [`Assertion`]s, which need no baseline.
+//!
+//! [`Routing`] says which [`Receiver`] hears of which events. A [`Secret`] is never printed, and its placeholders are filled in
+//! only when it is used. A [`HashKey`] and a [`Salt`] let stored state recognise a value without holding it.
 
 mod address;
 pub mod file;
@@ -24,7 +31,7 @@ pub use rules::{Assertion, FieldRules, TopicRules};
 pub use secret::{Secret, fill_secrets};
 pub use text::{decode_text, read_text, visible_entries};
 
-use file::Entry;
+use file::TopicEntry;
 use topicdrift_model::{
     Part,
     error::{Error, Result},
@@ -42,7 +49,7 @@ pub struct Config {
     pub routing: Routing,
     /// It comes from a flag or the environment, and never from a file of rules.
     pub hash_key: Option<HashKey>,
-    entries: Vec<Entry>,
+    entries: Vec<TopicEntry>,
 }
 
 impl Config {
@@ -147,7 +154,7 @@ impl Config {
 
     /// The schema files of every entry.
     pub fn local_schemas(&self) -> impl Iterator<Item = (Part, &LocalSchema)> {
-        self.entries.iter().flat_map(Entry::local_schemas)
+        self.entries.iter().flat_map(TopicEntry::local_schemas)
     }
 
     /// The rules for `topic`. A `window` from the command line outranks the files.

@@ -15,7 +15,7 @@ use topicdrift_model::{
     error::{Error, Result},
 };
 
-/// Each costs a thread and two Kafka clients.
+/// Bounded, since each receiver costs a thread and two Kafka clients.
 const MAX_RECEIVERS: usize = 100;
 const MAX_NAME_CHARS: usize = 48;
 const MAX_ALERTMANAGERS: usize = 16;

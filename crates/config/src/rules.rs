@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     HashKey, PurgedKeys,
-    file::{Entry, FieldEntry, LocalSchema, Scalar, Thresholds, ValuePolicy},
+    file::{FieldEntry, LocalSchema, Scalar, Thresholds, TopicEntry, ValuePolicy},
 };
 use topicdrift_model::{FieldId, Part, Path};
 
@@ -23,7 +23,7 @@ pub struct TopicRules {
     pub withheld: Vec<Path>,
     pub purged_keys: Vec<PurgedKeys>,
     pub hash_key: Option<HashKey>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TopicEntry>,
 }
 
 /// A rule that needs no baseline. Each entry's stands alone, so one team cannot weaken another's.
@@ -88,7 +88,7 @@ impl Limits {
 }
 
 impl TopicRules {
-    pub(super) fn new(entries: Vec<Entry>, window: Option<Duration>) -> Self {
+    pub(super) fn new(entries: Vec<TopicEntry>, window: Option<Duration>) -> Self {
         Self {
             window: window.unwrap_or_else(|| claims::window(&entries)),
             segment_by: claims::segment_by(&entries),
@@ -102,7 +102,7 @@ impl TopicRules {
         }
     }
 
-    fn entries_for(&self, segment: Option<&str>) -> impl DoubleEndedIterator<Item = &Entry> + Clone {
+    fn entries_for(&self, segment: Option<&str>) -> impl DoubleEndedIterator<Item = &TopicEntry> + Clone {
         self.entries.iter().filter(move |entry| entry.segment.is_none() || entry.segment.as_deref() == segment)
     }
 
@@ -124,8 +124,9 @@ impl TopicRules {
     ///
     /// Segments are disregarded here, since a value shown for one would leak through the topic's totals.
     pub fn sensitivity(&self, field: &FieldId) -> Option<bool> {
-        let hides_all =
-            |entry: &Entry| entry.values == Some(ValuePolicy::None) && entry.part.is_none_or(|part| part == field.part);
+        let hides_all = |entry: &TopicEntry| {
+            entry.values == Some(ValuePolicy::None) && entry.part.is_none_or(|part| part == field.part)
+        };
         if self.withheld.iter().any(|path| field.path.is_within(path)) || self.entries.iter().any(hides_all) {
             return Some(true);
         }
@@ -139,16 +140,16 @@ impl TopicRules {
 
     /// Those who marked `field`, or anything inside it, with `page`.
     pub fn paged_within(&self, segment: Option<&str>, field: &FieldId) -> Option<Vec<String>> {
-        let marks = |entry: &&Entry| {
+        let marks = |entry: &&TopicEntry| {
             entry.part.unwrap_or_default() == field.part
                 && entry.fields.iter().any(|(path, set)| set.page == Some(true) && path.is_within(&field.path))
         };
-        let entries: Vec<&Entry> = self.entries_for(segment).filter(marks).collect();
+        let entries: Vec<&TopicEntry> = self.entries_for(segment).filter(marks).collect();
         (!entries.is_empty()).then(|| entries.iter().filter_map(|entry| entry.owner.clone()).collect())
     }
 
     pub fn named_fields(&self) -> Vec<FieldId> {
-        let named = |entry: &Entry| {
+        let named = |entry: &TopicEntry| {
             Vec::from_iter(
                 entry.fields.keys().map(|path| FieldId { part: entry.part.unwrap_or_default(), path: path.clone() }),
             )
@@ -163,7 +164,7 @@ impl TopicRules {
 
     /// In order of precedence, weakest first.
     pub fn local_schemas(&self) -> impl Iterator<Item = (Part, &LocalSchema)> {
-        self.entries.iter().flat_map(Entry::local_schemas)
+        self.entries.iter().flat_map(TopicEntry::local_schemas)
     }
 
     pub fn owners(&self) -> Vec<String> {
@@ -180,7 +181,7 @@ impl TopicRules {
 
     /// The labels and runbook for an event. The entries of its `owners` outrank the others.
     pub fn annotations(&self, segment: Option<&str>, owners: &[String]) -> (BTreeMap<String, String>, Option<String>) {
-        let mut entries: Vec<&Entry> = self.entries_for(segment).collect();
+        let mut entries: Vec<&TopicEntry> = self.entries_for(segment).collect();
         entries.sort_by_key(|entry| entry.owner.as_ref().is_none_or(|owner| owners.contains(owner)));
         let labels = entries.iter().flat_map(|entry| entry.labels.clone()).collect();
         (labels, entries.iter().rev().find_map(|entry| entry.runbook.clone()))
@@ -188,7 +189,7 @@ impl TopicRules {
 }
 
 /// An entry's settings for `field` and for the objects around it, outermost first.
-fn covering<'a>(entry: &'a Entry, field: &'a FieldId) -> impl Iterator<Item = (&'a Path, &'a FieldEntry)> {
+fn covering<'a>(entry: &'a TopicEntry, field: &'a FieldId) -> impl Iterator<Item = (&'a Path, &'a FieldEntry)> {
     let in_part = entry.part.unwrap_or_default() == field.part;
     entry.fields.iter().filter(move |(path, _)| in_part && field.path.is_within(path))
 }

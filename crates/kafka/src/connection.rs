@@ -52,7 +52,7 @@ const FAILOVER: Settings<'static> = &[
     ("socket.connection.setup.timeout.ms", "5000"),
     ("reconnect.backoff.max.ms", "2000"),
     ("topic.metadata.refresh.interval.ms", "10000"),
-    // Or it would follow the interval above, and leaders would be forgotten in a short outage.
+    // By default this follows the refresh interval above, and leaders would be forgotten in a short outage.
     ("metadata.max.age.ms", "900000"),
 ];
 

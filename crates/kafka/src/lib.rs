@@ -1,4 +1,16 @@
-//! Everything that speaks to a broker. All calls block, and none may run on a tokio worker.
+//! Everything that speaks to a broker, on top of librdkafka. All calls block, so none may run on a tokio worker.
+//!
+//! Start from a [`Connection`], which holds checked client properties, Java's included. Each client is made from one:
+//!
+//! | Type | Job |
+//! | --- | --- |
+//! | [`Cluster`] | Lists topics, looks up offsets and rights, and creates our [`OwnTopics`] |
+//! | [`Reader`] | Follows the partitions that it is told to. It joins no group and commits nothing. |
+//! | [`Scanner`] | Reads a range of offsets once |
+//! | [`Writer`] | A shard's transactional producer. Creating one fences the shard's earlier owners. |
+//! | [`Group`] | Shares the shards among replicas, and reports each [`Handover`] |
+//! | [`Subscription`] | Elects the replica that notifies a receiver, and keeps that receiver's offsets |
+//! | [`EmbeddedCluster`], [`Feeder`] | The demo's mock broker and its producer |
 
 mod admin;
 mod client;

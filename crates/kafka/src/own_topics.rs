@@ -165,16 +165,16 @@ impl OwnTopics {
         Err(failed(format!("{} was accepted, but this user cannot see it", first_missing.name)))
     }
 
-    /// Passes when the broker will not say, as it may not without DescribeConfigs.
+    /// Checks the settings that keep our records. It passes if the broker withholds them, as without DescribeConfigs.
     fn check_retention(&self, cluster: &Cluster) -> Result<()> {
         let configs = cluster.topic_configs(&[&self.state, &self.history]).unwrap_or_default();
-        let lasting = [
+        let required = [
             (&self.state, "cleanup.policy", "compact", "what was learned"),
             (&self.history, "cleanup.policy", "delete", "the paper trail"),
             (&self.history, "retention.ms", "-1", "the paper trail"),
             (&self.history, "retention.bytes", "-1", "the paper trail"),
         ];
-        for (topic, setting, wanted, content) in lasting {
+        for (topic, setting, wanted, content) in required {
             if let Some(value) = configs.get(topic).and_then(|config| config.get(setting)).filter(|it| *it != wanted) {
                 return Err(Error::new(
                     format!("{topic} has {setting}={value}, under which {content} would expire"),
@@ -250,7 +250,7 @@ impl Admin {
             let options = AdminOptions::new().request_timeout(Some(attempt.timeout)).validate_only(self.is_rehearsal);
             let outcomes = self.runtime.block_on(self.client.create_topics(&topics, &options))?;
             outcomes.into_iter().try_for_each(|outcome| match outcome {
-                // Replicas that start together all try.
+                // Replicas that start together all try to create it, and one wins.
                 Ok(_) | Err((_, Code::TopicAlreadyExists)) => Ok(()),
                 Err((_, code)) => Err(KafkaError::AdminOp(code)),
             })

@@ -12,7 +12,7 @@ use super::{
     Unreadable,
     complaints::{Complaints, describe},
     connection::{Connection, Settings},
-    record::{Failure, Queue, Record},
+    record::{ConsumerError, ConsumerQueue, Record},
 };
 use topicdrift_model::{
     Header, Message, Position, Timestamp,
@@ -32,7 +32,7 @@ const RECORD_OVERHEAD: u64 = 1_024;
 const MIN_FETCH_BYTES: u64 = 100_000;
 
 pub struct Reader {
-    pub(super) queue: Queue,
+    pub(super) queue: ConsumerQueue,
     pub(super) connection: Connection,
     group: String,
     /// Only watched topics may have gaps. Our own must be read whole.
@@ -56,7 +56,7 @@ pub enum Heard {
     Denied,
     /// Some partition no longer holds the offset that we are at, and gives nothing until it is started again.
     OutOfRange,
-    /// Its partition goes on after it. Only a `Reader::watching` skips, and others fail.
+    /// A batch or record was skipped, and its partition goes on. Only a `Reader::watching` skips; other readers fail.
     Skipped(Box<Unreadable>),
     Nothing,
 }
@@ -73,7 +73,7 @@ pub struct Delivery<'a> {
 }
 
 impl<'a> Delivery<'a> {
-    /// As the engine takes it.
+    /// Converts it for the engine. `clock` supplies a timestamp if the record has none.
     pub fn message(&self, clock: &mut PartitionClock, now: Timestamp) -> Message<'a> {
         let position =
             Position { timestamp: clock.stamp(self.millis, now), partition: self.partition, offset: self.offset };
@@ -126,7 +126,7 @@ impl Reader {
         Self::new(connection, group, &[], &required)
     }
 
-    /// librdkafka insists on a group's name, even unused.
+    /// librdkafka requires a `group.id` even of a consumer that never joins a group.
     fn new(connection: &Connection, group: &str, tuning: Settings<'_>, required: Settings<'_>) -> Result<Self> {
         let common = [
             ("group.id", group),
@@ -137,7 +137,7 @@ impl Reader {
             ("isolation.level", "read_committed"),
         ];
         let (tuning, required) = ([TUNING, tuning].concat(), [&common, required].concat());
-        let queue = Queue::new(connection.client(&tuning, &required, Complaints::default())?);
+        let queue = ConsumerQueue::new(connection.client(&tuning, &required, Complaints::default())?);
         Ok(Self { queue, connection: connection.clone(), group: group.to_owned(), may_skip: false })
     }
 
@@ -179,7 +179,7 @@ impl Reader {
                     }
                 }));
             }
-            Some(Err(Failure { code: Code::AutoOffsetReset, .. })) => return Ok(Heard::OutOfRange),
+            Some(Err(ConsumerError { code: Code::AutoOffsetReset, .. })) => return Ok(Heard::OutOfRange),
             Some(Err(failure)) => failure,
             None => return Ok(Heard::Nothing),
         };
@@ -190,7 +190,7 @@ impl Reader {
         }
     }
 
-    /// If its end cannot be found now, the batch soon fails again.
+    /// Moves past an unreadable batch. If its end cannot be found now, the next fetch fails too and we try again.
     fn skip(&self, batch: Unreadable) -> Result<Heard> {
         let Some(batch) = batch.with_end(&self.connection, &self.group) else { return Ok(Heard::Nothing) };
         self.stop(&batch.topic, batch.partition)?;
@@ -198,7 +198,7 @@ impl Reader {
         Ok(Heard::Skipped(Box::new(batch)))
     }
 
-    fn interpret(&self, failure: &Failure) -> Result<Polled<'_>> {
+    fn interpret(&self, failure: &ConsumerError) -> Result<Polled<'_>> {
         match failure.code {
             _ if failure.is_fatal => Err(Error::new(
                 format!("the Kafka consumer failed: {}", self.last_complaint()),

@@ -25,31 +25,31 @@ use topicdrift_model::{Header, HeaderBuffer, Message, Timestamp};
 const DEBUG_LEVEL: i32 = 7;
 
 /// A consumer that has a `group.id` and never joins the group, so that only records, errors and logs come.
-pub(super) struct Queue {
+pub(super) struct ConsumerQueue {
     queue: NonNull<rd::rd_kafka_queue_t>,
     pub consumer: Client<BaseConsumer<Complaints>>,
 }
 
 // SAFETY: librdkafka's queues may be used from any thread.
-unsafe impl Send for Queue {}
-unsafe impl Sync for Queue {}
+unsafe impl Send for ConsumerQueue {}
+unsafe impl Sync for ConsumerQueue {}
 
 /// An error that the consumer reports.
-pub(super) struct Failure {
+pub(super) struct ConsumerError {
     pub code: Code,
     pub is_fatal: bool,
     /// The topic, partition and offset that it is about, if any.
     pub place: Option<(String, i32, i64)>,
 }
 
-impl Queue {
+impl ConsumerQueue {
     pub fn new(consumer: Client<BaseConsumer<Complaints>>) -> Self {
         // SAFETY: the consumer is alive, and is dropped after the queue.
         let queue = unsafe { rd::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) };
         Self { queue: NonNull::new(queue).expect("a consumer with a group.id has a queue"), consumer }
     }
 
-    pub fn poll(&self, timeout: Duration) -> Option<Result<Record<'_>, Failure>> {
+    pub fn poll(&self, timeout: Duration) -> Option<Result<Record<'_>, ConsumerError>> {
         // Most polls do not wait, and are spared reading the clock.
         let deadline = (!timeout.is_zero()).then(|| Instant::now() + timeout);
         loop {
@@ -75,7 +75,7 @@ impl Queue {
 
     /// # Safety
     /// `event` must be a live error event.
-    unsafe fn failure(&self, event: *mut rd_kafka_event_t) -> Failure {
+    unsafe fn failure(&self, event: *mut rd_kafka_event_t) -> ConsumerError {
         // SAFETY: the event owns its text, and the partition is a copy that is destroyed after its last use.
         unsafe {
             let code = rd::rd_kafka_event_error(event).into();
@@ -87,7 +87,7 @@ impl Queue {
                 rd::rd_kafka_topic_partition_destroy(copy.as_ptr());
                 place
             });
-            Failure { code, is_fatal: rd::rd_kafka_event_error_is_fatal(event) != 0, place }
+            ConsumerError { code, is_fatal: rd::rd_kafka_event_error_is_fatal(event) != 0, place }
         }
     }
 
@@ -106,7 +106,7 @@ impl Queue {
     }
 }
 
-impl Drop for Queue {
+impl Drop for ConsumerQueue {
     fn drop(&mut self) {
         // SAFETY: this gives up only our own reference to it.
         unsafe { rd::rd_kafka_queue_destroy(self.queue.as_ptr()) }
@@ -126,7 +126,7 @@ impl Drop for Event {
 pub struct Record<'a> {
     message: NonNull<rd::rd_kafka_message_t>,
     _event: Event,
-    _queue: PhantomData<&'a Queue>,
+    _queue: PhantomData<&'a ConsumerQueue>,
 }
 
 impl Record<'_> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rdkafka::metadata::{Metadata, MetadataTopic};
 use serde_json::json;
 
-use super::{Cluster, topic_facts::Config};
+use super::{Cluster, topic_facts::ResourceConfig};
 use topicdrift_model::error::{Error, Result};
 
 /// With three, one broker can be down while every write still reaches two.
@@ -18,7 +18,7 @@ const TRANSACTION_LOG: &str = "__transaction_state";
 pub(super) fn safeguards(replicas: usize) -> &'static [(&'static str, &'static str)] {
     match replicas {
         0 | 1 => &[],
-        // To insist on both would stop all writes whenever either broker restarts.
+        // With two replicas, requiring both would stop all writes whenever either broker restarts.
         2 => &[CLEAN_ELECTIONS],
         _ => &[MIN_IN_SYNC, CLEAN_ELECTIONS],
     }
@@ -61,8 +61,8 @@ impl Placement {
         least.clamp(1, FULL_REPLICATION)
     }
 
-    /// What is unsafe about these topics, with the commands that mend it. A setting that is not given passes.
-    fn risks(&self, configs: &BTreeMap<String, Config>, address: &str) -> Vec<Error> {
+    /// What is unsafe about these topics, with the commands that mend it. A setting that the broker withholds is not judged.
+    fn risks(&self, configs: &BTreeMap<String, ResourceConfig>, address: &str) -> Vec<Error> {
         let brokers = self.brokers();
         let wanted = brokers.len().min(FULL_REPLICATION);
         let (mut thin, mut moves, mut lax, mut commands) = (Vec::new(), Vec::new(), Vec::new(), String::new());

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 use super::{Connection, Scanner};
 use topicdrift_model::{error::Result, lock::lock};
 
-/// Each has threads and connections of its own.
+/// Few are kept, since each scanner has threads and connections of its own.
 const MAX_IDLE: usize = 2;
 
 pub struct Scanners {
@@ -18,7 +18,7 @@ impl Scanners {
         Self { connection: connection.clone(), idle: Mutex::default() }
     }
 
-    /// One that has failed is not used again.
+    /// Lends a scanner from the pool. It is dropped, and not returned to the pool, if the work fails.
     pub fn lend<T>(&self, work: impl FnOnce(&Scanner) -> Result<T>) -> Result<T> {
         let kept = self.idle().pop();
         let scanner = kept.map_or_else(|| Scanner::new(&self.connection), Ok)?;

@@ -19,7 +19,7 @@ use topicdrift_model::error::{Error, Result};
 /// On a new cluster, the first request waits for `__consumer_offsets` to be created.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const COORDINATOR_POLL: Duration = Duration::from_millis(200);
-/// Whoever is given this partition reads them all.
+/// The member that is assigned this partition is the leader, and reads every partition.
 const DECIDING_PARTITION: i32 = 0;
 
 /// For each partition, the offset to read from and a note of up to 4 kB.
@@ -50,7 +50,7 @@ impl Subscription {
     pub fn join(&self, first: &Commits) -> Result<()> {
         if self.committed(first.keys().copied())?.is_empty() {
             match self.try_commit(first) {
-                // Another replica has joined meanwhile, and so has done this.
+                // Another replica has joined meanwhile, and so has committed the first offsets.
                 Err(KafkaError::ConsumerCommit(
                     Code::UnknownMemberId | Code::IllegalGeneration | Code::RebalanceInProgress,
                 )) => {}

@@ -11,7 +11,7 @@ use super::{Cluster, admin::array};
 use topicdrift_model::error::Result;
 
 /// A topic's or broker's settings. It is empty if the topic is missing, or this user lacks DescribeConfigs.
-pub(super) type Config = BTreeMap<String, String>;
+pub(super) type ResourceConfig = BTreeMap<String, String>;
 
 impl Cluster {
     /// An id changes when its topic is recreated. One is left out if the broker has none, as before Kafka 2.8.
@@ -37,17 +37,17 @@ impl Cluster {
         Ok(config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")))
     }
 
-    pub(super) fn topic_configs(&self, topics: &[&str]) -> Result<BTreeMap<String, Config>> {
+    pub(super) fn topic_configs(&self, topics: &[&str]) -> Result<BTreeMap<String, ResourceConfig>> {
         self.configs(Resource::RD_KAFKA_RESOURCE_TOPIC, topics)
     }
 
     /// Of the broker that takes our requests, since each describes only itself.
-    pub(super) fn broker_config(&self) -> Result<Config> {
-        let Some(id) = self.responsive_broker() else { return Ok(Config::new()) };
+    pub(super) fn broker_config(&self) -> Result<ResourceConfig> {
+        let Some(id) = self.responsive_broker() else { return Ok(ResourceConfig::new()) };
         Ok(self.configs(Resource::RD_KAFKA_RESOURCE_BROKER, &[&id.to_string()])?.into_values().flatten().collect())
     }
 
-    fn configs(&self, kind: Resource, names: &[&str]) -> Result<BTreeMap<String, Config>> {
+    fn configs(&self, kind: Resource, names: &[&str]) -> Result<BTreeMap<String, ResourceConfig>> {
         let names: Vec<CString> =
             names.iter().filter(|name| !name.is_empty()).filter_map(|name| CString::new(*name).ok()).collect();
         if names.is_empty() || self.is_embedded() {

@@ -7,7 +7,7 @@ use std::{
 
 use rdkafka::{consumer::Consumer, error::RDKafkaErrorCode as Code};
 
-use super::{Connection, Delivery, Reader, record::Failure};
+use super::{Connection, Delivery, Reader, record::ConsumerError};
 use topicdrift_decode::MAX_BYTES;
 use topicdrift_model::error::Error;
 
@@ -26,7 +26,7 @@ pub struct Unreadable {
 
 impl Unreadable {
     /// The batch that `failure` is about, if any, with only its first offset.
-    pub(super) fn of(failure: &Failure, connection: &Connection) -> Option<Self> {
+    pub(super) fn of(failure: &ConsumerError, connection: &Connection) -> Option<Self> {
         let cause = match failure.code {
             // librdkafka gives one code for both.
             Code::BadCompression => format!(
@@ -51,7 +51,7 @@ impl Unreadable {
         })
     }
 
-    /// For a reader that may leave nothing out.
+    /// The error for a reader that must not skip records.
     pub(super) fn refusal(&self) -> Error {
         let Self { topic, partition, offsets, cause } = self;
         Error::new(
@@ -79,7 +79,7 @@ impl Unreadable {
         let deadline = Instant::now() + PROBE_TIMEOUT;
         let is_within = loop {
             match probe.queue.poll(deadline.checked_duration_since(Instant::now())?)? {
-                Ok(_) | Err(Failure { code: Code::PartitionEOF, .. }) => break false,
+                Ok(_) | Err(ConsumerError { code: Code::PartitionEOF, .. }) => break false,
                 Err(failure) => {
                     if let Some(batch) = Self::of(&failure, &probe.connection) {
                         break batch.offsets.start == self.offsets.start;

@@ -18,12 +18,12 @@ const ATTEMPT: Duration = Duration::from_secs(1);
 const WITHOUT_TRANSACTIONS: &str = "keep our topics on a cluster that has them with --own-brokers, and a --prefix if \
                                     that one is shared, or use --local, which writes nothing";
 
-/// Why a shard's owner must drop its producer, and its memory with it.
+/// Why a shard's owner must drop its producer, and the state that it restored under that producer.
 #[derive(Debug)]
 pub enum Fault {
     /// Acquiring the shard again may well work.
     Passing(Error),
-    /// A person must act.
+    /// Retrying cannot help, so the service stops.
     Lasting(Error),
     /// The shard was taken away before it was restored.
     Cancelled,

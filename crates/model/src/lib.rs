@@ -1,4 +1,12 @@
-//! The vocabulary that every other layer shares: paths, time, messages and events.
+//! The types that every other crate shares. Nothing here does I/O or reads a clock.
+//!
+//! - A [`Message`] is a record before decoding, borrowed from a consumer's or a file's buffer. Its [`Position`] is its
+//!   [`Timestamp`], partition and offset.
+//! - A [`Path`] names a field, and a [`FieldId`] adds the [`Part`] that it lies in: the value, the key or the headers.
+//!   A schema's [`Declaration`] gives each of its paths a [`Signature`].
+//! - [`DriftEvent`] and [`TopicStatus`] are what we publish, so they may only gain fields.
+//! - A [`Decision`] is an operator's accept, mute, reset, import or purge, and a [`DecisionOutcome`] is what came of it.
+//! - [`error::Error`] is the one error that reaches a person: a cause, and a remedy.
 
 mod cloud_event;
 mod decision;

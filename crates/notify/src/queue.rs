@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::feed::Spot;
+use super::feed::EventOffset;
 use batches::Refusals;
 use topicdrift_config::Route;
 use topicdrift_model::{DriftEvent, EventState, Offsets, Phase, Severity, TopicStatus};
@@ -15,11 +15,11 @@ use topicdrift_state::record::{Bookmark, LoggedEvent, Place};
 
 /// Past this many, further events stay unread in the log.
 const MAX_WAITING: usize = 5_000;
-/// Their offsets must fit the 4 kB that Kafka keeps beside a committed one. Further events are not held.
-pub const MAX_SET_ASIDE: usize = 350;
-/// Forgetting one costs only a needless notice of its end.
-const MAX_UNTOLD: usize = 20_000;
-/// A topic that never catches up must still alert.
+/// The offsets of held events must fit the 4 kB that Kafka keeps beside a committed one. Further events are not held.
+pub const MAX_HELD: usize = 350;
+/// Past this many, one is forgotten, and the receiver may then hear of the end of an incident that it never saw.
+const MAX_UNANNOUNCED: usize = 20_000;
+/// An event of a backlog is held in case its incident ends, but a topic that never catches up must still alert.
 const MAX_PAGE_HOLD: Duration = Duration::from_secs(120);
 const MAX_TICKET_HOLD: Duration = Duration::from_secs(600);
 /// Longer than a status can trail its events.
@@ -30,30 +30,30 @@ type IncidentKey = (String, String);
 
 /// One thing to tell a receiver.
 #[derive(Debug, Clone)]
-pub struct Notice {
+pub struct Notification {
     pub event: DriftEvent,
     /// Whether the incident needs this receiver's attention from now on.
     pub is_firing: bool,
-    /// The event by which it has been firing there, if that is known.
+    /// The event that the receiver last got for this incident, if that is known.
     pub replaces: Option<DriftEvent>,
     /// The incident's web page.
     pub link: Option<String>,
 }
 
 struct Waiting {
-    spot: Spot,
-    notice: Notice,
+    position: EventOffset,
+    notification: Notification,
     was_held: bool,
     since: Instant,
 }
 
-struct Held {
-    spot: Spot,
+struct HeldEvent {
+    position: EventOffset,
     event: DriftEvent,
     since: Instant,
 }
 
-pub struct Queue {
+pub struct Outbox {
     routes: Vec<Route>,
     /// People read a chat, so it hears nothing at all of an incident that was muted from its start.
     is_chat: bool,
@@ -61,11 +61,11 @@ pub struct Queue {
     read: Offsets,
     waiting: VecDeque<Waiting>,
     refusals: Refusals,
-    held: Vec<Held>,
+    held: Vec<HeldEvent>,
     /// What will be firing at the receiver once it has all that is waiting.
     firing: BTreeMap<IncidentKey, (DriftEvent, Instant)>,
-    /// Open incidents of which it has surely heard nothing, and so needs no end.
-    untold: BTreeSet<IncidentKey>,
+    /// Open incidents that the receiver was never told of, so that their ends need not be sent either.
+    unannounced: BTreeSet<IncidentKey>,
 }
 
 fn key_of(event: &DriftEvent) -> IncidentKey {
@@ -76,10 +76,10 @@ fn needs_attention(event: &DriftEvent) -> bool {
     matches!(event.state, EventState::Opened | EventState::Escalated)
 }
 
-impl Queue {
+impl Outbox {
     pub fn new(routes: Vec<Route>, is_chat: bool, (resumed_from, read): (Bookmark, Offsets)) -> Self {
-        let (waiting, refusals, held, firing, untold) = Default::default();
-        Self { routes, is_chat, resumed_from, read, waiting, refusals, held, firing, untold }
+        let (waiting, refusals, held, firing, unannounced) = Default::default();
+        Self { routes, is_chat, resumed_from, read, waiting, refusals, held, firing, unannounced }
     }
 
     /// Learns what was open before this start. It must come before any event.
@@ -99,7 +99,7 @@ impl Queue {
         self.waiting.len() >= MAX_WAITING
     }
 
-    pub fn advance(&mut self, positions: impl IntoIterator<Item = Spot>) {
+    pub fn advance(&mut self, positions: impl IntoIterator<Item = EventOffset>) {
         for (partition, next) in positions {
             let read = self.read.entry(partition).or_insert(next);
             *read = next.max(*read);
@@ -110,8 +110,8 @@ impl Queue {
         ends.iter().all(|(partition, end)| self.read.get(partition).is_none_or(|read| read >= end))
     }
 
-    pub fn push(&mut self, spot: Spot, LoggedEvent { event, is_catching_up }: LoggedEvent, now: Instant) {
-        let ((partition, offset), key) = (spot, key_of(&event));
+    pub fn push(&mut self, position: EventOffset, LoggedEvent { event, is_catching_up }: LoggedEvent, now: Instant) {
+        let ((partition, offset), key) = (position, key_of(&event));
         self.advance([(partition, offset + 1)]);
         let place = self.resumed_from.get(&partition);
         let was_released = place.is_some_and(|place| place.released.contains(&offset));
@@ -121,48 +121,48 @@ impl Queue {
         // An `opened` with a decision is the end of a mute.
         if event.state == EventState::Opened && event.decision.is_none() {
             self.firing.remove(&key);
-            self.mark_untold(key.clone());
+            self.mark_unannounced(key.clone());
         }
         let may_be_over = is_catching_up && needs_attention(&event) && self.is_routed(&event) && !was_released;
-        if may_be_over && self.has_room_aside() {
-            self.held.push(Held { spot, event, since: now });
+        if may_be_over && self.can_hold_more() {
+            self.held.push(HeldEvent { position, event, since: now });
             return;
         }
-        let earlier: Vec<Held> = self.held.extract_if(.., |held| key_of(&held.event) == key).collect();
+        let earlier: Vec<HeldEvent> = self.held.extract_if(.., |held| key_of(&held.event) == key).collect();
         if needs_attention(&event) {
-            earlier.into_iter().for_each(|held| self.enqueue(held.spot, held.event, true, now));
+            earlier.into_iter().for_each(|held| self.enqueue(held.position, held.event, true, now));
         }
-        self.enqueue(spot, event, was_released, now);
+        self.enqueue(position, event, was_released, now);
     }
 
-    fn has_room_aside(&self) -> bool {
-        self.held.len() + self.waiting.iter().filter(|each| each.was_held).count() < MAX_SET_ASIDE
+    fn can_hold_more(&self) -> bool {
+        self.held.len() + self.waiting.iter().filter(|each| each.was_held).count() < MAX_HELD
     }
 
-    fn mark_untold(&mut self, key: IncidentKey) {
-        if self.untold.len() >= MAX_UNTOLD {
-            self.untold.pop_first();
+    fn mark_unannounced(&mut self, key: IncidentKey) {
+        if self.unannounced.len() >= MAX_UNANNOUNCED {
+            self.unannounced.pop_first();
         }
-        self.untold.insert(key);
+        self.unannounced.insert(key);
     }
 
-    fn enqueue(&mut self, spot: Spot, event: DriftEvent, was_held: bool, now: Instant) {
+    fn enqueue(&mut self, position: EventOffset, event: DriftEvent, was_held: bool, now: Instant) {
         let (key, is_routed) = (key_of(&event), self.is_routed(&event));
         let is_firing = is_routed && needs_attention(&event);
         // An incident that passes to another owner no longer matches its route, and must still end there.
         let replaces = self.firing.remove(&key).map(|(event, _)| event);
         let is_unheard_mute = self.is_chat && event.state == EventState::Muted && replaces.is_none();
-        let is_untold = self.untold.remove(&key) || is_unheard_mute;
+        let is_untold = self.unannounced.remove(&key) || is_unheard_mute;
         if is_firing {
             self.firing.insert(key, (event.clone(), now));
         } else if is_untold || !(is_routed || replaces.is_some()) {
             if is_untold && !matches!(event.state, EventState::Resolved | EventState::Accepted) {
-                self.mark_untold(key);
+                self.mark_unannounced(key);
             }
             return;
         }
-        let notice = Notice { event, is_firing, replaces, link: None };
-        self.waiting.push_back(Waiting { spot, notice, was_held, since: now });
+        let notification = Notification { event, is_firing, replaces, link: None };
+        self.waiting.push_back(Waiting { position, notification, was_held, since: now });
     }
 
     /// Lets go of each held event whose incident has outlasted its topic's backlog.
@@ -174,43 +174,43 @@ impl Queue {
         let limit = |event: &DriftEvent| if event.severity == Severity::Page { MAX_PAGE_HOLD } else { MAX_TICKET_HOLD };
         let overdue = self.held.iter().filter(|held| now.saturating_duration_since(held.since) >= limit(&held.event));
         due.extend(overdue.map(|held| key_of(&held.event)));
-        let released: Vec<Held> = self.held.extract_if(.., |held| due.contains(&key_of(&held.event))).collect();
-        released.into_iter().for_each(|held| self.enqueue(held.spot, held.event, true, now));
+        let released: Vec<HeldEvent> = self.held.extract_if(.., |held| due.contains(&key_of(&held.event))).collect();
+        released.into_iter().for_each(|held| self.enqueue(held.position, held.event, true, now));
     }
 
-    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &Notice> {
-        self.waiting.iter().map(|each| &each.notice)
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &Notification> {
+        self.waiting.iter().map(|each| &each.notification)
     }
 
-    /// Whether what waits may go, given that tickets are gathered until none has come for `lull`.
-    pub fn is_gathered(&self, lull: Duration, now: Instant) -> bool {
+    /// Whether what waits may go, given that tickets are gathered until none has come for `group_wait`.
+    pub fn is_gathered(&self, group_wait: Duration, now: Instant) -> bool {
         const MAX_LULLS: u32 = 6;
         let age = |each: Option<&Waiting>| each.map(|each| now.saturating_duration_since(each.since));
-        self.waiting().any(|notice| notice.is_firing && notice.event.severity == Severity::Page)
-            || age(self.waiting.back()) >= Some(lull)
-            || age(self.waiting.front()) >= Some(lull * MAX_LULLS)
+        self.waiting().any(|notification| notification.is_firing && notification.event.severity == Severity::Page)
+            || age(self.waiting.back()) >= Some(group_wait)
+            || age(self.waiting.front()) >= Some(group_wait * MAX_LULLS)
     }
 
     /// The firing incidents that `statuses` confirm. Those that they have long left out are forgotten.
-    pub fn confirm(&mut self, statuses: &[TopicStatus], now: Instant) -> Vec<Notice> {
+    pub fn confirm(&mut self, statuses: &[TopicStatus], now: Instant) -> Vec<Notification> {
         let open: BTreeSet<IncidentKey> = statuses.iter().flat_map(|status| &status.open).map(key_of).collect();
         self.firing
             .retain(|key, (_, since)| open.contains(key) || now.saturating_duration_since(*since) < STATUS_GRACE);
         let confirmed = self.firing.iter().filter(|(key, _)| open.contains(*key));
         confirmed
-            .map(|(_, (event, _))| Notice { event: event.clone(), is_firing: true, replaces: None, link: None })
+            .map(|(_, (event, _))| Notification { event: event.clone(), is_firing: true, replaces: None, link: None })
             .collect()
     }
 
     pub fn bookmark(&self) -> Bookmark {
         let place = |(&partition, &read): (&i32, &i64)| {
-            let within = |(at, offset): Spot| (at == partition).then_some(offset);
+            let within = |(at, offset): EventOffset| (at == partition).then_some(offset);
             let waiting = |was_held| self.waiting.iter().filter(move |each| each.was_held == was_held);
-            let unsent = waiting(false).filter_map(|each| within(each.spot)).min();
+            let unsent = waiting(false).filter_map(|each| within(each.position)).min();
             let mut place = Place {
                 next: unsent.unwrap_or(read),
-                held: self.held.iter().filter_map(|held| within(held.spot)).collect(),
-                released: waiting(true).filter_map(|each| within(each.spot)).collect(),
+                held: self.held.iter().filter_map(|held| within(held.position)).collect(),
+                released: waiting(true).filter_map(|each| within(each.position)).collect(),
             };
             // What the last owner listed may not all have been read again yet.
             if let Some(before) = self.resumed_from.get(&partition) {

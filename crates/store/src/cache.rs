@@ -15,12 +15,12 @@ use super::{Role, Store, in_use, open_sled, stamp, take_lock, unusable};
 use topicdrift_model::{Timestamp, error::Result};
 use topicdrift_state::record::{Change, Records};
 
-/// Not the name of a primary database, so that the two can be told apart even when the stamp is lost. Nor one that a
-/// user might have, since it gets deleted.
+/// The cache's folder. It differs from a primary database's, so that the two can be told apart when the stamp is lost.
+/// It gets deleted on damage, so it must not be a name that a user's own folder might have.
 pub(super) const CACHE: &str = "topicdrift-cache";
 /// While this file is there, the cache is not to be trusted. Some damage ends the process that meets it.
 pub(super) const SUSPECT: &str = "topicdrift-cache.suspect";
-/// In a shard's tree. No record's key looks like it.
+/// The key of the seal in a shard's tree. No record has such a key.
 const SEAL: &str = "#seal";
 /// Half of Kafka's default `delete.retention.ms`. An older copy might miss a deletion that compaction has dropped.
 const MAX_AGE_MILLIS: i64 = 12 * 3_600_000;
@@ -33,7 +33,7 @@ struct Seal {
     /// The state-topic offset to read on from.
     next_offset: i64,
     written_at: i64,
-    /// Of every record's hash. sled skips what it cannot read, which can leave an old value beside a new offset.
+    /// A checksum over all records. sled skips what it cannot read, which can leave an old value beside a new offset.
     sum: i64,
 }
 
@@ -65,7 +65,7 @@ impl Store {
         let first_try = if was_suspect { Err("it failed when it was last used".into()) } else { open_sled(&path) };
         let opened = first_try.or_else(|why| {
             warn!("rebuilding the cache in {} from Kafka: {why}", directory.display());
-            // If it stays, opening it fails and says why.
+            // A failure to delete it is ignored, since opening it then fails with the cause.
             let _ = fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path));
             open_sled(&path)
         });

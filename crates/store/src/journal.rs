@@ -21,9 +21,9 @@ use topicdrift_state::record::Change;
 
 pub const FILE: &str = "journal";
 const HEADER_BYTES: u64 = 24;
-/// In place of the number of writes, in each frame of a snapshot but the last.
+/// Written in place of the number of writes, in each frame of a snapshot but the last.
 const UNFINISHED: u64 = u64::MAX;
-/// In place of a value's length.
+/// Written in place of a value's length, to mark a deletion.
 const DELETED: u32 = u32::MAX;
 /// sled holds a batch in memory several times over, and damage to a frame costs all that is in it.
 const SNAPSHOT_FRAME_BYTES: usize = 64 << 10;

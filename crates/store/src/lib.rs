@@ -1,6 +1,13 @@
-//! The data directory: a sled database, a lock, and a stamp that says whether it may be thrown away.
+//! The data directory: a sled database, a lock, and a stamp that gives the directory's [`Role`].
 //!
-//! Beside Kafka it is a cache. As the only copy it also has a journal, from which sled is rebuilt after any damage.
+//! A [`Store`] holds the lock for as long as it lives, and serves in one of two ways:
+//!
+//! - Beside Kafka it is a cache of the state topic. Damage is never an error: the cache is wiped and filled again.
+//! - Under `run --local` and `replay` it is the only copy. Each write is first synced to a journal, from which sled is rebuilt
+//!   after any unclean stop. Writes are also counted in a file of their own, so that a loss is reported and never silent.
+//!
+//! A directory of format version 1 has no journal. It gets one from sled's files, which are parsed here because sled itself
+//! cannot open them once a page is lost.
 
 mod cache;
 mod durable;
@@ -12,9 +19,9 @@ mod recovery;
 mod salvage;
 mod sled_files;
 mod stamp;
-mod tally;
 #[cfg(test)]
 mod tests;
+mod write_count;
 
 use std::{
     fmt,
@@ -30,7 +37,7 @@ use std::{
 pub use primary::Page;
 use recovery::Durability;
 pub use stamp::Role;
-pub use tally::warn_of_losses;
+pub use write_count::warn_of_losses;
 
 use topicdrift_model::{
     error::{Error, Result},
@@ -42,7 +49,7 @@ const DATABASE: &str = "sled";
 /// Values are read once and then held by their owners, so sled need not keep many.
 const CACHE_BYTES: u64 = 8 << 20;
 /// A command that reads the directory holds it for a moment, and sled lets go of its own lock a moment after ours.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
 pub struct Store {
@@ -68,7 +75,7 @@ impl Store {
                     warn_of_losses(directory);
                     return Ok(store);
                 }
-                None if started.elapsed() < LOCK_PATIENCE => thread::sleep(LOCK_POLL),
+                None if started.elapsed() < LOCK_TIMEOUT => thread::sleep(LOCK_POLL),
                 None => return Err(in_use(directory)),
             }
         }
@@ -144,7 +151,7 @@ fn open_sled(path: &Path) -> std::result::Result<sled::Db, String> {
     loop {
         match panic::catch_unwind(open).map_err(|_| "it is corrupt")? {
             // That is how sled reports its lock as taken. No error of the system's has this kind.
-            Err(sled::Error::Io(why)) if why.kind() == ErrorKind::Other && started.elapsed() < LOCK_PATIENCE => {
+            Err(sled::Error::Io(why)) if why.kind() == ErrorKind::Other && started.elapsed() < LOCK_TIMEOUT => {
                 thread::sleep(LOCK_POLL);
             }
             outcome => return outcome.map_err(|why| why.to_string()),

@@ -58,7 +58,7 @@ impl Written {
             let store = copy.open().unwrap_or_else(|why| panic!("{case}: {why}"));
             assert!(Some(&contents(&store)) == self.after.last(), "{case}");
         }
-        assert!(!tally::has_losses(copy.0.path()), "{case}");
+        assert!(!write_count::has_losses(copy.0.path()), "{case}");
     }
 }
 
@@ -95,7 +95,7 @@ impl Copy {
 fn every_write_survives_any_damage_to_sled() {
     let written = Written::new();
     for length in written.cuts("sled/db") {
-        let copy = written.copy().cut("sled/db", length).cut(tally::FILE, 0).cut("stamp.json", 0);
+        let copy = written.copy().cut("sled/db", length).cut(write_count::FILE, 0).cut("stamp.json", 0);
         written.assert_whole(&copy, &format!("cut at {length}"));
         let copy = written.copy().edit("sled/db", |bytes| bytes[length as usize] ^= 1);
         written.assert_whole(&copy, &format!("flipped at {length}"));
@@ -110,7 +110,7 @@ fn every_write_survives_any_damage_to_sled() {
 fn every_write_survives_damage_to_the_journal_alone() {
     let written = Written::new();
     for (length, count_bytes) in written.cuts(journal::FILE).zip([21, 0, 12].into_iter().cycle()) {
-        let copy = written.copy().cut(journal::FILE, length).cut(tally::FILE, count_bytes);
+        let copy = written.copy().cut(journal::FILE, length).cut(write_count::FILE, count_bytes);
         written.assert_whole(&copy, &format!("cut at {length}"));
         written.assert_whole(&copy.without("sled"), "the journal is written again");
     }
@@ -133,12 +133,12 @@ fn a_write_that_was_never_acknowledged_is_no_loss() {
 fn a_loss_is_refused_until_a_person_gives_it_up_and_what_is_left_then_works() {
     let (written, mut writes_kept) = (Written::new(), std::collections::BTreeSet::new());
     for (length, count_bytes) in written.cuts(journal::FILE).zip([21, 0].into_iter().cycle()) {
-        let copy = written.copy().cut(journal::FILE, length).without("sled").cut(tally::FILE, count_bytes);
+        let copy = written.copy().cut(journal::FILE, length).without("sled").cut(write_count::FILE, count_bytes);
         for _ in 0..2 {
             let refusal = copy.open().err().unwrap_or_else(|| panic!("cut at {length} went unnoticed"));
             assert!(refusal.cause.contains("is damaged") && refusal.help.contains("delete"), "{refusal:?}");
         }
-        let copy = copy.without(tally::FILE);
+        let copy = copy.without(write_count::FILE);
         let left = contents(&copy.open().unwrap());
         match written.after.iter().position(|records| *records == left) {
             Some(writes) => drop(writes_kept.insert(writes)),
@@ -148,7 +148,7 @@ fn a_loss_is_refused_until_a_person_gives_it_up_and_what_is_left_then_works() {
         copy.open().unwrap().write(vec![("later".into(), Some(vec![1]))]).unwrap();
         let copy = copy.without("sled");
         assert_eq!(contents(&copy.open().unwrap()).chunks().count(), left.chunks().count() + 1);
-        assert!(tally::has_losses(copy.0.path()), "cut at {length}");
+        assert!(write_count::has_losses(copy.0.path()), "cut at {length}");
     }
     assert!(writes_kept.len() > 4 && writes_kept.last() == Some(&11), "{writes_kept:?}");
 }

@@ -170,7 +170,8 @@ impl Store {
             batch.extend(later_chunks.into_changes().into_iter().map(|(chunk, _)| (chunk, None)));
         }
         batch.extend(changes);
-        // Not before, so that an older topicdrift can still use a directory that this one has only read.
+        // The stamp gets the new version only at the first write, so that an older topicdrift can still use a
+        // directory that this one has only read.
         if self.stamped.get().is_none() {
             stamp::renew(&self.directory)?;
             self.stamped.get_or_init(|| ());

@@ -16,8 +16,8 @@ use super::{
     journal::{self, Journal, Snapshot},
     open_sled,
     salvage::salvage,
-    tally::{self, Acknowledged},
     unusable,
+    write_count::{self, Acknowledged},
 };
 use topicdrift_model::error::{Error, Result};
 use topicdrift_state::record::Change;
@@ -39,12 +39,12 @@ pub struct Durability {
 struct Candidate {
     journal: Journal,
     has_gaps: bool,
-    /// Whether it can be told, without the count, that no write follows its last.
+    /// Whether its last write is known to be the last that was made, even without the write count.
     is_end_known: bool,
 }
 
 impl Durability {
-    /// Refuses a directory that has lost writes, until a person deletes their count.
+    /// Refuses a directory that has lost writes, until a person accepts the loss by deleting the write count's file.
     pub fn open(directory: &Path) -> Result<(sled::Db, Self)> {
         let journal = recover(directory);
         // A journal that was not chosen only takes up room.
@@ -62,9 +62,9 @@ impl Durability {
         self.journal.append(&changes)?;
         let writes = self.journal.extent.writes;
         let mut batch = as_batch(changes);
-        batch.insert(tally::KEY, tally::spell(writes));
+        batch.insert(write_count::KEY, write_count::spell(writes));
         database.apply_batch(batch)?;
-        tally::update(&self.directory, writes)?;
+        write_count::update(&self.directory, writes)?;
         if self.journal.is_due_for_snapshot() {
             self.compact(database)?;
         }
@@ -78,7 +78,7 @@ impl Durability {
         self.compact(database).inspect_err(|_| self.has_failed = true)
     }
 
-    /// Has sled rebuilt at the next start.
+    /// Makes the next start rebuild sled from the journal.
     pub fn note_failure(&mut self) {
         self.has_failed = true;
     }
@@ -119,15 +119,15 @@ fn recover(directory: &Path) -> Result<Journal> {
     let found = best_candidate(directory, acknowledged).map_err(failed)?;
     if let Some(loss) = found.loss(acknowledged) {
         // With the count gone, less is known of a loss than when it was first noted.
-        if acknowledged != Acknowledged::Absent || !tally::has_losses(directory) {
-            tally::note_loss(directory, &loss).map_err(failed)?;
+        if acknowledged != Acknowledged::Absent || !write_count::has_losses(directory) {
+            write_count::note_loss(directory, &loss).map_err(failed)?;
         }
         if acknowledged != Acknowledged::Absent {
             return Err(Error::new(
                 format!("the database in {} is damaged: {loss}", directory.display()),
                 format!(
                     "restore a backup; or to go on with what is left, delete {}",
-                    directory.join(tally::FILE).display()
+                    directory.join(write_count::FILE).display()
                 ),
             ));
         }
@@ -135,7 +135,7 @@ fn recover(directory: &Path) -> Result<Journal> {
     let mut journal = found.journal;
     journal.trim().and_then(|()| journal.move_to(&directory.join(journal::FILE))).map_err(failed)?;
     if acknowledged != Acknowledged::AtLeast(journal.extent.writes) {
-        tally::create(directory, journal.extent.writes).map_err(failed)?;
+        write_count::create(directory, journal.extent.writes).map_err(failed)?;
     }
     Ok(journal)
 }
@@ -179,10 +179,10 @@ impl Candidate {
 }
 
 fn open_or_rebuild(directory: &Path, journal: &Journal) -> io::Result<sled::Db> {
-    let (path, count) = (directory.join(DATABASE), tally::spell(journal.extent.writes));
+    let (path, count) = (directory.join(DATABASE), write_count::spell(journal.extent.writes));
     if is_as_closed(directory, journal.extent.writes)
         && let Ok(database) = open_sled(&path)
-        && database.get(tally::KEY).is_ok_and(|held| held.is_some_and(|held| held == count))
+        && database.get(write_count::KEY).is_ok_and(|held| held.is_some_and(|held| held == count))
     {
         return Ok(database);
     }
@@ -192,7 +192,7 @@ fn open_or_rebuild(directory: &Path, journal: &Journal) -> io::Result<sled::Db> 
     }
     let database = open_sled(&path).map_err(io::Error::other)?;
     journal.replay(|changes| Ok(database.apply_batch(as_batch(changes))?))?;
-    database.insert(tally::KEY, count)?;
+    database.insert(write_count::KEY, count)?;
     Ok(database)
 }
 

@@ -6,7 +6,7 @@ use std::{io, path::Path};
 
 use super::{
     journal::{Journal, Snapshot},
-    sled_files, tally,
+    sled_files, write_count,
 };
 use topicdrift_state::record::{Counters, Family, Key, Records, is_first_chunk};
 
@@ -27,8 +27,8 @@ pub fn salvage(database: &Path, journal: &Path) -> io::Result<(Journal, bool)> {
             numbers_used.events = numbers_used.events.max(next_number());
         } else if is_in(Family::Commands) {
             numbers_used.commands = numbers_used.commands.max(next_number());
-        } else if name == tally::KEY {
-            writes = tally::parse(value).unwrap_or_default();
+        } else if name == write_count::KEY {
+            writes = write_count::parse(value).unwrap_or_default();
         } else if name == Key::Counters.chunk(0) {
             let stored = Records::from_iter([(name, value.to_vec())]).get(Key::Counters);
             counters = stored.ok().flatten().unwrap_or_default();

@@ -26,10 +26,10 @@ const CHANGE: u8 = 10;
 const CHANGE_IN_BLOB: u8 = 11;
 
 #[derive(Clone, Copy)]
-struct Message {
+struct LogMessage {
     kind: u8,
     page: u64,
-    /// Of its body in the file.
+    /// Where its body lies in the file.
     offset: u64,
     length: usize,
 }
@@ -50,9 +50,9 @@ pub fn read_records(database: &Path, mut each: impl FnMut(&[u8], &[u8]) -> io::R
         Err(why) if why.kind() == ErrorKind::NotFound => return Ok(true),
         file => file?,
     };
-    let log = Log { file, blobs: database.join("blobs") };
+    let log = SledLog { file, blobs: database.join("blobs") };
     let (messages, has_holes) = log.messages()?;
-    let mut pages: BTreeMap<u64, (usize, Vec<Message>)> = BTreeMap::new();
+    let mut pages: BTreeMap<u64, (usize, Vec<LogMessage>)> = BTreeMap::new();
     for (age, message) in messages.into_iter().enumerate() {
         match message.kind {
             FREE => drop(pages.remove(&message.page)),
@@ -87,14 +87,14 @@ fn unbroken_chain(leaves: &BTreeMap<u64, Leaf>) -> Option<Vec<u64>> {
     None
 }
 
-struct Log {
+struct SledLog {
     file: File,
     blobs: PathBuf,
 }
 
-impl Log {
-    /// Those about pages, oldest first, and whether any are missing from before the last.
-    fn messages(&self) -> io::Result<(Vec<Message>, bool)> {
+impl SledLog {
+    /// The log's messages about pages, oldest first, and whether the log has a hole before the last of them.
+    fn messages(&self) -> io::Result<(Vec<LogMessage>, bool)> {
         let (size, mut segments, mut stable) = (self.file.metadata()?.len(), BTreeMap::new(), 0);
         for offset in (0..size.saturating_sub(SEGMENT_HEADER_BYTES as u64)).step_by(SEGMENT_BYTES) {
             if let Some((start, was_stable)) = segment_header(&self.read(offset, SEGMENT_HEADER_BYTES)?) {
@@ -116,7 +116,7 @@ impl Log {
                 if kind == BATCH {
                     batches.push((messages.len(), body.first_chunk().map_or(0, |last| u64::from_le_bytes(*last))));
                 } else if matches!(kind, FREE | PAGE | PAGE_IN_BLOB | CHANGE | CHANGE_IN_BLOB) {
-                    messages.push(Message {
+                    messages.push(LogMessage {
                         kind,
                         page,
                         offset: offset + (at - body.len()) as u64,
@@ -136,7 +136,7 @@ impl Log {
     }
 
     /// `None` for a page that is no leaf, or cannot be read.
-    fn leaf(&self, messages: &[Message]) -> io::Result<Option<Leaf>> {
+    fn leaf(&self, messages: &[LogMessage]) -> io::Result<Option<Leaf>> {
         let Some((mut leaf, prefix)) = self.body(messages[0])?.and_then(|page| parse_leaf(&page)) else {
             return Ok(None);
         };
@@ -146,7 +146,7 @@ impl Log {
         Ok(Some(leaf))
     }
 
-    fn body(&self, message: Message) -> io::Result<Option<Vec<u8>>> {
+    fn body(&self, message: LogMessage) -> io::Result<Option<Vec<u8>>> {
         let body = self.read(message.offset, message.length)?;
         let (PAGE_IN_BLOB | CHANGE_IN_BLOB, Some(name)) = (message.kind, body.first_chunk()) else {
             return Ok(Some(body));

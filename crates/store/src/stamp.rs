@@ -5,7 +5,7 @@ use std::{fs, io::ErrorKind, path::Path};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::{DATABASE, cache::CACHE, durable, journal, tally, unusable};
+use super::{DATABASE, cache::CACHE, durable, journal, unusable, write_count};
 use topicdrift_model::error::{Error, Result};
 use topicdrift_state::record::{FORMAT_VERSION, check_version};
 
@@ -37,8 +37,8 @@ impl Role {
         let is_garbled = first.as_ref().is_some_and(|bytes| !bytes.is_empty());
         let Some(stamp) = parse(first.as_deref()).or(parse(read(directory, COPY)?.as_deref())) else {
             // Another program's folder may have a `sled` too, but none of our other files.
-            return match (has(DATABASE), first.is_some() || has(tally::FILE)) {
-                _ if has(journal::FILE) && has(tally::FILE) => Ok(Some(Self::Unknown)),
+            return match (has(DATABASE), first.is_some() || has(write_count::FILE)) {
+                _ if has(journal::FILE) && has(write_count::FILE) => Ok(Some(Self::Unknown)),
                 (true, true) => Ok(Some(Self::Unknown)),
                 (true, false) => Err(refusal(directory, format!("holds a database but no {FILE}"))),
                 (false, _) if has(CACHE) => Ok(Some(Self::Cache)),

@@ -1,4 +1,7 @@
-//! The authorities that vouch for a server, and the certificate that we show it.
+//! TLS and HTTPS for every client of ours.
+//!
+//! A [`KeyFile`] reads certificates and keys from PEM and PKCS12 files. [`http_config`] builds TLS settings from
+//! `ssl.*` properties, and [`http_client`] makes the client that calls registries, token providers and receivers.
 
 mod key_file;
 

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{refusal::Refusal, route::Route};
+use super::{refusal::HttpError, route::Route};
 use topicdrift_detect::{Share, Trend};
 use topicdrift_kafka::wall_clock;
 use topicdrift_model::{DriftEvent, FieldId, Phase, Severity, Timestamp, TopicStatus, error::Error, lock::lock};
@@ -68,7 +68,7 @@ pub struct IncidentView {
 }
 
 struct Cached {
-    /// The status, less what changes without the state being saved.
+    /// Tells when cached records are stale: the status, without the fields that change between checkpoints.
     as_of: TopicStatus,
     depth: Depth,
     read_at: Instant,
@@ -77,87 +77,87 @@ struct Cached {
 
 #[derive(Default)]
 pub struct Answers {
-    outlet: Mutex<Option<ServiceView>>,
+    service: Mutex<Option<ServiceView>>,
     cache: Mutex<VecDeque<Cached>>,
 }
 
 impl Companion for Answers {
-    fn start(&self, outlet: &ServiceView) -> topicdrift_model::error::Result<()> {
-        *lock(&self.outlet) = Some(outlet.clone());
+    fn start(&self, service: &ServiceView) -> topicdrift_model::error::Result<()> {
+        *lock(&self.service) = Some(service.clone());
         Ok(())
     }
 
     fn finish(&self) -> topicdrift_model::error::Result<()> {
-        lock(&self.outlet).take();
+        lock(&self.service).take();
         Ok(())
     }
 }
 
 impl Answers {
-    pub fn get(&self, route: &Route) -> Result<Answer, Refusal> {
-        let outlet = lock(&self.outlet).clone();
-        let outlet =
-            &outlet.ok_or_else(|| Error::new("the service is starting or stopping", "try again in a moment"))?;
-        outlet.load()?;
+    pub fn get(&self, route: &Route) -> Result<Answer, HttpError> {
+        let service = lock(&self.service).clone();
+        let service =
+            &service.ok_or_else(|| Error::new("the service is starting or stopping", "try again in a moment"))?;
+        service.load()?;
         let status_of = |topic: &str| {
-            outlet
+            service
                 .status(topic)
-                .ok_or_else(|| Refusal::missing(format!("no topic {topic:?} is watched"), "see /topics"))
+                .ok_or_else(|| HttpError::missing(format!("no topic {topic:?} is watched"), "see /topics"))
         };
         Ok(match route {
             Route::Incidents => {
-                let statuses = outlet.statuses()?;
-                let topics = statuses.iter().filter(|status| outlet.is_followed(status)).map(line).collect();
+                let statuses = service.statuses()?;
+                let topics = statuses.iter().filter(|status| service.is_followed(status)).map(line).collect();
                 let mut incidents: Vec<Course> =
                     statuses.into_iter().flat_map(|it| it.open).map(Course::of_open).collect();
                 Course::sort(&mut incidents);
                 Answer::Incidents { incidents, topics }
             }
-            Route::Incident(id) => Answer::Incident(Box::new(self.incident(outlet, id)?)),
+            Route::Incident(id) => Answer::Incident(Box::new(self.incident(service, id)?)),
             Route::Topics(search) => {
                 let words = search.to_lowercase();
                 let is_wanted = |status: &&TopicStatus| {
                     let (name, state) = (status.topic.to_lowercase(), state_name(status.state, status.updated_at));
                     words.split_whitespace().all(|word| name.contains(word) || state == word)
                 };
-                Answer::Topics { topics: outlet.statuses()?.iter().filter(is_wanted).map(line).collect() }
+                Answer::Topics { topics: service.statuses()?.iter().filter(is_wanted).map(line).collect() }
             }
             Route::Topic(topic) => {
                 let status = status_of(topic)?;
-                let incidents = Course::all(&outlet.events_of_topic(topic)?, &status);
-                Answer::Topic(Box::new(self.records(outlet, &status, Depth::Latest)?.topic(
+                let incidents = Course::all(&service.events_of_topic(topic)?, &status);
+                Answer::Topic(Box::new(self.records(service, &status, Depth::Latest)?.topic(
                     status,
-                    &outlet.rules_for(topic),
+                    &service.rules_for(topic),
                     incidents,
                 )))
             }
             Route::Field(topic, field) => {
                 let status = status_of(topic)?;
-                let incidents = Course::all(&outlet.events_of_topic(topic)?, &status);
-                let found = self.records(outlet, &status, Depth::All)?.field(
+                let incidents = Course::all(&service.events_of_topic(topic)?, &status);
+                let found = self.records(service, &status, Depth::All)?.field(
                     field.clone(),
                     &status,
-                    &outlet.rules_for(topic),
+                    &service.rules_for(topic),
                     incidents,
                 );
                 let unknown = |field: &FieldId| format!("no field {field} has been seen in {topic:?}");
                 Answer::Field(Box::new(
-                    found.ok_or_else(|| Refusal::missing(unknown(field), "the topic's page lists them"))?,
+                    found.ok_or_else(|| HttpError::missing(unknown(field), "the topic's page lists them"))?,
                 ))
             }
         })
     }
 
-    fn incident(&self, outlet: &ServiceView, id: &str) -> Result<IncidentView, Refusal> {
+    fn incident(&self, service: &ServiceView, id: &str) -> Result<IncidentView, HttpError> {
         let unknown = || {
             let help = "it may be too old for this page, and `topicdrift explain` looks further back";
-            Refusal::missing(format!("there is no incident {id:?}"), help)
+            HttpError::missing(format!("there is no incident {id:?}"), help)
         };
-        let mut events = outlet.events_of_incident(id)?;
+        let mut events = service.events_of_incident(id)?;
         let status = match events.last() {
-            Some(event) => outlet.status(&event.topic),
+            Some(event) => service.status(&event.topic),
             // An open incident may have outlived its events.
-            None => outlet.statuses()?.into_iter().find(|status| status.open.iter().any(|open| open.incident == id)),
+            None => service.statuses()?.into_iter().find(|status| status.open.iter().any(|open| open.incident == id)),
         };
         let status = status.ok_or_else(unknown)?;
         events.retain(|event| event.topic == status.topic);
@@ -168,17 +168,17 @@ impl Answers {
         events.retain(|event| event.id != latest.id);
         events.push(latest.clone());
 
-        let records = self.records(outlet, &status, Depth::Latest)?;
-        let line = course.field().map(|field| records.line(field, &status, &outlet.rules_for(&status.topic)));
+        let records = self.records(service, &status, Depth::Latest)?;
+        let line = course.field().map(|field| records.line(field, &status, &service.rules_for(&status.topic)));
         let (trends, shares) = line.map(|line| records.figures(&line, latest.segment.as_deref())).unwrap_or_default();
         let refusal = records.state.as_ref().filter(|_| course.is_open).and_then(|state| state.objection(id));
         let command = |verb: &str| {
-            Some(shell_words(["topicdrift", verb, id].map(str::to_owned).into_iter().chain(outlet.flags()?)))
+            Some(shell_words(["topicdrift", verb, id].map(str::to_owned).into_iter().chain(service.flags()?)))
         };
-        let offsets_at = |time| outlet.offsets_at(&status.topic, time).ok();
+        let offsets_at = |time| service.offsets_at(&status.topic, time).ok();
         Ok(IncidentView {
             offsets: view::stretches(latest, Some(&status).filter(|_| course.is_open), offsets_at),
-            kcat: view::kcat(latest, ["-b", outlet.watched_brokers()].into_iter()),
+            kcat: view::kcat(latest, ["-b", service.watched_brokers()].into_iter()),
             explain: command("explain"),
             accept: command("accept").filter(|_| course.is_open && refusal.is_none()),
             refusal: refusal.map(|why| why.to_string()),
@@ -189,7 +189,7 @@ impl Answers {
         })
     }
 
-    fn records(&self, outlet: &ServiceView, status: &TopicStatus, depth: Depth) -> Result<Arc<TopicRecords>, Error> {
+    fn records(&self, service: &ServiceView, status: &TopicStatus, depth: Depth) -> Result<Arc<TopicRecords>, Error> {
         let as_of = TopicStatus { judged_through: Default::default(), updated_at: Timestamp(0), ..status.clone() };
         let mut cache = lock(&self.cache);
         cache.retain(|cached| cached.read_at.elapsed() < CACHE_LIFETIME);
@@ -197,7 +197,7 @@ impl Answers {
             return Ok(cached.records.clone());
         }
         drop(cache);
-        let records = Arc::new(outlet.records(&status.topic, depth)?);
+        let records = Arc::new(service.records(&status.topic, depth)?);
         let mut cache = lock(&self.cache);
         cache.push_front(Cached { as_of, depth, read_at: Instant::now(), records: records.clone() });
         cache.truncate(MAX_CACHED);

@@ -1,4 +1,4 @@
-//! Who may ask.
+//! Decides who may read the page and the metrics: by token, by loopback address or by the operator's flags.
 
 use std::{
     net::{IpAddr, SocketAddr},

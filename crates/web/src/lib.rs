@@ -1,4 +1,12 @@
 //! The read-only HTTP endpoints: probes, metrics, the web page and its JSON API.
+//!
+//! Bind a [`Server`], give its [`Server::companion`] to the service so that it learns where the records are, and serve it on a
+//! tokio runtime. A request for a view takes four steps:
+//!
+//! 1. `Guard` checks it against the [`Audience`] that the operator allows.
+//! 2. `Route` parses its address.
+//! 3. `Answers` builds an `Answer` on a blocking thread, since that may ask a broker.
+//! 4. The answer is sent as JSON, or `page` renders it as HTML with no script.
 
 mod answers;
 mod connections;
@@ -25,7 +33,7 @@ use tracing::{info, warn};
 use answers::Answers;
 use guard::Guard;
 pub use guard::{Audience, read_token};
-use refusal::Refusal;
+use refusal::HttpError;
 use route::Route;
 use topicdrift_model::error::{Error, Result};
 use topicdrift_service::{Companion, Control, metrics};
@@ -36,7 +44,7 @@ const MAX_BUSY: usize = 4;
 const MAX_UNSENT: usize = 32;
 const HOW_TO_TURN_ON: &str = "give it a token with --token-file or TOPICDRIFT_TOKEN, or let everyone read topics' \
                               fields and common values with --public-page";
-/// The page has no script and loads nothing from elsewhere, so text that escaped escaping could still do nothing.
+/// The page has no script and loads nothing from elsewhere, so even text that was left unescaped could do no harm.
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'self'; \
                       frame-ancestors 'none'";
 
@@ -172,7 +180,7 @@ fn view(answers: &Answers, path: &str, query: &str) -> (StatusCode, &'static str
     }
     let json = match answer {
         Ok((answer, _)) => serde_json::to_string(&answer),
-        Err(Refusal { why, .. }) => serde_json::to_string(&serde_json::json!({"error": why.cause, "help": why.help})),
+        Err(HttpError { why, .. }) => serde_json::to_string(&serde_json::json!({"error": why.cause, "help": why.help})),
     };
     (status, "application/json", json.expect("our answers have only text and integers as keys"))
 }

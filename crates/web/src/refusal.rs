@@ -5,12 +5,12 @@ use axum::http::StatusCode;
 use topicdrift_model::error::Error;
 
 #[derive(Debug)]
-pub struct Refusal {
+pub struct HttpError {
     pub status: StatusCode,
     pub why: Error,
 }
 
-impl Refusal {
+impl HttpError {
     pub fn missing(cause: impl Into<String>, help: &str) -> Self {
         Self { status: StatusCode::NOT_FOUND, why: Error::new(cause, help) }
     }
@@ -20,7 +20,7 @@ impl Refusal {
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for HttpError {
     fn from(why: Error) -> Self {
         Self { status: StatusCode::SERVICE_UNAVAILABLE, why }
     }

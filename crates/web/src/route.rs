@@ -4,7 +4,7 @@ use std::fmt;
 
 use percent_encoding::percent_decode_str;
 
-use super::refusal::Refusal;
+use super::refusal::HttpError;
 use topicdrift_model::{FieldId, Part, url_escaped};
 
 pub const API: &str = "/api/v1";
@@ -21,7 +21,7 @@ pub enum Route {
 }
 
 impl Route {
-    pub fn parse(path: &str, query: &str) -> Result<Self, Refusal> {
+    pub fn parse(path: &str, query: &str) -> Result<Self, HttpError> {
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let parameter = |name: &str| {
             let mut pairs = query.split('&').filter_map(|pair| pair.split_once('='));
@@ -36,12 +36,12 @@ impl Route {
                 let help = "end the address with ?path=PATH, and for a key or a header &part=key or &part=headers";
                 let name = parameter("part");
                 let part = Part::ALL.into_iter().find(|part| name.as_ref().is_none_or(|name| name == part.name()));
-                let part = part.ok_or_else(|| Refusal::malformed("there is no such part of a record", help))?;
+                let part = part.ok_or_else(|| HttpError::malformed("there is no such part of a record", help))?;
                 let path =
-                    parameter("path").unwrap_or_default().parse().map_err(|why| Refusal::malformed(why, help))?;
+                    parameter("path").unwrap_or_default().parse().map_err(|why| HttpError::malformed(why, help))?;
                 Self::Field(decoded(topic), FieldId { part, path })
             }
-            _ => return Err(Refusal::missing("there is no such page", "start from /incidents or /topics")),
+            _ => return Err(HttpError::missing("there is no such page", "start from /incidents or /topics")),
         })
     }
 }

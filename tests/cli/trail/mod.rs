@@ -165,7 +165,7 @@ fn sql_changes_nothing_writes_no_file_and_ends() {
         "PRAGMA query_only = OFF",
         "SELECT 1; SELECT 2",
     ] {
-        sql(&scratch, query).fails("read-only", "SELECT");
+        sql(&scratch, query).remarks("`sql` is read-only").fails("", "SELECT");
     }
     assert!(!scratch.path().join("made.db").exists());
     sql(&scratch, "SELECT \"colum_name\" FROM column_info").fails("no such column", "column_name");

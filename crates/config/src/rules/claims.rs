@@ -1,13 +1,13 @@
 //! Keeps one entry from weakening the rules of another.
 //!
-//! Entries lie on top of one another. But whoever states a rule is owed at least what their own entries would give
-//! them with no others there, so each setting is the strictest of the layered one and of those. The entries of one
-//! `owner` have one author, and an entry with no owner stands alone.
+//! Later entries override earlier ones, but never below what a rule's author would get from their own entries alone. So
+//! each setting is the strictest of the layered value and each author's value. Entries with the same `owner` have one
+//! author, and an entry with no owner is its own author.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{Assertion, Limits, covering};
-use crate::file::{Entry, FieldEntry, Required, Scalar};
+use crate::file::{FieldEntry, Required, Scalar, TopicEntry};
 use topicdrift_model::{FieldId, Path};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
@@ -17,29 +17,29 @@ pub fn pages(set: &FieldEntry) -> bool {
     set.arithmetic == Some(true) || set.page == Some(true)
 }
 
-fn has_rules(entry: &Entry) -> bool {
+fn has_rules(entry: &TopicEntry) -> bool {
     let is_required = |set: &FieldEntry| set.required.and_then(Required::share).is_some();
     entry.fields.values().any(|set| pages(set) || is_required(set) || set.max_length.is_some() || set.values.is_some())
 }
 
-fn share_an_author(one: &Entry, other: &Entry) -> bool {
+fn share_an_author(one: &TopicEntry, other: &TopicEntry) -> bool {
     std::ptr::eq(one, other) || (one.owner.is_some() && one.owner == other.owner)
 }
 
 /// The last value of a setting in the entries of each author who `has_claim`.
 fn by_author<T>(
-    entries: &[Entry],
-    has_claim: impl Fn(&Entry) -> bool,
-    setting: impl Fn(&Entry) -> Option<T>,
+    entries: &[TopicEntry],
+    has_claim: impl Fn(&TopicEntry) -> bool,
+    setting: impl Fn(&TopicEntry) -> Option<T>,
 ) -> impl Iterator<Item = Option<T>> {
     let claimants = entries.iter().filter(move |entry| has_claim(entry));
     claimants.map(move |own| entries.iter().rev().filter(|entry| share_an_author(own, entry)).find_map(&setting))
 }
 
-/// A rule is checked when its window ends, so the shortest. The window of an earlier entry with no owner is the
-/// default that the rule was written on top of.
-pub fn window(entries: &[Entry]) -> Duration {
-    let setting = |entry: &Entry| entry.window.map(|interval| interval.0);
+/// The shortest window that any rule's author would get, since a rule is checked when its window ends. An author who sets
+/// none gets that of an earlier entry with no owner.
+pub fn window(entries: &[TopicEntry]) -> Duration {
+    let setting = |entry: &TopicEntry| entry.window.map(|interval| interval.0);
     let layered = entries.iter().rev().find_map(setting).unwrap_or(DEFAULT_WINDOW);
     let claimants = entries.iter().enumerate().filter(|(_, entry)| has_rules(entry));
     let defaults = claimants
@@ -48,26 +48,26 @@ pub fn window(entries: &[Entry]) -> Duration {
     owed.map(|(own, default)| own.or(default).unwrap_or(DEFAULT_WINDOW)).fold(layered, Duration::min)
 }
 
-pub fn sample(entries: &[Entry]) -> Option<f64> {
+pub fn sample(entries: &[TopicEntry]) -> Option<f64> {
     let layered = entries.iter().rev().find_map(|entry| entry.sample)?;
     let owed = by_author(entries, has_rules, |entry| entry.sample).map(|own| own.unwrap_or(1.0));
     Some(owed.fold(layered, f64::max)).filter(|share| *share < 1.0)
 }
 
-pub fn max_silence(entries: &[Entry]) -> Option<Duration> {
-    let setting = |entry: &Entry| entry.max_silence.map(|interval| interval.0);
+pub fn max_silence(entries: &[TopicEntry]) -> Option<Duration> {
+    let setting = |entry: &TopicEntry| entry.max_silence.map(|interval| interval.0);
     by_author(entries, |entry| entry.max_silence.is_some(), setting).flatten().min()
 }
 
-/// Under another field, a rule for one event type would match no record.
-pub fn segment_by(entries: &[Entry]) -> Option<Path> {
-    let setting = |entry: &Entry| entry.segment_by.clone();
+/// An author who has a rule for one event type keeps their `segment_by`, or the rule would match no record.
+pub fn segment_by(entries: &[TopicEntry]) -> Option<Path> {
+    let setting = |entry: &TopicEntry| entry.segment_by.clone();
     let owed = by_author(entries, |entry| entry.segment.is_some() && has_rules(entry), setting).flatten().last();
     owed.or_else(|| entries.iter().rev().find_map(setting))
 }
 
 /// A field's thresholds, and whether it is ignored.
-pub fn leniency<'a>(entries: impl Iterator<Item = &'a Entry> + Clone, field: &FieldId) -> (Limits, bool) {
+pub fn leniency<'a>(entries: impl Iterator<Item = &'a TopicEntry> + Clone, field: &FieldId) -> (Limits, bool) {
     let layered = layer(entries.clone(), field, Default::default());
     let (mut limits, mut ignore) = layered;
     for claimant in entries.clone().filter(|entry| entry.part.unwrap_or_default() == field.part) {
@@ -89,7 +89,7 @@ pub fn leniency<'a>(entries: impl Iterator<Item = &'a Entry> + Clone, field: &Fi
 
 /// Lays `entries` over what is `beneath`. Settings for a field outrank those for a whole topic.
 fn layer<'a>(
-    entries: impl Iterator<Item = &'a Entry> + Clone,
+    entries: impl Iterator<Item = &'a TopicEntry> + Clone,
     field: &FieldId,
     beneath: (Limits, bool),
 ) -> (Limits, bool) {
@@ -107,7 +107,7 @@ fn layer<'a>(
 }
 
 /// One for each field, event type and owner. An owner may revise their own, and the others only add up.
-pub fn assertions(entries: &[Entry]) -> Vec<Assertion> {
+pub fn assertions(entries: &[TopicEntry]) -> Vec<Assertion> {
     let (mut all, mut places) = (Vec::<Assertion>::new(), BTreeMap::new());
     for entry in entries {
         for (path, set) in &entry.fields {

@@ -28,7 +28,7 @@ const ALIASES: [(&str, &str); 8] = [
     ("ssl.truststore.certificates", "ssl.ca.pem"),
 ];
 
-/// Ways to give one thing. Whichever comes later replaces the others.
+/// Each group is properties that exclude one another, such as a file and inline PEM. The last one given wins.
 const RIVALS: [&[&str]; 3] = [
     &["ssl.truststore.location", "ssl.ca.location", "ssl.ca.pem"],
     &["ssl.keystore.location", "ssl.key.location", "ssl.key.pem"],
@@ -72,7 +72,7 @@ fn providers(properties: &[(String, String)]) -> Result<Vec<(String, String)>> {
 /// Sets a property under its one name, in place of any earlier way of saying the same.
 pub(super) fn set(properties: &mut Properties, key: &str, value: String) {
     let key = ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, name)| name);
-    // Templates leave the ways that they do not use empty.
+    // Templates often set the unused alternatives to an empty value, which must not replace the one in use.
     if value.is_empty() && RIVALS.iter().any(|rivals| rivals.contains(&key)) {
         properties.remove(key);
         return;

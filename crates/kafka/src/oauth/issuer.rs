@@ -22,11 +22,11 @@ use topicdrift_tls as tls;
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_BYTES: u64 = 1 << 20;
-/// For a token that does not say.
+/// The lifetime of a token that states none.
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_LIFETIME: Duration = Duration::from_secs(366 * 24 * 3600);
 const FORM: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'*');
-/// RFC 6749's codes are all of a refusal that is shown, since its other text could echo the secret.
+/// RFC 6749's error codes. Nothing else of a provider's answer is shown, since it could echo the secret.
 const REFUSALS: [&str; 6] = [
     "invalid_request",
     "invalid_client",

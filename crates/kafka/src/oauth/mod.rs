@@ -54,7 +54,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 pub struct Tokens {
     issuer: Issuer,
-    /// Names and values by turns.
+    /// Names and values alternate, as librdkafka takes them.
     extensions: Vec<CString>,
     shared: Mutex<Shared>,
 }
@@ -132,7 +132,7 @@ impl Tokens {
         Ok(half_life(shared.token.insert(token)))
     }
 
-    /// Only under the lock, which keeps a supply, and so its client, from being dropped.
+    /// Call it only with the lock held, which keeps the client from being dropped meanwhile.
     fn give(&self, client: Native, token: &Token) -> Result<()> {
         let text = CString::new(token.text.as_str()).unwrap_or_default();
         let expires = token.expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -170,7 +170,7 @@ impl Drop for Supply {
     }
 }
 
-/// Ends with the connection. While the provider is down, clients keep the token that they have.
+/// Renews the token until the connection is dropped. While the provider is down, clients keep the token that they have.
 fn renew(tokens: &Weak<Tokens>, mut wait: Duration) {
     let mut is_failing = false;
     loop {

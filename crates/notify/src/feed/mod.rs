@@ -12,12 +12,12 @@ use topicdrift_service::ServiceView;
 use topicdrift_state::record::{Bookmark, LoggedEvent};
 
 /// A partition and an offset.
-pub type Spot = (i32, i64);
+pub type EventOffset = (i32, i64);
 
 pub enum Fetched {
-    Event(Spot, Box<LoggedEvent>),
+    Event(EventOffset, Box<LoggedEvent>),
     /// Why the record there is no event.
-    Unreadable(Spot, String),
+    Unreadable(EventOffset, String),
     /// There is no more for now, and reading has come this far.
     Nothing(Offsets),
 }
@@ -38,9 +38,9 @@ pub trait Feed {
 }
 
 /// A receiver that has no place yet gets one after the newest event.
-pub fn open<'a>(outlet: &'a ServiceView, receiver: &str) -> Result<Box<dyn Feed + 'a>> {
-    Ok(match outlet.primary() {
+pub fn open<'a>(service: &'a ServiceView, receiver: &str) -> Result<Box<dyn Feed + 'a>> {
+    Ok(match service.primary() {
         Some(store) => Box::new(folder::FolderFeed::open(store, receiver)?),
-        None => Box::new(topic::TopicFeed::open(outlet.cluster(), outlet.own_topics(), receiver)?),
+        None => Box::new(topic::TopicFeed::open(service.cluster(), service.own_topics(), receiver)?),
     })
 }

@@ -27,9 +27,9 @@ pub struct TopicFeed<'a> {
     backup: Backup,
 }
 
-/// What a committed offset cannot say, in its metadata.
+/// Which events past a committed offset were sent, held or released. It is stored in the commit's metadata.
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct CommitMetadata {
     version: u32,
     /// Its offsets count from the committed one, which keeps them short.
     place: Place,
@@ -113,11 +113,11 @@ impl Feed for TopicFeed<'_> {
 }
 
 fn parse(message: &Message<'_>) -> Fetched {
-    let spot = (message.position.partition, message.position.offset);
+    let position = (message.position.partition, message.position.offset);
     let is_catching_up = message.headers.iter().any(|(name, _)| name == CATCH_UP_HEADER);
     match serde_json::from_slice(message.value.unwrap_or_default()) {
-        Ok(event) => Fetched::Event(spot, Box::new(LoggedEvent { event, is_catching_up })),
-        Err(why) => Fetched::Unreadable(spot, why.to_string()),
+        Ok(event) => Fetched::Event(position, Box::new(LoggedEvent { event, is_catching_up })),
+        Err(why) => Fetched::Unreadable(position, why.to_string()),
     }
 }
 
@@ -132,20 +132,20 @@ fn commits(bookmark: &Bookmark) -> Commits {
 
 fn encode(place: &Place) -> (i64, String) {
     let offset = place.first_needed();
-    let note = Note { version: Bookmark::VERSION, place: shifted(place, -offset) };
+    let note = CommitMetadata { version: Bookmark::VERSION, place: shifted(place, -offset) };
     (offset, serde_json::to_string(&note).expect("a note holds only numbers"))
 }
 
 /// An offset that someone has set with Kafka's own tools has no note.
 fn decode(offset: i64, note: &str) -> Result<Place> {
-    let Ok(Note { version, place }) = serde_json::from_str(note) else { return Ok(Place::at(offset)) };
+    let Ok(CommitMetadata { version, place }) = serde_json::from_str(note) else { return Ok(Place::at(offset)) };
     check_version(version, &"a receiver's committed offset").map(|()| shifted(&place, offset))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::queue::MAX_SET_ASIDE;
+    use crate::queue::MAX_HELD;
 
     #[test]
     fn a_place_is_committed_as_its_first_unsent_offset_with_a_note_that_kafka_takes() {
@@ -156,7 +156,7 @@ mod tests {
         assert_eq!(decode(7, "").unwrap(), Place::at(7));
         assert!(decode(7, &stored.replace(":1,", ":99,")).unwrap_err().help.contains("upgrade"));
 
-        let held = (0..MAX_SET_ASIDE as i64).map(|index| (1 << 60) + index * 1_000_000).collect();
+        let held = (0..MAX_HELD as i64).map(|index| (1 << 60) + index * 1_000_000).collect();
         assert!(encode(&Place { next: i64::MAX, held, released: Vec::new() }).1.len() < 4096);
     }
 }

@@ -8,15 +8,15 @@ use topicdrift_model::samples::{event, status};
 /// An incident, its state and severity, and whether its topic was catching up.
 type Step = (&'static str, EventState, Severity, bool);
 
-fn queue(route: &str, is_chat: bool, bookmark: Bookmark) -> Queue {
+fn queue(route: &str, is_chat: bool, bookmark: Bookmark) -> Outbox {
     let yaml = format!("receivers: {{r: {{webhook: {{url: 'http://127.0.0.1:1'}}}}}}\nroutes: [{{to: r, {route}}}]");
     let routes = Config::parse(&yaml, "test").unwrap().routing.in_use().next().unwrap().2;
     let start = bookmark.get(&0).map_or(0, Place::first_needed);
-    Queue::new(routes, is_chat, (bookmark, [(0, start)].into()))
+    Outbox::new(routes, is_chat, (bookmark, [(0, start)].into()))
 }
 
 /// Gives it those of `steps` that it has yet to read.
-fn feed(queue: &mut Queue, steps: &[Step], now: Instant) {
+fn feed(queue: &mut Outbox, steps: &[Step], now: Instant) {
     for (offset, (incident, state, severity, is_catching_up)) in steps.iter().enumerate().skip(queue.read[&0] as usize)
     {
         let logged = LoggedEvent { event: event(incident, *state, *severity), is_catching_up: *is_catching_up };
@@ -24,8 +24,8 @@ fn feed(queue: &mut Queue, steps: &[Step], now: Instant) {
     }
 }
 
-fn told(queue: &Queue) -> String {
-    queue.waiting().map(|notice| notice.event.id.as_str()).collect::<Vec<_>>().join(" ")
+fn told(queue: &Outbox) -> String {
+    queue.waiting().map(|notification| notification.event.id.as_str()).collect::<Vec<_>>().join(" ")
 }
 
 fn caught_up(open: &'static [&'static str]) -> impl Fn(&str) -> Option<TopicStatus> {
@@ -106,9 +106,9 @@ fn an_incident_that_passes_to_another_owner_stops_firing_at_the_first() {
         let event = DriftEvent { owners: vec!["finance".into()], ..event("a", state, Page) };
         queue.push((0, offset), LoggedEvent { event, is_catching_up: false }, now);
     }
-    let notices: Vec<_> =
+    let notifications: Vec<_> =
         queue.waiting().map(|it| (it.is_firing, it.replaces.as_ref().map(|it| it.severity))).collect();
-    assert_eq!(notices, [(false, Some(Ticket))]);
+    assert_eq!(notifications, [(false, Some(Ticket))]);
 }
 
 #[test]
@@ -119,25 +119,25 @@ fn only_what_is_routed_open_unmuted_and_not_held_is_repeated() {
     queue.recall(statuses.clone(), now);
     feed(&mut queue, &[("d", Opened, Page, true), ("gone", Opened, Page, false)], now);
     let repeated = queue.confirm(&statuses, now + STATUS_GRACE);
-    assert_eq!(repeated.iter().map(|notice| &notice.event.incident).collect::<Vec<_>>(), ["a"]);
+    assert_eq!(repeated.iter().map(|notification| &notification.event.incident).collect::<Vec<_>>(), ["a"]);
     assert_eq!(queue.firing.len(), 1);
 }
 
 #[test]
 fn tickets_are_gathered_until_a_lull_but_not_for_ever_and_a_page_never_waits() {
-    let (lull, start) = (Duration::from_secs(10), Instant::now());
+    let (group_wait, start) = (Duration::from_secs(10), Instant::now());
     let at = |seconds| start + Duration::from_secs(seconds);
     let (mut queue, steps) = (queue("", true, Bookmark::new()), [("a", Opened, Ticket, false); 3]);
     feed(&mut queue, &steps[..1], at(0));
     feed(&mut queue, &steps[..2], at(8));
-    assert_eq!([17, 18].map(|seconds| queue.is_gathered(lull, at(seconds))), [false, true]);
+    assert_eq!([17, 18].map(|seconds| queue.is_gathered(group_wait, at(seconds))), [false, true]);
     feed(&mut queue, &steps, at(55));
-    assert_eq!([59, 60].map(|seconds| queue.is_gathered(lull, at(seconds))), [false, true]);
+    assert_eq!([59, 60].map(|seconds| queue.is_gathered(group_wait, at(seconds))), [false, true]);
     feed(&mut queue, &[&steps[..], &[("b", Opened, Page, false)]].concat(), at(56));
-    assert!(queue.is_gathered(lull, at(56)));
+    assert!(queue.is_gathered(group_wait, at(56)));
 }
 
-/// Each step reads, releases, sends or restarts at random, and saves as the courier does.
+/// Each step reads, releases, sends or restarts at random, and saves as the worker does.
 #[test]
 fn across_any_restarts_nothing_live_is_missed_and_nothing_is_left_firing() {
     const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
@@ -161,7 +161,7 @@ fn across_any_restarts_nothing_live_is_missed_and_nothing_is_left_firing() {
                 4 => queue = self::queue("", false, saved.clone()),
                 action if queue.waiting().len() > 0 => {
                     saved = queue.bookmark();
-                    heard.extend(queue.waiting().next().map(|notice| notice.event.id.clone()));
+                    heard.extend(queue.waiting().next().map(|notification| notification.event.id.clone()));
                     let has_crashed = action == 5;
                     if has_crashed { queue = self::queue("", false, saved.clone()) } else { drop(queue.taken(0..1)) }
                 }
@@ -181,7 +181,7 @@ fn an_unexplained_refusal_loses_nothing_unless_the_receiver_takes_a_later_notice
     type Refuses = fn(usize, &str) -> bool;
     let steps = [("a", Opened, Page, false), ("b", Opened, Page, false), ("a", Resolved, Page, false)];
     let cases: [(&str, usize, Refuses, &str, &str); 7] = [
-        // name, notices in a request, whether it refuses an attempt with a notice, what it takes, what is given up
+        // name, notifications in a request, whether it refuses an attempt with a notification, what it takes, what is given up
         ("a wrong key", 1, |_, _| true, "", ""),
         ("a key that is mended", 1, |attempt, _| attempt < 9, "a-opened b-opened a-resolved", ""),
         ("the same in batches", 2, |attempt, _| attempt < 9, "a-opened b-opened a-resolved", ""),
@@ -204,7 +204,7 @@ fn an_unexplained_refusal_loses_nothing_unless_the_receiver_takes_a_later_notice
                 taken.extend(ids);
                 queue.taken(batch)
             };
-            dropped.extend(given_up.into_iter().map(|notice| notice.event.id));
+            dropped.extend(given_up.into_iter().map(|notification| notification.event.id));
         }
         assert_eq!([taken.join(" "), dropped.join(" ")], [expected_taken, expected_dropped], "{name}");
         assert_eq!(queue.bookmark()[&0].next, if taken.is_empty() { 0 } else { 3 }, "{name}");

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, thread, time::Duration};
 use serde::Serialize;
 
 use super::{
-    Failure, Manner, Notice, Sent, Sink, clipped,
-    endpoint::{Blame, Endpoint, reveal},
+    Notification, Pacing, SendError, SendResult, Sink, clipped,
+    endpoint::{Blame, HttpEndpoint, reveal},
     explain_command,
 };
 use topicdrift_config::Secret;
@@ -39,7 +39,7 @@ struct Alert {
 }
 
 pub struct Alertmanager {
-    replicas: Vec<Endpoint>,
+    replicas: Vec<HttpEndpoint>,
     ended: BTreeMap<Labels, Alert>,
 }
 
@@ -49,38 +49,38 @@ impl Alertmanager {
             let url = reveal(url, "url")?;
             let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
             let url = format!("{}{PATH}{query}", base.trim_end_matches('/').trim_end_matches(PATH));
-            Ok(Endpoint::new(&url, headers)?.with_blame(blame))
+            Ok(HttpEndpoint::new(&url, headers)?.with_blame(blame))
         };
         Ok(Self { replicas: urls.iter().map(replica).collect::<Result<_>>()?, ended: BTreeMap::new() })
     }
 
     /// One replica that takes them is enough, since the repeats reach the others.
-    fn post(&self, alerts: &[&Alert]) -> Sent {
-        let crashed = |_| Err(Failure::Passing(Error::new("a request crashed", "report this as a bug"), None));
-        let outcomes: Vec<Sent> = thread::scope(|scope| {
+    fn post(&self, alerts: &[&Alert]) -> SendResult {
+        let crashed = |_| Err(SendError::Retriable(Error::new("a request crashed", "report this as a bug"), None));
+        let outcomes: Vec<SendResult> = thread::scope(|scope| {
             let requests: Vec<_> = self.replicas.iter().map(|each| scope.spawn(|| each.post(&alerts, &[]))).collect();
             requests.into_iter().map(|request| request.join().unwrap_or_else(crashed)).collect()
         });
         let best = outcomes.into_iter().min_by_key(|outcome| match outcome {
             Ok(()) => 0,
-            Err(Failure::Passing(..)) => 1,
-            Err(Failure::Misconfigured(_)) => 2,
-            Err(Failure::Unexplained(_)) => 3,
-            Err(Failure::Lasting(_)) => 4,
+            Err(SendError::Retriable(..)) => 1,
+            Err(SendError::Misconfigured(_)) => 2,
+            Err(SendError::Unexplained(_)) => 3,
+            Err(SendError::Fatal(_)) => 4,
         });
         best.unwrap_or(Ok(()))
     }
 }
 
 impl Sink for Alertmanager {
-    fn manner(&self) -> Manner {
-        Manner { batch: MAX_BATCH, repeat: Some(REPEAT_INTERVAL), ..Manner::ONE_BY_ONE }
+    fn pacing(&self) -> Pacing {
+        Pacing { batch: MAX_BATCH, repeat: Some(REPEAT_INTERVAL), ..Pacing::ONE_BY_ONE }
     }
 
-    fn send(&mut self, notices: &[Notice], now: Timestamp) -> Sent {
+    fn send(&mut self, notifications: &[Notification], now: Timestamp) -> SendResult {
         // Labels are an alert's identity, so a new severity or owner ends one alert and begins another.
         let mut latest = BTreeMap::new();
-        for Notice { event, is_firing, replaces, link } in notices {
+        for Notification { event, is_firing, replaces, link } in notifications {
             let states = replaces.iter().map(|before| (before, false)).chain([(event, *is_firing)]);
             let alerts = states.map(|(event, is_firing)| alert(event, is_firing, link, now));
             latest.extend(alerts.map(|alert| (alert.labels.clone(), alert)));
@@ -95,9 +95,10 @@ impl Sink for Alertmanager {
         Ok(())
     }
 
-    fn repeat(&mut self, firing: &[Notice], now: Timestamp) -> Sent {
+    fn repeat(&mut self, firing: &[Notification], now: Timestamp) -> SendResult {
         self.ended.retain(|_, alert| now.0 - alert.ends_at.0 < AFTERLIFE_MILLIS);
-        let firing: Vec<Alert> = firing.iter().map(|notice| alert(&notice.event, true, &notice.link, now)).collect();
+        let firing: Vec<Alert> =
+            firing.iter().map(|notification| alert(&notification.event, true, &notification.link, now)).collect();
         let all: Vec<&Alert> = self.ended.values().chain(&firing).collect();
         all.chunks(MAX_BATCH).try_for_each(|alerts| self.post(alerts))
     }

@@ -11,7 +11,7 @@ use ureq::{
     http::{HeaderMap, HeaderName, HeaderValue, Uri, header},
 };
 
-use super::{Failure, Sent};
+use super::{SendError, SendResult};
 use topicdrift_config::{Secret, is_web_address};
 use topicdrift_model::error::{Error, Result};
 
@@ -26,7 +26,7 @@ pub enum Blame {
     Message,
 }
 
-pub struct Endpoint {
+pub struct HttpEndpoint {
     agent: Agent,
     blame: fn(&str) -> Option<Blame>,
     url: String,
@@ -38,7 +38,7 @@ pub fn reveal(secret: &Secret, key: &str) -> Result<String> {
     secret.reveal().map_err(|why| Error::new(format!("`{key}`: {why}"), why.help))
 }
 
-impl Endpoint {
+impl HttpEndpoint {
     pub fn new(url: &str, extra: &BTreeMap<String, Secret>) -> Result<Self> {
         let unusable = |cause: String| Error::new(cause, "check the config, and any file or variable that it names");
         let uri = url.parse::<Uri>().ok().filter(|_| is_web_address(url));
@@ -70,12 +70,13 @@ impl Endpoint {
         Self { blame, ..self }
     }
 
-    pub fn post(&self, body: &impl Serialize, more_headers: &[(String, String)]) -> Sent {
+    pub fn post(&self, body: &impl Serialize, more_headers: &[(String, String)]) -> SendResult {
         let request = self.agent.post(&self.url);
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let request = more_headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let body = serde_json::to_vec(body).expect("our bodies have only text as keys");
-        let mut response = request.send(body.as_slice()).map_err(|why| Failure::Passing(unreachable(&why), None))?;
+        let mut response =
+            request.send(body.as_slice()).map_err(|why| SendError::Retriable(unreachable(&why), None))?;
         // It is never shown, since it could echo a secret.
         let mut answer = Vec::new();
         let _ = response.body_mut().as_reader().take(MAX_ANSWER_BYTES).read_to_end(&mut answer);
@@ -85,17 +86,17 @@ impl Endpoint {
         let asked = seconds.map(|seconds| Duration::from_secs(seconds).clamp(Duration::from_secs(1), MAX_RETRY_AFTER));
         Err(match status.as_u16() {
             200..=299 => return Ok(()),
-            300..=399 => Failure::Misconfigured(answered("give `url` the address that it redirects to")),
-            408 | 425 | 429 | 500.. => Failure::Passing(answered("check that it is up, and not overloaded"), asked),
-            401 | 403 | 407 => Failure::Misconfigured(answered("check its token or login")),
-            404 | 405 | 410 | 414 | 421 | 426 => Failure::Misconfigured(answered("check its `url`")),
-            413 => Failure::Lasting(answered("let it take larger requests")),
+            300..=399 => SendError::Misconfigured(answered("give `url` the address that it redirects to")),
+            408 | 425 | 429 | 500.. => SendError::Retriable(answered("check that it is up, and not overloaded"), asked),
+            401 | 403 | 407 => SendError::Misconfigured(answered("check its token or login")),
+            404 | 405 | 410 | 414 | 421 | 426 => SendError::Misconfigured(answered("check its `url`")),
+            413 => SendError::Fatal(answered("let it take larger requests")),
             _ => match (self.blame)(&String::from_utf8_lossy(&answer)) {
                 Some(Blame::Setting(key)) => {
-                    Failure::Misconfigured(answered(&format!("it refuses the `{key}`, so correct that")))
+                    SendError::Misconfigured(answered(&format!("it refuses the `{key}`, so correct that")))
                 }
-                Some(Blame::Message) => Failure::Lasting(answered("look in its own log for what it dislikes")),
-                None => Failure::Unexplained(answered("check its `url` and any key, and look in its own log")),
+                Some(Blame::Message) => SendError::Fatal(answered("look in its own log for what it dislikes")),
+                None => SendError::Unexplained(answered("check its `url` and any key, and look in its own log")),
             },
         })
     }

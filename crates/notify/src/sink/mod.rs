@@ -10,7 +10,7 @@ mod webhook;
 
 use std::time::Duration;
 
-use super::queue::Notice;
+use super::queue::Notification;
 use topicdrift_config::Receiver;
 use topicdrift_model::{
     DriftEvent, Timestamp,
@@ -18,25 +18,25 @@ use topicdrift_model::{
 };
 
 #[derive(Debug)]
-pub enum Failure {
+pub enum SendError {
     /// Worth trying again, after the wait that the receiver asks for if it does.
-    Passing(Error, Option<Duration>),
+    Retriable(Error, Option<Duration>),
     /// Our key, login or address is wrong. Every message would be refused, so each is kept until that is mended.
     Misconfigured(Error),
     /// A refusal that could be about either our settings or this message.
     Unexplained(Error),
     /// The receiver says that this message is at fault, so it would refuse it again.
-    Lasting(Error),
+    Fatal(Error),
 }
 
-pub type Sent = std::result::Result<(), Failure>;
+pub type SendResult = std::result::Result<(), SendError>;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Manner {
-    /// The most notices in one `send`.
+pub struct Pacing {
+    /// The most notifications in one `send`.
     pub batch: usize,
     /// Tickets are gathered until none has come for this long.
-    pub lull: Duration,
+    pub group_wait: Duration,
     /// The least time between requests.
     pub gap: Duration,
     /// How often it must be told again of what is firing.
@@ -44,18 +44,19 @@ pub struct Manner {
     pub is_chat: bool,
 }
 
-impl Manner {
-    const ONE_BY_ONE: Self = Self { batch: 1, lull: Duration::ZERO, gap: Duration::ZERO, repeat: None, is_chat: false };
+impl Pacing {
+    const ONE_BY_ONE: Self =
+        Self { batch: 1, group_wait: Duration::ZERO, gap: Duration::ZERO, repeat: None, is_chat: false };
 }
 
 pub trait Sink: Send {
-    fn manner(&self) -> Manner {
-        Manner::ONE_BY_ONE
+    fn pacing(&self) -> Pacing {
+        Pacing::ONE_BY_ONE
     }
 
-    fn send(&mut self, notices: &[Notice], now: Timestamp) -> Sent;
+    fn send(&mut self, notifications: &[Notification], now: Timestamp) -> SendResult;
 
-    fn repeat(&mut self, _firing: &[Notice], _now: Timestamp) -> Sent {
+    fn repeat(&mut self, _firing: &[Notification], _now: Timestamp) -> SendResult {
         Ok(())
     }
 }

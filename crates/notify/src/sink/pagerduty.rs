@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{
-    Notice, Sent, Sink, clipped,
-    endpoint::{Blame, Endpoint, reveal},
+    Notification, SendResult, Sink, clipped,
+    endpoint::{Blame, HttpEndpoint, reveal},
     explain_command,
 };
 use topicdrift_config::{Secret, is_web_address};
@@ -14,13 +14,13 @@ use topicdrift_model::{DriftEvent, EventState, Severity, Timestamp, error::Resul
 
 const DEFAULT_URL: &str = "https://events.pagerduty.com/v2/enqueue";
 const MAX_SUMMARY_CHARS: usize = 1_024;
-/// With the rest of it, a key stays within 255.
+/// Keeps a whole `dedup_key` within PagerDuty's 255 characters.
 const MAX_TOPIC_CHARS: usize = 200;
-/// It takes 512 kB in all.
+/// PagerDuty takes events of up to 512 kB.
 const MAX_DETAILS_BYTES: usize = 400_000;
 
 pub struct PagerDuty {
-    endpoint: Endpoint,
+    endpoint: HttpEndpoint,
     routing_key: String,
 }
 
@@ -28,12 +28,12 @@ impl PagerDuty {
     pub fn new(routing_key: &Secret, url: Option<&Secret>) -> Result<Self> {
         let url = url.map_or(Ok(DEFAULT_URL.to_owned()), |url| reveal(url, "url"))?;
         Ok(Self {
-            endpoint: Endpoint::new(&url, &BTreeMap::new())?.with_blame(blame),
+            endpoint: HttpEndpoint::new(&url, &BTreeMap::new())?.with_blame(blame),
             routing_key: reveal(routing_key, "routing_key")?,
         })
     }
 
-    fn enqueue(&self, action: &str, event: &DriftEvent, mut body: Value) -> Sent {
+    fn enqueue(&self, action: &str, event: &DriftEvent, mut body: Value) -> SendResult {
         let topic: String = event.topic.chars().take(MAX_TOPIC_CHARS).collect();
         body["routing_key"] = self.routing_key.as_str().into();
         body["event_action"] = action.into();
@@ -43,18 +43,23 @@ impl PagerDuty {
 }
 
 impl Sink for PagerDuty {
-    fn send(&mut self, notices: &[Notice], _: Timestamp) -> Sent {
-        notices.iter().try_for_each(|notice| {
+    fn send(&mut self, notifications: &[Notification], _: Timestamp) -> SendResult {
+        notifications.iter().try_for_each(|notification| {
             // A second trigger only adds to the log of an open alert, so a ticket that became a page would wake nobody.
             // After a restart, all that is known of what went before may be this very event.
-            let is_milder =
-                |before: &DriftEvent| before.severity < notice.event.severity || before.id == notice.event.id;
-            let has_worsened =
-                notice.event.state == EventState::Escalated && notice.replaces.as_ref().is_some_and(is_milder);
-            if has_worsened || !notice.is_firing {
-                self.enqueue("resolve", &notice.event, json!({}))?;
+            let is_milder = |before: &DriftEvent| {
+                before.severity < notification.event.severity || before.id == notification.event.id
+            };
+            let has_worsened = notification.event.state == EventState::Escalated
+                && notification.replaces.as_ref().is_some_and(is_milder);
+            if has_worsened || !notification.is_firing {
+                self.enqueue("resolve", &notification.event, json!({}))?;
             }
-            if notice.is_firing { self.enqueue("trigger", &notice.event, trigger(notice)) } else { Ok(()) }
+            if notification.is_firing {
+                self.enqueue("trigger", &notification.event, trigger(notification))
+            } else {
+                Ok(())
+            }
         })
     }
 }
@@ -70,7 +75,7 @@ fn blame(answer: &str) -> Option<Blame> {
     (answer["status"] == "invalid event").then_some(if names_key { Blame::Setting("url") } else { Blame::Message })
 }
 
-fn trigger(Notice { event, link, .. }: &Notice) -> Value {
+fn trigger(Notification { event, link, .. }: &Notification) -> Value {
     let severity = match event.severity {
         Severity::Page => "critical",
         Severity::Ticket => "warning",

@@ -9,8 +9,8 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Manner, Notice, Sent, Sink, clipped,
-    endpoint::{Blame, Endpoint, reveal},
+    Notification, Pacing, SendResult, Sink, clipped,
+    endpoint::{Blame, HttpEndpoint, reveal},
     explain_command,
 };
 use topicdrift_config::{Secret, is_web_address};
@@ -32,26 +32,26 @@ const MAX_LINE_CHARS: usize = 300;
 const MAX_LINK_BYTES: usize = 400;
 
 pub struct Slack {
-    endpoint: Endpoint,
-    lull: Duration,
+    endpoint: HttpEndpoint,
+    group_wait: Duration,
 }
 
 impl Slack {
-    pub fn new(url: &Secret, lull: Option<Duration>) -> Result<Self> {
+    pub fn new(url: &Secret, group_wait: Option<Duration>) -> Result<Self> {
         Ok(Self {
-            endpoint: Endpoint::new(&reveal(url, "url")?, &BTreeMap::new())?.with_blame(blame),
-            lull: lull.unwrap_or(DEFAULT_LULL),
+            endpoint: HttpEndpoint::new(&reveal(url, "url")?, &BTreeMap::new())?.with_blame(blame),
+            group_wait: group_wait.unwrap_or(DEFAULT_LULL),
         })
     }
 }
 
 impl Sink for Slack {
-    fn manner(&self) -> Manner {
-        Manner { batch: MAX_BATCH, lull: self.lull, gap: GAP, repeat: None, is_chat: true }
+    fn pacing(&self) -> Pacing {
+        Pacing { batch: MAX_BATCH, group_wait: self.group_wait, gap: GAP, repeat: None, is_chat: true }
     }
 
-    fn send(&mut self, notices: &[Notice], _: Timestamp) -> Sent {
-        self.endpoint.post(&message(notices), &[])
+    fn send(&mut self, notifications: &[Notification], _: Timestamp) -> SendResult {
+        self.endpoint.post(&message(notifications), &[])
     }
 }
 
@@ -63,34 +63,36 @@ fn blame(answer: &str) -> Option<Blame> {
     }
 }
 
-fn message(notices: &[Notice]) -> Value {
-    let mut notices: Vec<&Notice> = notices.iter().collect();
+fn message(notifications: &[Notification]) -> Value {
+    let mut notifications: Vec<&Notification> = notifications.iter().collect();
     // The worst first, but one incident's events in their order.
     let mut rank = BTreeMap::new();
-    for notice in &notices {
-        let worst = rank.entry(&notice.event.incident).or_default();
-        *worst = Some(notice.event.severity).filter(|_| notice.is_firing).max(*worst);
+    for notification in &notifications {
+        let worst = rank.entry(&notification.event.incident).or_default();
+        *worst = Some(notification.event.severity).filter(|_| notification.is_firing).max(*worst);
     }
-    notices.sort_by_key(|notice| (Reverse(rank[&notice.event.incident]), &notice.event.topic, &notice.event.incident));
-    let headline = match notices[..] {
+    notifications.sort_by_key(|notification| {
+        (Reverse(rank[&notification.event.incident]), &notification.event.topic, &notification.event.incident)
+    });
+    let headline = match notifications[..] {
         [only] => format!("{} on {}: {}", news(only), only.event.topic, only.event.summary),
-        _ => tally(&notices),
+        _ => tally(&notifications),
     };
     let headline = escaped(&headline, MAX_SUMMARY_CHARS);
     let mut blocks = Vec::new();
-    if notices.len() > 1 {
+    if notifications.len() > 1 {
         blocks.push(json!({"type": "section", "text": markup(&format!("*{headline}*"))}));
     }
-    if notices.len() <= MAX_IN_FULL {
-        blocks.extend(notices.iter().flat_map(|notice| in_full(notice)));
+    if notifications.len() <= MAX_IN_FULL {
+        blocks.extend(notifications.iter().flat_map(|notification| in_full(notification)));
     } else {
-        blocks.extend(listed(&notices));
+        blocks.extend(listed(&notifications));
     }
     json!({"text": headline, "mrkdwn": false, "unfurl_links": false, "blocks": blocks})
 }
 
 /// Such as `Ticket opened`.
-fn news(Notice { event, is_firing, .. }: &Notice) -> String {
+fn news(Notification { event, is_firing, .. }: &Notification) -> String {
     let what = match event.state {
         EventState::Opened | EventState::Escalated if !is_firing => "passed to another owner".to_owned(),
         EventState::Opened if event.decision.is_some() => "no longer muted".to_owned(),
@@ -101,19 +103,19 @@ fn news(Notice { event, is_firing, .. }: &Notice) -> String {
 }
 
 /// Such as `1 page and 39 tickets opened, 2 incidents closed or muted on 41 topics`.
-fn tally(notices: &[&Notice]) -> String {
+fn tally(notifications: &[&Notification]) -> String {
     let mut firing = BTreeMap::<_, BTreeSet<_>>::new();
-    for Notice { event, .. } in notices.iter().filter(|notice| notice.is_firing) {
+    for Notification { event, .. } in notifications.iter().filter(|notification| notification.is_firing) {
         firing.entry(Reverse(event.severity)).or_default().insert(&event.incident);
     }
     let opened: Vec<String> =
         firing.iter().map(|(severity, all)| counted(all.len() as u64, &severity.0.to_string())).collect();
-    let ended = notices.iter().filter(|notice| !notice.is_firing).count();
+    let ended = notifications.iter().filter(|notification| !notification.is_firing).count();
     let parts = [
         (!opened.is_empty()).then(|| format!("{} opened", opened.join(" and "))),
         (ended > 0).then(|| format!("{} closed or muted", counted(ended as u64, "incident"))),
     ];
-    let topics: BTreeSet<&str> = notices.iter().map(|notice| notice.event.topic.as_str()).collect();
+    let topics: BTreeSet<&str> = notifications.iter().map(|notification| notification.event.topic.as_str()).collect();
     format!(
         "{} on {}",
         parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
@@ -121,9 +123,9 @@ fn tally(notices: &[&Notice]) -> String {
     )
 }
 
-fn in_full(notice: &Notice) -> [Value; 2] {
-    let event = &notice.event;
-    let mut text = format!("{} on {}\n", news(notice), event.topic) + &escaped(&event.summary, MAX_SUMMARY_CHARS);
+fn in_full(notification: &Notification) -> [Value; 2] {
+    let event = &notification.event;
+    let mut text = format!("{} on {}\n", news(notification), event.topic) + &escaped(&event.summary, MAX_SUMMARY_CHARS);
     if let Some(decision) = &event.decision {
         let until = decision.until.filter(|_| event.state == EventState::Muted).map(|until| format!(", until {until}"));
         let reason = decision.reason.as_ref().map(|reason| format!(": {reason}"));
@@ -138,7 +140,7 @@ fn in_full(notice: &Notice) -> [Value; 2] {
     }
     let facts: Vec<&str> = event.cluster.iter().chain(&event.owners).map(String::as_str).collect();
     let facts = escaped(&format!("{} · {}", event.kind, facts.join(" · ")), MAX_LINE_CHARS);
-    let links = [link(notice.link.as_deref(), "Open the incident"), link(event.runbook.as_deref(), "Runbook")];
+    let links = [link(notification.link.as_deref(), "Open the incident"), link(event.runbook.as_deref(), "Runbook")];
     let command = format!("`{}`", escaped(&explain_command(event), MAX_LINE_CHARS));
     let actions: Vec<String> = links.into_iter().flatten().chain([command]).collect();
     [
@@ -148,20 +150,20 @@ fn in_full(notice: &Notice) -> [Value; 2] {
 }
 
 /// A line for each, shorter when there are more, and a count of those for which there is no room.
-fn listed(notices: &[&Notice]) -> Vec<Value> {
-    let width = (MAX_LIST_CHARS / notices.len() - 1).clamp(MIN_LINE_CHARS, MAX_LINE_CHARS);
-    let shown = &notices[..notices.len().min(MAX_LIST_CHARS / (width + 1))];
-    let line = |notice: &&Notice| {
-        let event = &notice.event;
+fn listed(notifications: &[&Notification]) -> Vec<Value> {
+    let width = (MAX_LIST_CHARS / notifications.len() - 1).clamp(MIN_LINE_CHARS, MAX_LINE_CHARS);
+    let shown = &notifications[..notifications.len().min(MAX_LIST_CHARS / (width + 1))];
+    let line = |notification: &&Notification| {
+        let event = &notification.event;
         escaped(
-            &format!("• {} {} ({}): {}", event.topic, event.incident, news(notice).to_lowercase(), event.summary),
+            &format!("• {} {} ({}): {}", event.topic, event.incident, news(notification).to_lowercase(), event.summary),
             width,
         )
     };
     let lines: Vec<String> = shown.iter().map(line).collect();
     let sections = lines.chunks(MAX_SECTION_CHARS / (width + 1)).map(|lines| plain(&lines.join("\n")));
-    let more = (shown.len() < notices.len()).then(|| format!("and {} more", notices.len() - shown.len()));
-    let home = notices[0].link.as_deref().and_then(|link| Some(link.rsplit_once("incidents/")?.0));
+    let more = (shown.len() < notifications.len()).then(|| format!("and {} more", notifications.len() - shown.len()));
+    let home = notifications[0].link.as_deref().and_then(|link| Some(link.rsplit_once("incidents/")?.0));
     let footer: Vec<String> =
         more.into_iter().chain(link(home, "All open incidents")).chain(["`topicdrift events --open`".into()]).collect();
     let footer = json!({"type": "context", "elements": [markup(&footer.join(" · "))]});

@@ -46,9 +46,9 @@ fn taken(_: &Value) -> Verdict {
     (200, String::new())
 }
 
-fn notice(incident: &str, state: EventState, severity: Severity) -> Notice {
+fn notification(incident: &str, state: EventState, severity: Severity) -> Notification {
     let link = Some(format!("https://drift.example/incidents/{incident}"));
-    Notice {
+    Notification {
         event: event(incident, state, severity),
         is_firing: matches!(state, Opened | Escalated),
         replaces: None,
@@ -56,23 +56,28 @@ fn notice(incident: &str, state: EventState, severity: Severity) -> Notice {
     }
 }
 
-fn escalation() -> Notice {
-    Notice { replaces: Some(event("a", Opened, Ticket)), ..notice("a", Escalated, Page) }
+fn escalation() -> Notification {
+    Notification { replaces: Some(event("a", Opened, Ticket)), ..notification("a", Escalated, Page) }
 }
 
-fn oversized(number: usize) -> Notice {
-    let mut notice = notice(&format!("{number:08x}"), Opened, Ticket);
-    notice.event.topic = format!("t{number}.{}", "x".repeat(240));
-    notice.event.summary = HOSTILE.repeat(10_000);
-    notice.event.runbook = Some("ask <@U1>".into());
-    notice.event.owners = vec![HOSTILE.into(); 100];
-    notice
+fn oversized(number: usize) -> Notification {
+    let mut notification = notification(&format!("{number:08x}"), Opened, Ticket);
+    notification.event.topic = format!("t{number}.{}", "x".repeat(240));
+    notification.event.summary = HOSTILE.repeat(10_000);
+    notification.event.runbook = Some("ask <@U1>".into());
+    notification.event.owners = vec![HOSTILE.into(); 100];
+    notification
 }
 
 #[test]
 fn pagerduty_gets_one_key_for_an_incident_and_a_new_alert_when_a_ticket_becomes_a_page() {
     let mut rig = Rig::new("pagerduty: {routing_key: R0UT1NG, url: 'URL/v2/enqueue'}", stand_ins::pagerduty);
-    let life = [notice("a", Opened, Ticket), escalation(), notice("a", Muted, Page), notice("a", Accepted, Page)];
+    let life = [
+        notification("a", Opened, Ticket),
+        escalation(),
+        notification("a", Muted, Page),
+        notification("a", Accepted, Page),
+    ];
     rig.sink.send(&life, NOW).unwrap();
     let bodies = rig.bodies();
     let actions: Vec<_> =
@@ -95,9 +100,13 @@ fn slack_gets_one_message_within_its_limits_in_which_a_producer_s_text_stays_tex
         assert_eq!(text.contains("and 177 more"), count == 300);
     }
 
-    let mut deploy: Vec<Notice> = (0..40).map(|number| notice(&format!("{number:08x}"), Opened, Ticket)).collect();
-    deploy.iter_mut().enumerate().for_each(|(number, notice)| notice.event.topic = format!("shop.t{number}"));
-    deploy.extend([notice("b", Resolved, Ticket), notice("a", Opened, Page)]);
+    let mut deploy: Vec<Notification> =
+        (0..40).map(|number| notification(&format!("{number:08x}"), Opened, Ticket)).collect();
+    deploy
+        .iter_mut()
+        .enumerate()
+        .for_each(|(number, notification)| notification.event.topic = format!("shop.t{number}"));
+    deploy.extend([notification("b", Resolved, Ticket), notification("a", Opened, Page)]);
     rig.sink.send(&deploy, NOW).unwrap();
     let body = &rig.bodies()[0];
     assert_eq!(body["text"], "1 page and 40 tickets opened, 1 incident closed or muted on 41 topics");
@@ -131,7 +140,7 @@ fn alertmanager_gets_an_end_for_each_label_set_and_hears_of_it_again_for_five_mi
 #[test]
 fn a_webhook_gets_the_event_as_a_cloud_event_with_its_login() {
     let mut rig = Rig::new("webhook: {url: 'http://ana:p%40ss@HOST/hook', headers: {X-Key: k1}}", taken);
-    let mut sent = notice("a", Opened, Page);
+    let mut sent = notification("a", Opened, Page);
     sent.event.cluster = Some("prod é".into());
     rig.sink.send(std::slice::from_ref(&sent), NOW).unwrap();
     let (head, body) = rig.requests.lock().unwrap().remove(0);
@@ -154,31 +163,31 @@ fn a_message_is_given_up_only_if_the_receiver_blames_it_and_no_failure_shows_the
     let (pagerduty, alertmanager) = ("pagerduty: {routing_key: hunter2, url: URL}", "alertmanager: {url: URL}");
     let invalid = |error: &str| json!({"status": "invalid event", "errors": [error]}).to_string();
     let cases = [
-        (webhook, 0, "", "Passing"),
-        (webhook, 408, "", "Passing"),
-        (webhook, 429, "", "Passing"),
-        (webhook, 503, "no /hunter2 here", "Passing"),
+        (webhook, 0, "", "Retriable"),
+        (webhook, 408, "", "Retriable"),
+        (webhook, 429, "", "Retriable"),
+        (webhook, 503, "no /hunter2 here", "Retriable"),
         (webhook, 302, "", "Misconfigured"),
         (webhook, 401, "", "Misconfigured"),
         (webhook, 404, "no /hunter2 here", "Misconfigured"),
         (webhook, 400, "the key hunter2 is not valid", "Unexplained"),
         (webhook, 422, "", "Unexplained"),
-        (webhook, 413, "", "Lasting"),
+        (webhook, 413, "", "Fatal"),
         (pagerduty, 400, "Invalid routing key", "Misconfigured"),
         (pagerduty, 400, &invalid("Length of 'routing_key' is incorrect"), "Misconfigured"),
         (pagerduty, 400, &invalid("Service key is the wrong length"), "Misconfigured"),
-        (pagerduty, 400, &invalid("'payload.summary' is missing or blank"), "Lasting"),
+        (pagerduty, 400, &invalid("'payload.summary' is missing or blank"), "Fatal"),
         (pagerduty, 400, "<html>plain HTTP was sent to an HTTPS port</html>", "Unexplained"),
         (slack, 400, "invalid_token", "Misconfigured"),
-        (slack, 400, "invalid_blocks", "Lasting"),
+        (slack, 400, "invalid_blocks", "Fatal"),
         (slack, 400, "", "Unexplained"),
-        (alertmanager, 400, "\"invalid label set\"\n", "Lasting"),
+        (alertmanager, 400, "\"invalid label set\"\n", "Fatal"),
         (alertmanager, 400, "Client sent an HTTP request to an HTTPS server.", "Unexplained"),
     ];
     for (receiver, status, answer, expected) in cases {
         let verdict = (status, answer.to_owned());
         let mut rig = Rig::new(receiver, move |_| verdict.clone());
-        let failure = format!("{:?}", rig.sink.send(&[notice("a", Opened, Page)], NOW).unwrap_err());
+        let failure = format!("{:?}", rig.sink.send(&[notification("a", Opened, Page)], NOW).unwrap_err());
         assert!(
             failure.starts_with(expected) && !failure.contains("hunter2"),
             "{receiver} {status} {answer}: {failure}"

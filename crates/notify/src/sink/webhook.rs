@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::{
-    Notice, Sent, Sink,
-    endpoint::{Endpoint, reveal},
+    Notification, SendResult, Sink,
+    endpoint::{HttpEndpoint, reveal},
 };
 use topicdrift_config::Secret;
 use topicdrift_model::{Timestamp, error::Result};
@@ -14,17 +14,17 @@ use topicdrift_model::{Timestamp, error::Result};
 /// What the HTTP binding of CloudEvents escapes in a header, beside all that is not ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
-pub struct Webhook(Endpoint);
+pub struct Webhook(HttpEndpoint);
 
 impl Webhook {
     pub fn new(url: &Secret, headers: &BTreeMap<String, Secret>) -> Result<Self> {
-        Endpoint::new(&reveal(url, "url")?, headers).map(Self)
+        HttpEndpoint::new(&reveal(url, "url")?, headers).map(Self)
     }
 }
 
 impl Sink for Webhook {
-    fn send(&mut self, notices: &[Notice], _: Timestamp) -> Sent {
-        notices.iter().try_for_each(|Notice { event, link, .. }| {
+    fn send(&mut self, notifications: &[Notification], _: Timestamp) -> SendResult {
+        notifications.iter().try_for_each(|Notification { event, link, .. }| {
             let header =
                 |(name, value): (_, String)| (format!("ce-{name}"), utf8_percent_encode(&value, ESCAPED).to_string());
             let mut headers: Vec<(String, String)> = event.cloud_attributes().map(header).into();

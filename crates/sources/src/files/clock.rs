@@ -48,7 +48,7 @@ pub struct MessageClock {
     misspelled: Option<String>,
     /// A field of the first message that would serve, for an error's remedy.
     candidate: Option<Path>,
-    /// Why the first undecodable message was, and whether any has decoded, until one gives a time.
+    /// Until a time is read: why the first undecodable message failed, and whether any message has decoded.
     refusal: Option<String>,
     has_decoded: bool,
 }

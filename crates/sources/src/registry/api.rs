@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    client::{Client, Reply, URL_HELP},
-    settings::{IdKind, Settings},
+    client::{RegistryClient, Reply, URL_HELP},
+    settings::{IdKind, RegistrySettings},
 };
 use topicdrift_decode::{SchemaKind, SchemaRef, SchemaSource};
 use topicdrift_model::{error::Error, url_escaped};
@@ -22,7 +22,7 @@ const MAX_REFERENCES: usize = 1_000;
 const MAX_REFERENCE_BYTES: usize = 16 << 20;
 const MAX_REFERENCE_TIME: Duration = Duration::from_secs(120);
 
-pub enum Failure {
+pub enum FetchError {
     /// The registry works, and cannot give this schema.
     Absent(String),
     /// This request failed, and others may not.
@@ -31,7 +31,7 @@ pub enum Failure {
 }
 
 pub struct Api {
-    client: Client,
+    client: RegistryClient,
     id_kind: Option<IdKind>,
     /// For each address, the APIs that it may have, likeliest first.
     addresses: Vec<Vec<Endpoint>>,
@@ -73,12 +73,17 @@ struct Reference {
 }
 
 impl Api {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: RegistrySettings) -> Self {
         let addresses = settings.urls.iter().map(|url| endpoints(url)).collect();
-        Self { client: Client::new(&settings), id_kind: settings.id_kind, addresses, current: AtomicUsize::new(0) }
+        Self {
+            client: RegistryClient::new(&settings),
+            id_kind: settings.id_kind,
+            addresses,
+            current: AtomicUsize::new(0),
+        }
     }
 
-    pub fn fetch(&self, wanted: &SchemaRef) -> Result<SchemaSource, Failure> {
+    pub fn fetch(&self, wanted: &SchemaRef) -> Result<SchemaSource, FetchError> {
         self.at_any_address(|endpoints| self.fetch_from(endpoints, wanted))
     }
 
@@ -89,26 +94,26 @@ impl Api {
             Ok(format!("{base} answers with {api} API"))
         });
         described.map_err(|failure| match failure {
-            Failure::Request(error) | Failure::Outage(error) => error,
-            Failure::Absent(why) => Error::new(why, URL_HELP),
+            FetchError::Request(error) | FetchError::Outage(error) => error,
+            FetchError::Absent(why) => Error::new(why, URL_HELP),
         })
     }
 
-    fn at_any_address<T>(&self, ask: impl Fn(&[Endpoint]) -> Result<T, Failure>) -> Result<T, Failure> {
+    fn at_any_address<T>(&self, ask: impl Fn(&[Endpoint]) -> Result<T, FetchError>) -> Result<T, FetchError> {
         let mut untried = self.addresses.len();
         loop {
             let index = self.current.load(Ordering::Relaxed);
             let outcome = ask(&self.addresses[index]);
             untried -= 1;
-            if untried == 0 || matches!(outcome, Ok(_) | Err(Failure::Absent(_))) {
+            if untried == 0 || matches!(outcome, Ok(_) | Err(FetchError::Absent(_))) {
                 return outcome;
             }
             self.current.store((index + 1) % self.addresses.len(), Ordering::Relaxed);
         }
     }
 
-    fn fetch_from(&self, endpoints: &[Endpoint], wanted: &SchemaRef) -> Result<SchemaSource, Failure> {
-        let absent = |base: &str| Failure::Absent(format!("the schema registry at {base} does not have that"));
+    fn fetch_from(&self, endpoints: &[Endpoint], wanted: &SchemaRef) -> Result<SchemaSource, FetchError> {
+        let absent = |base: &str| FetchError::Absent(format!("the schema registry at {base} does not have that"));
         // Java's ids are signed, and a registry may answer a larger one with an error of any kind.
         let is_possible = match wanted {
             SchemaRef::Id(id) => i32::try_from(*id).is_ok(),
@@ -124,9 +129,9 @@ impl Api {
             match self.document(endpoint, &path, "") {
                 Ok(Some(document)) => return self.resolve(endpoint, document),
                 Ok(None) => {}
-                Err(Failure::Absent(_)) => return Err(absent(&endpoint.base)),
+                Err(FetchError::Absent(_)) => return Err(absent(&endpoint.base)),
                 // A gateway may forbid every path but those of the API that it has.
-                Err(Failure::Request(error)) if index > 0 => guess_failed = Some(error),
+                Err(FetchError::Request(error)) if index > 0 => guess_failed = Some(error),
                 Err(failure) => return Err(failure),
             }
         }
@@ -135,20 +140,20 @@ impl Api {
         let working = self.working(endpoints)?;
         match guess_failed {
             Some(error) if endpoints.iter().any(|it| it.dialect != Dialect::Confluent && self.is_working(it)) => {
-                Err(Failure::Request(error))
+                Err(FetchError::Request(error))
             }
             _ => Err(absent(&working.base)),
         }
     }
 
     /// The first endpoint that answers as a registry does.
-    fn working<'a>(&self, endpoints: &'a [Endpoint]) -> Result<&'a Endpoint, Failure> {
+    fn working<'a>(&self, endpoints: &'a [Endpoint]) -> Result<&'a Endpoint, FetchError> {
         if self.probe(&endpoints[0])? {
             return Ok(&endpoints[0]);
         }
         endpoints[1..].iter().find(|endpoint| self.is_working(endpoint)).ok_or_else(|| {
             let cause = format!("{} answers, but not as a schema registry does", endpoints[0].base);
-            Failure::Request(Error::new(cause, URL_HELP))
+            FetchError::Request(Error::new(cause, URL_HELP))
         })
     }
 
@@ -156,7 +161,7 @@ impl Api {
         self.probe(endpoint).unwrap_or(false)
     }
 
-    fn probe(&self, Endpoint { base, dialect }: &Endpoint) -> Result<bool, Failure> {
+    fn probe(&self, Endpoint { base, dialect }: &Endpoint) -> Result<bool, FetchError> {
         let get = |path| Ok(self.client.get(base, path)?.json::<Value>().unwrap_or_default());
         Ok(match dialect {
             Dialect::Confluent => get("/../../schemas/types")?.is_array() || get("/subjects")?.is_array(),
@@ -165,9 +170,9 @@ impl Api {
     }
 
     /// `None` if what is at `path` is no schema. Apicurio may keep the text under `content`, beside its references.
-    fn document(&self, endpoint: &Endpoint, path: &str, content: &str) -> Result<Option<Document>, Failure> {
+    fn document(&self, endpoint: &Endpoint, path: &str, content: &str) -> Result<Option<Document>, FetchError> {
         match self.client.get(&endpoint.base, &format!("{path}{content}"))? {
-            Reply::Absent => Err(Failure::Absent(String::new())),
+            Reply::Absent => Err(FetchError::Absent(String::new())),
             Reply::Nothing => Ok(None),
             reply if endpoint.dialect == Dialect::Confluent => Ok(reply.json()),
             Reply::Found { body, artifact_type } => {
@@ -180,12 +185,12 @@ impl Api {
     }
 
     /// Adds all that `document` refers to, each name once and after its own references.
-    fn resolve(&self, endpoint: &Endpoint, document: Document) -> Result<SchemaSource, Failure> {
+    fn resolve(&self, endpoint: &Endpoint, document: Document) -> Result<SchemaSource, FetchError> {
         let kind = match document.kind.as_deref().map(str::to_ascii_uppercase).as_deref() {
             None | Some("AVRO") => SchemaKind::Avro,
             Some("PROTOBUF") => SchemaKind::Protobuf,
             Some("JSON" | "KCONNECT") => SchemaKind::Json,
-            Some(_) => return Err(Failure::Absent("that is not Avro, Protobuf or JSON Schema".to_owned())),
+            Some(_) => return Err(FetchError::Absent("that is not Avro, Protobuf or JSON Schema".to_owned())),
         };
         let unvisited = |references: Option<Vec<Reference>>| references.unwrap_or_default().into_iter();
         let mut source = SchemaSource { kind, text: document.schema, references: Vec::new() };
@@ -198,7 +203,7 @@ impl Api {
             };
             if seen.len() > MAX_REFERENCES || bytes > MAX_REFERENCE_BYTES {
                 let limits = format!("{MAX_REFERENCES} other schemas or {} MiB", MAX_REFERENCE_BYTES >> 20);
-                return Err(Failure::Absent(format!("that refers to more than {limits}")));
+                return Err(FetchError::Absent(format!("that refers to more than {limits}")));
             }
             let referred = self.referred(endpoint, &reference, started)?;
             bytes += referred.schema.len();
@@ -207,7 +212,7 @@ impl Api {
         Ok(source)
     }
 
-    fn referred(&self, endpoint: &Endpoint, reference: &Reference, started: Instant) -> Result<Document, Failure> {
+    fn referred(&self, endpoint: &Endpoint, reference: &Reference, started: Instant) -> Result<Document, FetchError> {
         let Reference { subject, group, version, .. } = reference;
         let version = match version {
             Value::String(text) => text.clone(),
@@ -220,23 +225,23 @@ impl Api {
             _ => format!("/groups/{in_group}/artifacts/{of_subject}/versions/{at}"),
         };
         let failed = |what: &str, help| {
-            Failure::Request(Error::new(format!("the schema registry at {} {what} {path}", endpoint.base), help))
+            FetchError::Request(Error::new(format!("the schema registry at {} {what} {path}", endpoint.base), help))
         };
         if started.elapsed() > MAX_REFERENCE_TIME {
             return Err(failed("was too slow with references, before", "check that it is not overloaded"));
         }
-        let lacking = || Failure::Absent(format!("that refers to version {version} of {subject:?}, which is gone"));
+        let lacking = || FetchError::Absent(format!("that refers to version {version} of {subject:?}, which is gone"));
         let content = if endpoint.dialect == Dialect::Apicurio3 { "/content" } else { "" };
         match self.document(endpoint, &path, content) {
             Ok(Some(document)) => Ok(document),
             Ok(None) => Err(failed("gave no schema for", "check that no proxy before it blocks or rewrites this path")),
-            Err(Failure::Absent(_)) if endpoint.dialect == Dialect::Confluent => {
+            Err(FetchError::Absent(_)) if endpoint.dialect == Dialect::Confluent => {
                 match self.document(endpoint, &path, "?deleted=true") {
-                    Ok(None) | Err(Failure::Absent(_)) => Err(lacking()),
+                    Ok(None) | Err(FetchError::Absent(_)) => Err(lacking()),
                     other => other?.ok_or_else(lacking),
                 }
             }
-            Err(Failure::Absent(_)) => Err(lacking()),
+            Err(FetchError::Absent(_)) => Err(lacking()),
             Err(failure) => Err(failure),
         }
     }

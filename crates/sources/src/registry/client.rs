@@ -11,7 +11,7 @@ use std::{
 use serde::{Deserialize, de::DeserializeOwned};
 use ureq::{Agent, http::HeaderValue};
 
-use super::{Settings, api::Failure};
+use super::{RegistrySettings, api::FetchError};
 use topicdrift_model::error::Error;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -24,7 +24,7 @@ const TLS_HELP: &str = "check that the port speaks TLS; give its authority as -X
 pub const URL_HELP: &str = "check the URL given to -r, with its path: Confluent's has none, and Apicurio's may end in \
                             /apis/registry/v2 or v3, or /apis/ccompat/v6 or v7";
 
-pub struct Client {
+pub struct RegistryClient {
     agent: Agent,
     headers: Vec<(&'static str, HeaderValue)>,
 }
@@ -57,8 +57,8 @@ struct ErrorBody {
     name: String,
 }
 
-impl Client {
-    pub fn new(settings: &Settings) -> Self {
+impl RegistryClient {
+    pub fn new(settings: &RegistrySettings) -> Self {
         Self {
             agent: topicdrift_tls::http_client(settings.tls.clone(), REQUEST_TIMEOUT),
             headers: settings.headers.clone(),
@@ -66,7 +66,7 @@ impl Client {
     }
 
     /// `base` holds no login, so errors may show it. They never show a body, which could echo one.
-    pub fn get(&self, base: &str, path: &str) -> Result<Reply, Failure> {
+    pub fn get(&self, base: &str, path: &str) -> Result<Reply, FetchError> {
         let request = self.agent.get(format!("{base}{path}"));
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let mut response = request.call().map_err(|why| unreachable(base, &why))?;
@@ -81,7 +81,7 @@ impl Client {
         let mut bounded = response.body_mut().as_reader().take(MAX_BODY_BYTES + 1);
         bounded.read_to_end(&mut body).map_err(|why| unreachable(base, &why.into()))?;
         match status.as_u16() {
-            200 if body.len() as u64 > MAX_BODY_BYTES => Err(Failure::Request(Error::new(
+            200 if body.len() as u64 > MAX_BODY_BYTES => Err(FetchError::Request(Error::new(
                 format!("the schema registry at {base} sent more than {} MiB for {path}", MAX_BODY_BYTES >> 20),
                 URL_HELP,
             ))),
@@ -96,17 +96,21 @@ impl Client {
                 let location = location.unwrap_or_default();
                 let place = location.split(['?', '#']).next().filter(|place| !place.contains('@'));
                 let place = place.unwrap_or("another address").trim_end_matches(path);
-                Err(Failure::Outage(answered(&format!("it points to {place}; give -r the registry's final address"))))
+                Err(FetchError::Outage(answered(&format!(
+                    "it points to {place}; give -r the registry's final address"
+                ))))
             }
-            401 => Err(Failure::Outage(answered(LOGIN_HELP))),
-            403 => Err(Failure::Request(answered(&format!("grant this user Read on the subjects, or {LOGIN_HELP}")))),
-            429 | 502..=504 => Err(Failure::Outage(answered("check that the registry is up, and not overloaded"))),
-            _ => Err(Failure::Request(answered("look in the registry's log, and check the URL given to -r"))),
+            401 => Err(FetchError::Outage(answered(LOGIN_HELP))),
+            403 => {
+                Err(FetchError::Request(answered(&format!("grant this user Read on the subjects, or {LOGIN_HELP}"))))
+            }
+            429 | 502..=504 => Err(FetchError::Outage(answered("check that the registry is up, and not overloaded"))),
+            _ => Err(FetchError::Request(answered("look in the registry's log, and check the URL given to -r"))),
         }
     }
 }
 
-fn unreachable(base: &str, why: &ureq::Error) -> Failure {
+fn unreachable(base: &str, why: &ureq::Error) -> FetchError {
     let said = why.to_string();
     let help = match why {
         _ if topicdrift_tls::is_tls_failure(why) => TLS_HELP,
@@ -120,5 +124,5 @@ fn unreachable(base: &str, why: &ureq::Error) -> Failure {
         _ => "check that the registry is up, and the scheme, host and port given to -r",
     };
     let said = said.trim_start_matches("io: ").trim_start_matches("native-tls: ");
-    Failure::Outage(Error::new(format!("cannot reach the schema registry at {base}: {said}"), help))
+    FetchError::Outage(Error::new(format!("cannot reach the schema registry at {base}: {said}"), help))
 }

@@ -17,9 +17,9 @@ use std::{
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use local::add_local_schema;
-pub use settings::{Settings, is_registry_property};
+pub use settings::{RegistrySettings, is_registry_property};
 
-use api::{Api, Failure};
+use api::{Api, FetchError};
 use topicdrift_config::TopicRules;
 use topicdrift_decode::{Catalog, Schema, SchemaRef, SchemaSource};
 use topicdrift_model::{
@@ -62,7 +62,7 @@ struct Remote {
 #[derive(Default)]
 struct State {
     outcomes: BTreeMap<SchemaRef, Outcome>,
-    /// The first is being fetched, by a thread that lives for as long as there is one.
+    /// The first of these is being fetched. The fetching thread ends once none is left.
     queue: VecDeque<SchemaRef>,
     /// A failure that any request would meet.
     outage: Option<Setback>,
@@ -96,7 +96,7 @@ impl Setback {
 
 impl Registry {
     /// Does not connect.
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: RegistrySettings) -> Self {
         let identity = xxh3_64(settings.identity().as_bytes());
         Self(Some(Arc::new(Remote { api: Api::new(settings), identity, state: Mutex::default() })))
     }
@@ -173,7 +173,7 @@ impl Registry {
         unsaved.into_iter().map(|(wanted, source)| CachedSchema { registry: remote.identity, wanted, source }).collect()
     }
 
-    /// These serve only when the registry cannot: one that was rebuilt gives old ids to new schemas.
+    /// Stored schemas are used only while the registry is down, since a rebuilt registry gives old ids to new schemas.
     pub fn preload(&self, cached: Vec<CachedSchema>) {
         if let Some(remote) = &self.0 {
             let ours = cached.into_iter().filter(|schema| schema.registry == remote.identity);
@@ -226,9 +226,9 @@ impl Remote {
                 Outcome::Found(schema)
             }
             Ok((Err(why), _)) => refused(format!("that cannot be used: {why}")),
-            Err(Failure::Absent(why)) => refused(why),
-            Err(Failure::Request(error)) => Outcome::Failed(Setback::after(state.setback(wanted), error)),
-            Err(Failure::Outage(error)) => {
+            Err(FetchError::Absent(why)) => refused(why),
+            Err(FetchError::Request(error)) => Outcome::Failed(Setback::after(state.setback(wanted), error)),
+            Err(FetchError::Outage(error)) => {
                 state.outage = Some(Setback::after(earlier_outage.as_ref(), error));
                 return;
             }

@@ -41,7 +41,7 @@ pub fn is_registry_property(key: &str) -> bool {
 }
 
 /// It has no `Debug`, since it holds secrets.
-pub struct Settings {
+pub struct RegistrySettings {
     /// The addresses of one registry, without logins or a last slash.
     pub(super) urls: Vec<String>,
     pub(super) headers: Vec<(&'static str, HeaderValue)>,
@@ -61,7 +61,7 @@ struct Properties<'a> {
     all: &'a [(String, String)],
 }
 
-impl Settings {
+impl RegistrySettings {
     /// `None` if neither `url` nor a property gives an address. Later properties win, and `url` outranks them.
     pub fn new(url: Option<&str>, all: &[(String, String)]) -> Result<Option<Self>> {
         let ours = all.iter().filter(|(key, _)| is_registry_property(key));
@@ -211,7 +211,7 @@ mod tests {
             ("a:1,b:2", &["http://a:1", "http://b:2"], None),
         ];
         for (text, urls, login) in cases {
-            let settings = Settings::new(Some(text), &[]).unwrap().unwrap();
+            let settings = RegistrySettings::new(Some(text), &[]).unwrap().unwrap();
             assert_eq!(settings.urls, urls, "{text}");
             let header = settings.headers.first().map(|(_, value)| value.to_str().unwrap().to_owned());
             assert_eq!(header, login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login))), "{text}");
@@ -221,7 +221,7 @@ mod tests {
     #[test]
     fn a_refused_url_is_not_quoted() {
         for text in ["", "ftp://me:hunter2@sr", "http://me:hunter2", "http://sr?token=hunter2", "me:hunter2@"] {
-            let error = Settings::new(Some(text), &[]).err().unwrap();
+            let error = RegistrySettings::new(Some(text), &[]).err().unwrap();
             assert!(error.cause.contains("URL") && !error.cause.contains("hunter2"), "{text}: {error}");
         }
     }

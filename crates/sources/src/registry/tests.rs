@@ -13,7 +13,7 @@ use topicdrift_model::Position;
 const ABSENT: &str = r#"{"error_code":40403,"message":"Schema not found"}"#;
 
 fn registry(url: &str) -> Registry {
-    Registry::new(Settings::new(Some(url), &[]).unwrap().unwrap())
+    Registry::new(RegistrySettings::new(Some(url), &[]).unwrap().unwrap())
 }
 
 fn framed(id: u32) -> Vec<u8> {
@@ -133,7 +133,7 @@ fn references_come_once_each_and_dependencies_first_even_in_a_cycle() {
         "/subjects/x%2Fb/versions/1": {"schema": "B", "references": refer(&["a", "c"])},
         "/subjects/x%2Fc/versions/1": {"schema": "C"},
     }));
-    let fetch = |url| Api::new(Settings::new(Some(url), &[]).unwrap().unwrap()).fetch(&SchemaRef::Id(1));
+    let fetch = |url| Api::new(RegistrySettings::new(Some(url), &[]).unwrap().unwrap()).fetch(&SchemaRef::Id(1));
     let texts: Vec<String> = fetch(&server.url).ok().unwrap().references.into_iter().map(|(_, text)| text).collect();
     assert_eq!(texts, ["C", "B", "A"]);
 
@@ -141,7 +141,7 @@ fn references_come_once_each_and_dependencies_first_even_in_a_cycle() {
     let endless = StandIn::new(move |_| {
         (200, json!({"schema": "x", "references": refer(&[&count.fetch_add(1, SeqCst).to_string()])}).to_string())
     });
-    assert!(matches!(fetch(&endless.url), Err(Failure::Absent(why)) if why.contains("more than 1000")));
+    assert!(matches!(fetch(&endless.url), Err(FetchError::Absent(why)) if why.contains("more than 1000")));
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn apicurio_is_found_from_any_of_its_urls() {
             }
         }
         let by_global_id = [("apicurio.registry.use-id".to_owned(), "globalId".to_owned())];
-        let settings = Settings::new(Some(&format!("{}/sr", server.url)), &by_global_id).unwrap().unwrap();
+        let settings = RegistrySettings::new(Some(&format!("{}/sr", server.url)), &by_global_id).unwrap().unwrap();
         assert_eq!(outcome(&Registry::new(settings), &framed(7)).unwrap(), Ok(()));
     }
 }

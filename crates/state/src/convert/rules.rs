@@ -7,7 +7,7 @@ use topicdrift_config::{Assertion, TopicRules, file};
 structs! {
     TopicRules => TopicRules { window, segment_by, max_silence, sample, assertions, withheld, entries; purged_keys, hash_key }
     Assertion => Assertion { segment, field, required, max_length, values, owner }
-    file::Entry => ConfigEntry {
+    file::TopicEntry => ConfigEntry {
         topics, segment, part, window, segment_by, schema, key_schema, max_silence, sample, values, owner, labels,
         runbook, thresholds, fields,
     }

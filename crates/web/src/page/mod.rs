@@ -11,7 +11,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::{
     answers::Answer,
-    refusal::Refusal,
+    refusal::HttpError,
     route::{API, Route},
 };
 
@@ -19,7 +19,7 @@ pub const STYLE: &str = include_str!("style.css");
 pub const ICON: &str = include_str!("icon.svg");
 
 /// `path` is the one that was asked for, which links are relative to.
-pub fn render(path: &str, answer: &Result<(Answer, Route), Refusal>) -> String {
+pub fn render(path: &str, answer: &Result<(Answer, Route), HttpError>) -> String {
     let route = answer.as_ref().ok().map(|(_, route)| route);
     let search = if let Some(Route::Topics(search)) = route { search } else { "" };
     let (title, body) = match answer.as_ref().map(|(answer, _)| answer) {
@@ -62,7 +62,7 @@ pub fn render(path: &str, answer: &Result<(Answer, Route), Refusal>) -> String {
     page.into_string()
 }
 
-fn refused(Refusal { status, why }: &Refusal) -> Markup {
+fn refused(HttpError { status, why }: &HttpError) -> Markup {
     html! {
         h1 { (status.canonical_reason().unwrap_or_default()) }
         p.lead { (parts::capitalised(&why.cause)) "." }

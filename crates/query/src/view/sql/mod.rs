@@ -126,7 +126,6 @@ fn explain(why: &rusqlite::Error, limits: QueryLimits) -> Error {
     };
     match why.sqlite_error_code() {
         Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly) => only_queries(),
-        _ if message.contains("may not be") || message.contains("not authorized") => only_queries(),
         Some(ErrorCode::OperationInterrupted) => limits.timed_out(),
         Some(ErrorCode::OutOfMemory) => Error::new(
             format!("the query needs over {} MiB of memory", limits.heap_bytes >> 20),
@@ -135,7 +134,7 @@ fn explain(why: &rusqlite::Error, limits: QueryLimits) -> Error {
         _ => Error::new(
             format!("the query failed: {message}"),
             format!(
-                "write SQLite's SQL, with text in 'single quotes', on the table column_info({})",
+                "`sql` is read-only: write one SELECT in SQLite's SQL, with text in 'single quotes', on the table column_info({})",
                 COLUMNS.map(|column| column.name).join(", ")
             ),
         ),

@@ -45,7 +45,7 @@ pub fn update(directory: &Path, writes: u64) -> io::Result<()> {
     file.write_all_at(&spell(writes), 0)
 }
 
-/// Always as long, so that one write in place replaces it.
+/// The width is fixed, so that one write in place replaces it.
 pub fn spell(writes: u64) -> Vec<u8> {
     format!("{writes:020}\n").into_bytes()
 }
