@@ -37,8 +37,8 @@ fn gather(registry: &Json, path: &str, suffix: &str, name: &str, into: &mut Vec<
 
 fn fetch(registry: &Json, wanted: &SchemaRef, suffix: &str) -> Arc<Schema> {
     let folder = match wanted {
-        SchemaRef::Id(_) => "/../../schemas/ids",
-        SchemaRef::Guid(_) => "/../../schemas/guids",
+        SchemaRef::Id(_) => "/schemas/ids",
+        SchemaRef::Guid(_) => "/schemas/guids",
         _ => "/apis/registry/v2/ids/globalIds",
     };
     let (path, mut references) = (format!("{folder}/{}", wanted.registry_id().unwrap()), Vec::new());

@@ -164,7 +164,7 @@ impl Api {
     fn probe(&self, Endpoint { base, dialect }: &Endpoint) -> Result<bool, FetchError> {
         let get = |path| Ok(self.client.get(base, path)?.json::<Value>().unwrap_or_default());
         Ok(match dialect {
-            Dialect::Confluent => get("/../../schemas/types")?.is_array() || get("/subjects")?.is_array(),
+            Dialect::Confluent => get("/schemas/types")?.is_array() || get("/subjects")?.is_array(),
             _ => get("/system/info")?.get("version").is_some(),
         })
     }
@@ -251,10 +251,10 @@ impl Endpoint {
     fn path_of(&self, wanted: &SchemaRef, id_kind: Option<IdKind>) -> Option<String> {
         let (usual, id) = match wanted {
             SchemaRef::Guid(guid) if self.dialect == Dialect::Confluent => {
-                return Some(format!("/../../schemas/guids/{}", apache_avro::Uuid::from_bytes(*guid)));
+                return Some(format!("/schemas/guids/{}", apache_avro::Uuid::from_bytes(*guid)));
             }
             SchemaRef::Id(id) if self.dialect == Dialect::Confluent && id_kind != Some(IdKind::Global) => {
-                return Some(format!("/../../schemas/ids/{id}"));
+                return Some(format!("/schemas/ids/{id}"));
             }
             _ if self.dialect == Dialect::Confluent => return None,
             SchemaRef::ContentId(id) => return Some(format!("/ids/contentIds/{id}")),

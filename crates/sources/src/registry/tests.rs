@@ -83,7 +83,7 @@ fn one_forbidden_schema_stalls_no_other() {
 fn only_a_working_registry_can_lack_a_schema() {
     let lacks = |server: StandIn, value: &[u8]| outcome(&registry(&server.url), value).map(|it| it.unwrap_err());
     assert!(lacks(StandIn::new(|_| (404, ABSENT.into())), &framed(7)).unwrap().contains("schema id 7"));
-    let confluent = || serving(json!({"/../../schemas/types": ["AVRO"]}));
+    let confluent = || serving(json!({"/schemas/types": ["AVRO"]}));
     assert!(lacks(confluent(), &framed(7)).is_ok(), "a proxy may drop the body of a 404");
     assert!(lacks(confluent(), &[0, 0, 0, 0, 0, 0, 0, 0, 7, 2]).unwrap().contains("global id 7"));
     for (status, body) in [(404, r#"{"error_code":404,"message":"Not Found"}"#), (200, "<html>"), (200, "{}")] {
@@ -128,7 +128,7 @@ fn references_come_once_each_and_dependencies_first_even_in_a_cycle() {
         names.iter().map(|name| json!({"name": name, "subject": format!("x/{name}"), "version": 1})).collect()
     };
     let server = serving(json!({
-        "/../../schemas/ids/1": {"schema": "root", "references": refer(&["a", "b"])},
+        "/schemas/ids/1": {"schema": "root", "references": refer(&["a", "b"])},
         "/subjects/x%2Fa/versions/1": {"schema": "A", "references": refer(&["b"])},
         "/subjects/x%2Fb/versions/1": {"schema": "B", "references": refer(&["a", "c"])},
         "/subjects/x%2Fc/versions/1": {"schema": "C"},
@@ -176,8 +176,7 @@ fn apicurio_is_found_from_any_of_its_urls() {
 
 #[test]
 fn a_second_address_takes_over_and_a_huge_body_is_cut_off() {
-    let (down, up) =
-        (StandIn::new(|_| (0, String::new())), serving(json!({"/../../schemas/ids/1": {"schema": "\"int\""}})));
+    let (down, up) = (StandIn::new(|_| (0, String::new())), serving(json!({"/schemas/ids/1": {"schema": "\"int\""}})));
     assert_eq!(outcome(&registry(&format!("{},{}", down.url, up.url)), &framed(1)).unwrap(), Ok(()));
     let huge = StandIn::new(|_| (200, " ".repeat(17 << 20)));
     assert!(outcome(&registry(&huge.url), &framed(1)).unwrap_err().cause.contains("more than 16 MiB"));
