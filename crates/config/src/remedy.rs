@@ -19,7 +19,7 @@ pub fn remedy(error: &Error) -> String {
         Error::SerdeUnknownField { field: typed, expected, .. }
         | Error::SerdeUnknownVariant { variant: typed, expected, .. } => nearest(typed, expected),
         Error::Unexpected { .. } => {
-            Some("write a list as [a, b], settings as `key: value`, and text that has brackets in quotes;".to_owned())
+            Some("write a list as [a, b], settings as `key: value` with a plain space, and text that has brackets in quotes;".to_owned())
         }
         Error::ExternalMessage { source, .. } if matches!(**source, ExternalMessageSource::Parser(_)) => {
             Some(QUOTE.to_owned())

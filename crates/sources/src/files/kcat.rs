@@ -145,8 +145,10 @@ fn is_reencoded(payload: &[u8], had_no_raw_bytes: impl Fn() -> bool) -> bool {
     payload.starts_with(b"\0") && str::from_utf8(payload).is_ok_and(is_altered)
 }
 
+/// Takes `7.0` and `"7"` too, as a dump has them after a trip through pandas or a database.
 fn whole_number(raw: &[u8]) -> Option<i64> {
-    str::from_utf8(raw).ok()?.parse().ok().filter(|number| (0..1 << 62).contains(number))
+    let digits = str::from_utf8(raw).ok()?.trim_matches('"');
+    digits.strip_suffix(".0").unwrap_or(digits).parse().ok().filter(|number| (0..1 << 62).contains(number))
 }
 
 /// The unread part of a line. No JSON library serves, since kcat copies bytes into its strings that are not UTF-8.
