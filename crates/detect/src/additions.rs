@@ -40,7 +40,9 @@ pub fn judge(
             takes_the_place_of(stats, &before, baseline).then_some(())?;
             Some((difference(id, stats, old, scope, fields, &context.of(old))?, old.clone()))
         };
-        let former = siblings.filter_map(likeness).min_by(|left, right| left.0.total_cmp(&right.0));
+        let former = siblings
+            .filter_map(|(old, baseline)| likeness((old, baseline)))
+            .min_by(|left, right| left.0.total_cmp(&right.0));
         let mut finding = match former.filter(|_| !stats.is_withheld_key) {
             Some((_, old)) => renamed(old, id, stats, segment, context),
             None => added(id, stats, context),
@@ -70,11 +72,9 @@ fn added(id: &FieldId, stats: &FieldStats, context: &Context<'_>) -> Finding {
         stats.parent_records,
         if stats.parent_records == 1 { "" } else { "s" }
     );
-    Finding::new(Kind::FieldAdded, Some(id.clone()), Detector::Addition, context.tick.block, summary).with_figure(
-        "presence",
-        0.0,
-        rounded(presence(stats)),
-    )
+    Finding::new(Kind::FieldAdded, Some(id.clone()), Detector::Addition, context.tick.block, summary)
+        .with_field_as_subject()
+        .with_figure("presence", 0.0, rounded(presence(stats)))
 }
 
 fn renamed(old: FieldId, new: &FieldId, stats: &FieldStats, segment: Option<&str>, context: &Context<'_>) -> Finding {
@@ -85,11 +85,9 @@ fn renamed(old: FieldId, new: &FieldId, stats: &FieldStats, segment: Option<&str
     );
     let detector = Detector::Series { segment: segment.map(str::to_owned), statistic: Statistic::Missing };
     let path = old.path.to_string();
-    let mut finding = Finding::new(Kind::FieldRenamed, Some(old), detector, context.tick.block, summary).with_figure(
-        "path",
-        path,
-        new.path.as_str(),
-    );
+    let mut finding = Finding::new(Kind::FieldRenamed, Some(old), detector, context.tick.block, summary)
+        .with_field_as_subject()
+        .with_figure("path", path, new.path.as_str());
     finding.related.push(Related { kind: Kind::FieldAdded, path: Some(new.path.clone()) });
     finding
 }
@@ -137,8 +135,8 @@ fn difference(
         .chain(formats);
     let mut nuance = 0.0;
     for statistic in compared.chain(shares) {
-        let Some((usual, reading)) =
-            baseline.usual(statistic).zip(statistic.read(new, &baseline.reference, context.salt))
+        let Some((usual, now)) =
+            baseline.usual(statistic).zip(statistic.figure(new, &baseline.reference, context.salt))
         else {
             continue;
         };
@@ -148,8 +146,8 @@ fn difference(
             Variety => 2.5,
             _ => 0.6,
         };
-        let gap = (reading.figure.get() - usual.get()).abs() / tolerance;
-        if gap > 1.0 && (matches!(statistic, Type(_)) || reading.figure.surprise(usual, statistic.is_rate()) > 3.0) {
+        let gap = (now.get() - usual.get()).abs() / tolerance;
+        if gap > 1.0 && (matches!(statistic, Type(_)) || now.surprise(usual, statistic.is_rate()) > 3.0) {
             return None;
         }
         nuance += gap;

@@ -193,7 +193,7 @@ fn required(rule: &Assertion, threshold: f64, fields: &Fields, profile: &Profile
                 percent(threshold)
             );
             let predicate = Predicate::rate(field.as_ref().unwrap_or(&rule.field), statistic, true);
-            let finding = anonymous(kind, field, summary, context);
+            let finding = anonymous(kind, field, summary, context).with_field_as_subject();
             let filled = 1.0 - violations as f64 / observations.max(1) as f64;
             Finding { severity: Severity::Page, first_seen: tally.first(), predicate: Some(predicate), ..finding }
                 .with_figure("filled", threshold, rounded(filled))
@@ -282,6 +282,6 @@ fn declared_longer(rule: &Assertion, most: u32, profile: &Profile, context: &Con
     })?;
     let summary = format!("is declared with a length of {length}, over its `max_length` of {most}");
     let finding = broken_rule(rule, schema.seen.tally, None, summary, context).with_figure("max_length", most, length);
-    let finding = Some(finding.ranked(Rank::DeclaredTooLong));
+    let finding = Some(finding.with_field_as_subject().ranked(Rank::DeclaredTooLong));
     Some(Check { observations: schema.seen.tally.count, violations: schema.seen.tally.count, allowance: 0.0, finding })
 }

@@ -90,8 +90,11 @@ impl Baseline {
     /// How many standard errors a move must reach. The largest of n normal deviates grows as the root of 2 ln n, so
     /// with this bar a wide topic raises no more false alerts than a narrow one.
     fn evidence(&self) -> f64 {
-        let series: usize =
-            self.scopes().flat_map(|scope| scope.fields.values()).map(|field| field.series_count()).sum();
+        let series: usize = self
+            .scopes()
+            .flat_map(|scope| scope.fields.values())
+            .map(|field| field.histories.all_series().count())
+            .sum();
         (2.0 * (100.0 * series.max(30) as f64).ln()).sqrt()
     }
 
@@ -169,7 +172,7 @@ impl Baseline {
     /// Splits by the field that names the event type in `sample`, if one does.
     pub fn seek_event_types(&mut self, sample: &Sample, rules: &TopicRules, is_learning: bool) {
         let is_drifting = |path: &Path| {
-            let field = self.whole.fields.get(&FieldId::value(path.clone()));
+            let field = self.whole.field(&FieldId::value(path.clone()));
             !is_learning && field.is_some_and(FieldBaseline::is_filling_drifting)
         };
         self.segment_by(find_discriminator(sample, rules, is_drifting));
@@ -216,7 +219,7 @@ impl Baseline {
             Statistic::Undecodable => Some(f32::from(fields.is_empty())),
             statistic => {
                 let stats = stats_of(fields, &predicate.field, parent.as_ref())?;
-                Some(statistic.read(&stats, &reference, salt)?.figure.value)
+                Some(statistic.figure(&stats, &reference, salt)?.value)
             }
         }
     }

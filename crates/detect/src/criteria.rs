@@ -90,7 +90,7 @@ impl Criteria {
         };
         let rising = |size: f64| Self { only_rising: Some(true), ..sized(size) };
         let filled = Self { size_from_zero: limits.always_filled, logs: true, ..sized(limits.rate) };
-        let factor = sized(limits.factor.ln() * FACTOR_TOLERANCE);
+        let factor = || sized(limits.factor.ln() * FACTOR_TOLERANCE);
         let outliers = limits.outliers * OUTLIER_TOLERANCE;
         match statistic {
             Statistic::Missing => Self { vanishes_at: Some(1.0), ..filled },
@@ -130,7 +130,7 @@ impl Criteria {
             Statistic::Magnitude if climbs || reference.is_set => {
                 Self { climbs, first_leap: rules.arithmetic, ..sized(LEAP.ln()) }
             }
-            Statistic::Magnitude => Self { first_leap: rules.arithmetic, logs: true, ..factor },
+            Statistic::Magnitude => Self { first_leap: rules.arithmetic, logs: true, ..factor() },
             Statistic::Negative => {
                 Self { size_from_zero: outliers / 2.0, size_from_one: outliers, ..sized(limits.outliers * 1.5) }
             }
@@ -138,9 +138,9 @@ impl Criteria {
             Statistic::Zero => Self { size_from_zero: outliers, ..rising(limits.outliers) },
             Statistic::FarAbove | Statistic::FarBelow | Statistic::AtLongest => rising(outliers),
             Statistic::Decimals(_) => Self { size_from_zero: limits.value_share, ..sized(0.4) },
-            Statistic::TextLength => factor,
+            Statistic::TextLength => factor(),
             Statistic::Longer(_) => Self { size_from_zero: 0.005, may_recur: false, ..rising(0.02) },
-            Statistic::ArrayLength => Self { logs: true, ..factor },
+            Statistic::ArrayLength => Self { logs: true, ..factor() },
             Statistic::Lag => sized(0.45),
             Statistic::Volume => sized(2f64.ln()),
         }

@@ -2,10 +2,12 @@
 
 mod arithmetic;
 mod digest;
+pub mod histories;
 mod portable;
 pub mod regime;
 
 pub use digest::{Category, Share, SuggestedRules, Trend};
+use histories::{Histories, History};
 pub use portable::PortableField;
 use regime::Regime;
 
@@ -14,7 +16,7 @@ use super::{
     clock::Tick,
     criteria::Criteria,
     reference::{ReferenceBuilder, ReferenceProfile},
-    series::{Figure, Reading, Series, Shift},
+    series::{Figure, Series, Shift},
     statistic::{self, Statistic, TextFormat},
     value_set::{NewValue, ValueSet},
 };
@@ -24,13 +26,6 @@ use topicdrift_profile::{FieldStats, ValueType, naming};
 
 /// Whether a number keeps rising, as a counter does, is decided over this many blocks.
 const MONOTONICITY_STEPS: u32 = 24;
-
-/// A rate that has never left 0 or 1 needs no series yet, only the size of its perfect record.
-#[derive(Debug, Clone)]
-pub enum History {
-    Constant { value: f32, weight: f32, points: u32 },
-    Series(Box<Series>),
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct FieldBaseline {
@@ -49,7 +44,7 @@ pub struct FieldBaseline {
     pub reference: ReferenceProfile,
     /// Collects the field's first values. It is dropped once it has built `reference`.
     pub builder: Option<Box<ReferenceBuilder>>,
-    pub histories: Vec<(Statistic, History)>,
+    pub histories: Histories,
     pub monotonicity: Monotonicity,
     /// The fingerprint of the commonest unusual value, and for how many blocks in a row it has been that.
     pub top_unusual: (u64, u32),
@@ -61,7 +56,7 @@ pub struct FieldBaseline {
     pub is_sensitive: bool,
     /// The end time and the number of the first block in its current absence. It is tracked only in the topic's totals,
     /// and for the root of each event type.
-    pub absent_since: Option<(Timestamp, u64)>,
+    pub absent_since: Option<Box<(Timestamp, u64)>>,
 }
 
 /// Counts how often the median rose from one block to the next.
@@ -93,8 +88,8 @@ impl FieldBaseline {
 
     /// A field known from other event types, which this event type has lacked in all of its `objects` so far.
     pub fn missing_so_far(id: &FieldId, objects: u64) -> Self {
-        let history = History::Constant { value: 1.0, weight: objects as f32, points: (objects / 8).min(1000) as u32 };
-        Self { histories: vec![(Statistic::Missing, history)], ..Self::new(id, false) }
+        let history = History::constant(true, objects as f32, (objects / 8).min(1000) as u32);
+        Self { histories: Histories::from_iter([(Statistic::Missing, history)]), ..Self::new(id, false) }
     }
 
     pub fn is_sensitive(&self) -> bool {
@@ -105,29 +100,17 @@ impl FieldBaseline {
         self.types[ValueType::Object as usize]
     }
 
-    pub fn series_count(&self) -> usize {
-        self.histories.iter().filter(|(_, history)| matches!(history, History::Series(_))).count()
-    }
-
-    fn history(&self, statistic: Statistic) -> Option<&History> {
-        self.histories.iter().find(|(held, _)| *held == statistic).map(|(_, history)| history)
-    }
-
     pub fn usual(&self, statistic: Statistic) -> Option<Figure> {
-        match self.history(statistic)? {
-            History::Constant { value, weight, .. } => Some(Figure::rate(*value, *weight)),
-            History::Series(series) => series.usual(),
-        }
+        self.histories.usual(statistic)
     }
 
     pub fn is_drifting(&self, statistic: Statistic) -> bool {
-        !self.is_meaningless(statistic)
-            && matches!(self.history(statistic), Some(History::Series(series)) if series.is_drifting())
+        !self.is_meaningless(statistic) && self.histories.series(statistic).is_some_and(Series::is_drifting)
     }
 
     /// Whether it has begun to be missing or null more or less often than usual, reported or not.
     pub fn is_filling_drifting(&self) -> bool {
-        let series = |statistic| self.history(statistic).and_then(History::series);
+        let series = |statistic| self.histories.series(statistic);
         [Statistic::Missing, Statistic::Null].into_iter().filter_map(series).any(Series::is_departing)
     }
 
@@ -169,22 +152,21 @@ impl FieldBaseline {
         if rules.is_arithmetic_here && !tick.is_comparison {
             self.expect_numbers(stats);
         }
-        let (climbs, mut cursor) = (self.climbs(), 0);
-        for statistic in self.statistics(stats) {
-            let Some(reading) = statistic.read(stats, &self.reference, salt) else { continue };
-            let criteria = || Criteria::of(statistic, rules, &self.reference, climbs);
-            // Statistics come in the same order each time.
-            let held =
-                (cursor..self.histories.len()).chain(0..cursor).find(|index| self.histories[*index].0 == statistic);
-            let index = held.unwrap_or_else(|| {
-                self.histories.push((statistic, History::new(statistic, reading.figure)));
-                self.histories.len() - 1
-            });
-            cursor = index + 1;
-            if let Some(shift) = self.histories[index].1.observe(reading, &criteria, tick, evidence) {
-                seen.shifts.push((statistic, shift));
-            }
-        }
+        let (climbs, reference) = (self.climbs(), &self.reference);
+        for_each_statistic(
+            stats,
+            self.builder.is_none().then_some(reference),
+            self.parent.is_some(),
+            climbs,
+            |statistic| {
+                let Some(figure) = statistic.figure(stats, reference, salt) else { return };
+                let first = &|rising| statistic.first_record(rising, stats, reference, salt);
+                let criteria = || Criteria::of(statistic, rules, reference, climbs);
+                if let Some(shift) = self.histories.observe((statistic, figure), first, criteria, tick, evidence) {
+                    seen.shifts.push((statistic, shift));
+                }
+            },
+        );
         seen.shifts.retain(|(statistic, shift)| self.is_telling(*statistic, shift, tick));
         self.follow_regime(stats, &seen, context);
         seen
@@ -211,40 +193,6 @@ impl FieldBaseline {
             || self.reference.is_sequence
             || self.reference.follows_clock
             || (steps >= 6 && rises * 10 >= steps * 9)
-    }
-
-    fn statistics(&self, stats: &FieldStats) -> Vec<Statistic> {
-        use Statistic::*;
-        let reference = &self.reference;
-        let mut list = Vec::with_capacity(48);
-        list.extend(
-            [Null, Empty, Garbled, ArrayLength].into_iter().chain(TextFormat::ALL[..3].iter().copied().map(Format)),
-        );
-        list.extend(self.parent.is_some().then_some(Missing));
-        list.extend(ValueType::ALL.map(Type));
-        if !stats.numbers.is_empty() {
-            list.extend([Magnitude, Negative, Zero]);
-        }
-        if self.builder.is_some() || stats.values.total == 0 {
-            return list;
-        }
-        list.extend(reference.common_values.iter().map(|fingerprint| Value(*fingerprint)).chain([UnusualValue]));
-        list.extend(reference.is_unique.then_some(Repeats));
-        list.extend(reference.is_set.then_some(Respelled));
-        list.extend(reference.follows_clock.then_some(Lag));
-        list.extend([FarAbove, FarBelow].into_iter().filter(|_| !self.climbs()));
-        list.extend((!reference.shapes.is_empty()).then_some(NewPattern));
-        list.extend(reference.long_length.and(Some(AtLongest)));
-        list.extend(reference.length_cap.map(Longer));
-        if !reference.is_set {
-            // In a set, these follow from the mix of values.
-            list.extend([Variety, TextLength]);
-            list.extend(TextFormat::ALL[3..].iter().copied().map(Format));
-        }
-        if !stats.numbers.is_empty() && !reference.is_set {
-            list.extend([0, 1, 2, 3, 4, 6].map(Decimals));
-        }
-        list
     }
 
     fn is_meaningless(&self, statistic: Statistic) -> bool {
@@ -279,40 +227,48 @@ impl FieldBaseline {
     }
 }
 
-impl History {
-    fn series(&self) -> Option<&Series> {
-        if let Self::Series(series) = self { Some(series) } else { None }
-    }
-
-    fn new(statistic: Statistic, first: Figure) -> Self {
-        match first.value {
-            value @ (0.0 | 1.0) if statistic.is_rate() => Self::Constant { value, weight: 0.0, points: 0 },
-            _ => Self::Series(Box::default()),
+/// Visits the statistics that apply to a field in this block. Until it has a `reference`, those are the basic ones.
+fn for_each_statistic(
+    stats: &FieldStats,
+    reference: Option<&ReferenceProfile>,
+    has_parent: bool,
+    climbs: bool,
+    mut visit: impl FnMut(Statistic),
+) {
+    use Statistic::*;
+    let mut add = |applies: bool, statistics: &[Statistic]| {
+        if applies {
+            statistics.iter().copied().for_each(&mut visit);
         }
-    }
+    };
+    let has = |kind| stats.of_type(kind).count > 0;
+    let (has_text, has_array, has_numbers) = (has(ValueType::String), has(ValueType::Array), !stats.numbers.is_empty());
+    let formats = TextFormat::ALL.map(Format);
+    add(true, &[Null]);
+    add(has_text || has_array, &[Empty]);
+    add(has_text, &[Garbled]);
+    add(has_array, &[ArrayLength]);
+    add(has_text, &formats[..3]);
+    add(has_parent, &[Missing]);
+    add(ValueType::ALL.into_iter().any(has), &ValueType::ALL.map(Type));
+    add(has_numbers, &[Magnitude, Negative, Zero]);
 
-    fn observe(
-        &mut self,
-        reading: Reading,
-        criteria: &dyn Fn() -> Criteria,
-        tick: &Tick,
-        evidence: f64,
-    ) -> Option<Shift> {
-        match self {
-            Self::Constant { value, weight, points } if reading.figure.value == *value => {
-                // As many points as a series would have made of these readings.
-                *weight += reading.figure.weight;
-                *points = (*points + 1).min((*weight / tick.min_point_weight.max(1.0)).ceil() as u32);
-                None
-            }
-            Self::Constant { value, weight, points } => {
-                *self = Self::Series(Box::new(
-                    Series::after(Figure::rate(*value, *weight), *points).with_steady_past(tick.block),
-                ));
-                self.observe(reading, criteria, tick, evidence)
-            }
-            Self::Series(series) => series.observe(reading, &criteria(), tick, evidence),
-        }
+    let Some(reference) = reference.filter(|_| stats.values.total > 0) else { return };
+    reference.common_values.iter().for_each(|fingerprint| add(true, &[Value(*fingerprint)]));
+    add(true, &[UnusualValue]);
+    add(reference.is_unique, &[Repeats]);
+    add(reference.is_set, &[Respelled]);
+    add(reference.follows_clock, &[Lag]);
+    add(has_numbers && !climbs, &[FarAbove, FarBelow]);
+    add(!reference.shapes.is_empty(), &[NewPattern]);
+    add(reference.long_length.is_some(), &[AtLongest]);
+    add(true, reference.length_cap.map(Longer).as_slice());
+    // In a set, these follow from the mix of values.
+    if !reference.is_set {
+        add(true, &[Variety]);
+        add(has_text, &[TextLength]);
+        add(has_text, &formats[3..]);
+        add(has_numbers, &[0, 1, 2, 3, 4, 6].map(Decimals));
     }
 }
 

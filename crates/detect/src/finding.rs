@@ -24,6 +24,8 @@ pub struct Finding {
     pub(super) overall_gap: f64,
     /// What happened, as a clause that follows the field's name.
     pub summary: String,
+    /// The summary begins with a verb whose subject is the field, as in "is now null". Otherwise a colon joins them.
+    pub has_field_as_subject: bool,
     pub baseline: Figures,
     pub observed: Figures,
     pub first_seen: Option<Position>,
@@ -47,12 +49,17 @@ impl Finding {
             rank: Rank::of(kind),
             overall_gap: 0.0,
             summary,
+            has_field_as_subject: false,
             baseline: Figures::new(),
             observed: Figures::new(),
             first_seen: None,
             related: Vec::new(),
             owners: Vec::new(),
         }
+    }
+
+    pub(super) fn with_field_as_subject(self) -> Self {
+        Self { has_field_as_subject: true, ..self }
     }
 
     pub(super) fn ranked(self, rank: Rank) -> Self {

@@ -1,4 +1,22 @@
-//! The baseline of a topic, and the findings that a new profile gives against it.
+//! Finds drift in a topic's profiles, and groups what it finds into incidents. It does no I/O and reads no clock.
+//!
+//! The unit of work is a *block*: one window, or several windows of a quiet topic. For each block, the caller
+//!
+//! 1. advances the topic's [`BlockClock`], which gives a [`Tick`] that says whether the topic is still learning;
+//! 2. passes the block's profile to [`Baseline::judge`], which returns [`Finding`]s and then learns from it;
+//! 3. calls [`incident::IncidentTracker::review`] to resolve the incidents that are over, and
+//!    [`incident::IncidentTracker::file`] to put each finding in an open or a new incident. Both return events.
+//!
+//! A [`Baseline`] has one [`scope::Scope`] for the topic's totals and one for each event type, and a scope has a
+//! [`field::FieldBaseline`] for each field. That reduces the field's sketches to [`statistic::Statistic`]s, and follows
+//! each one in a [`series::Series`]. Some are measured against a [`reference::ReferenceProfile`], which is fixed from
+//! the field's first values. The other detectors need no series: [`value_set`] and `additions` find new values and
+//! fields, [`assertions`] checks the config's rules, [`declared`] compares schemas, and [`wire`] watches formats.
+//!
+//! A finding names the [`Detector`] that raised it, which is later asked whether the drift is over, and may carry a
+//! [`Predicate`], which picks out the offending records among those sampled.
+//!
+//! Many fields are public only so that `topicdrift-state` can store them.
 
 mod additions;
 pub mod assertions;
@@ -18,6 +36,8 @@ mod segments;
 pub mod series;
 mod spelling;
 pub mod statistic;
+#[cfg(test)]
+mod tests;
 pub mod topic;
 pub mod turnover;
 pub mod value_set;

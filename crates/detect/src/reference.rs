@@ -17,14 +17,14 @@ const MAX_COUNTED_VALUES: usize = 2 * SMALL_SET;
 #[derive(Debug, Clone, Default)]
 pub struct ReferenceProfile {
     /// Fingerprints of the values whose shares are followed, each by its own series.
-    pub common_values: Vec<u64>,
+    pub common_values: Box<[u64]>,
     /// The values are few enough to be known one by one.
     pub is_set: bool,
     /// Fingerprints of a set's values in another case or padding. They alone are added later.
     pub respellings: Vec<u64>,
     pub is_unique: bool,
     /// The patterns of a code. Empty for text that has no fixed pattern.
-    pub shapes: Vec<u64>,
+    pub shapes: Box<[u64]>,
     /// Numbers whose size is outside these bounds are outliers.
     pub fences: Option<(f64, f64)>,
     /// If lengths vary, one that a twentieth of the texts reach.
@@ -75,6 +75,7 @@ impl ReferenceBuilder {
         }
         self.counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         self.counts.truncate(MAX_COUNTED_VALUES);
+        self.counts.shrink_to_fit();
         self.text.merge(&stats.text);
         self.numbers.merge(&stats.numbers.histogram);
         self.fractional += stats.numbers.decimals.select(|decimals| decimals > 0).count;
@@ -100,7 +101,7 @@ impl ReferenceBuilder {
                 let numbers = NumberStats { histogram: self.numbers.clone(), ..NumberStats::default() };
                 let stats =
                     FieldStats { records: self.records, text: self.text.clone(), numbers, ..FieldStats::default() };
-                return Some(statistic.read(&stats, reference, Salt::default())?.figure);
+                return statistic.figure(&stats, reference, Salt::default());
             }
         };
         Some(Figure::rate(hits as f32 / self.values.max(1) as f32, self.records as f32))
@@ -127,7 +128,7 @@ impl ReferenceBuilder {
             is_set,
             respellings: Vec::new(),
             is_unique,
-            shapes: if is_set { Vec::new() } else { self.code_shapes() },
+            shapes: if is_set { Box::default() } else { self.code_shapes() },
             fences: self.fences(),
             long_length: self.long_length().filter(|_| !is_set),
             length_cap: self.length_cap().filter(|_| !is_set),
@@ -136,7 +137,7 @@ impl ReferenceBuilder {
         })
     }
 
-    fn code_shapes(&self) -> Vec<u64> {
+    fn code_shapes(&self) -> Box<[u64]> {
         let total = self.text.shapes.total();
         let mut shapes: Vec<(u64, u64)> = self.text.shapes.iter().map(|(shape, tally)| (tally.count, shape)).collect();
         shapes.sort_unstable_by(|left, right| right.cmp(left));

@@ -88,7 +88,7 @@ impl Baseline {
             // The field stays known under `*`, so that it is not reported as new.
             for (id, _) in withheld {
                 let id = FieldId { path: withhold(&id.path).unwrap_or_else(Path::root), ..id };
-                scope.fields.entry(id.clone()).or_insert_with(|| FieldBaseline::relearning(&id));
+                scope.fields.entry(id.clone()).or_insert_with(|| FieldBaseline::relearning(&id).into());
             }
         }
     }
@@ -112,14 +112,17 @@ impl FieldBaseline {
         let (values, reference) = (&mut self.values, &mut self.reference);
         let known = values.members.iter_mut().map(|member| &mut member.fingerprint).chain(&mut reference.common_values);
         if known.into_iter().all(|fingerprint| rekey(*fingerprint).map(|new| *fingerprint = new).is_some()) {
-            self.histories.retain_mut(|(statistic, _)| match statistic {
-                Statistic::Value(fingerprint) => rekey(*fingerprint).map(|new| *fingerprint = new).is_some(),
-                _ => true,
-            });
+            for (statistic, history) in self.histories.extract(|statistic| matches!(statistic, Statistic::Value(_))) {
+                if let Statistic::Value(old) = statistic
+                    && let Some(new) = rekey(old)
+                {
+                    self.histories.insert(Statistic::Value(new), history);
+                }
+            }
         } else {
             *values = ValueSet { overflowed: values.overflowed, turnover: values.turnover, ..ValueSet::relearning() };
-            reference.common_values.clear();
-            self.histories.retain(|(statistic, _)| !matches!(statistic, Statistic::Value(_) | Statistic::UnusualValue));
+            reference.common_values = Box::default();
+            self.histories.extract(|statistic| matches!(statistic, Statistic::Value(_) | Statistic::UnusualValue));
             self.regime = self.builder.is_none().then(Regime::accepted);
         }
         reference.respellings = reference.respellings.iter().filter_map(|fingerprint| rekey(*fingerprint)).collect();

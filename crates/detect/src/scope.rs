@@ -8,7 +8,8 @@ use topicdrift_profile::{FieldStats, Fields, Profile, ValueType};
 
 #[derive(Debug, Clone, Default)]
 pub struct Scope {
-    pub fields: BTreeMap<FieldId, FieldBaseline>,
+    /// Boxed, since the nodes of the map are about half empty.
+    pub fields: BTreeMap<FieldId, Box<FieldBaseline>>,
     pub messages: u64,
 }
 
@@ -29,6 +30,18 @@ pub fn is_keyed(id: &FieldId) -> bool {
 }
 
 impl Scope {
+    pub fn field(&self, id: &FieldId) -> Option<&FieldBaseline> {
+        self.fields.get(id).map(Box::as_ref)
+    }
+
+    /// Adds a field, which shares the text of its parent's path if the parent is already here.
+    pub fn insert(&mut self, id: FieldId, mut field: FieldBaseline) {
+        if let Some((parent, _)) = field.parent.as_ref().and_then(|parent| self.fields.get_key_value(parent)) {
+            field.parent = Some(parent.clone());
+        }
+        self.fields.insert(id, Box::new(field));
+    }
+
     /// Returns the new `fields` that fit in `room`, and subtracts them from it. `room` drops to zero once one does not
     /// fit.
     pub fn admit<'a>(&self, fields: &'a Fields, room: &mut usize) -> Vec<&'a FieldId> {
@@ -60,15 +73,15 @@ impl Scope {
         let mut findings = additions::judge(self, &unknown, fields, segment, context);
         let mut skipped = Vec::new();
         for id in unknown {
-            let objects = id.parent().and_then(|parent| self.fields.get(&parent)).map_or(0, FieldBaseline::objects);
+            let objects = id.parent().and_then(|parent| self.field(&parent)).map_or(0, FieldBaseline::objects);
             if objects > 0 && is_keyed(id) && within.is_some_and(|(_, whole)| whole.fields.contains_key(id)) {
-                self.fields.insert(id.clone(), FieldBaseline::missing_so_far(id, objects));
+                self.insert(id.clone(), FieldBaseline::missing_so_far(id, objects));
                 continue;
             }
             let is_late = objects > 0;
             // The field may have appeared partway through this block, which would understate its presence.
             skipped.extend(is_late.then_some(id));
-            self.fields.insert(id.clone(), FieldBaseline::new(id, is_late && !context.tick.learning));
+            self.insert(id.clone(), FieldBaseline::new(id, is_late && !context.tick.learning));
         }
         let discriminator = profile.layout.discriminator();
         for (id, baseline) in &mut self.fields {
@@ -90,7 +103,7 @@ impl Scope {
     /// Learns only which fields there are, and their types. `room` is the number of new paths that may be admitted.
     pub fn count_types(&mut self, fields: &Fields, room: &mut usize) {
         for id in self.admit(fields, room) {
-            self.fields.insert(id.clone(), FieldBaseline::new(id, false));
+            self.insert(id.clone(), FieldBaseline::new(id, false));
         }
         for (id, stats) in fields {
             self.fields.get_mut(id).into_iter().for_each(|field| field.count_types(stats));

@@ -74,7 +74,7 @@ fn gaps<'a>(
     let gap_in = |(segment, fields): (&'a String, _)| {
         let baseline = segments.get(segment)?.fields.get(field)?;
         let stats = stats_of(fields, field, baseline.parent.as_ref())?;
-        let now = statistic.read(&stats, &baseline.reference, context.salt.of(field))?.figure;
+        let now = statistic.figure(&stats, &baseline.reference, context.salt.of(field))?;
         let gap = (now.get() - baseline.usual(statistic)?.get()) * direction;
         Some(SegmentGap { segment, gap, weight: now.weight.into() })
     };

@@ -1,7 +1,12 @@
 //! Reduces a field's sketches to single figures. Each is a rate (a share from 0 to 1) or a level (a mean, mostly of
 //! logarithms).
 
-use super::{Salt, reference::ReferenceProfile, series::Reading};
+use super::{
+    Salt,
+    reference::ReferenceProfile,
+    series::{Figure, Reading},
+};
+use topicdrift_model::Position;
 use topicdrift_profile::{
     FieldStats, ValueType,
     sketch::{Counted, Lengths, Tally, moments},
@@ -82,6 +87,45 @@ impl TextFormat {
 }
 
 impl Statistic {
+    /// The rates that are the same for every field, as opposed to those of a particular value or length.
+    pub const INDEXED_RATES: [Self; 34] = {
+        use {Statistic::*, TextFormat::*, ValueType as Kind};
+        #[rustfmt::skip]
+        let all = [
+            Type(Kind::String), Type(Kind::Number), Type(Kind::Boolean), Type(Kind::Object), Type(Kind::Array),
+            Type(Kind::Bytes), Format(Numeric), Format(Date), Format(Uuid), Format(Upper), Format(Lower),
+            Format(Padded), Format(Zoned), Format(NotAscii), Decimals(0), Decimals(1), Decimals(2), Decimals(3),
+            Decimals(4), Decimals(5), Decimals(6), Missing, Null, Empty, Garbled, NewPattern, UnusualValue, Respelled,
+            Repeats, Negative, Zero, FarAbove, FarBelow, AtLongest,
+        ];
+        all
+    };
+
+    /// Its place in [`Self::INDEXED_RATES`].
+    #[inline]
+    pub fn index(self) -> Option<u8> {
+        use Statistic::*;
+        Some(match self {
+            Type(kind) => kind as u8,
+            Format(format) => 6 + format as u8,
+            Decimals(places @ 0..=6) => 14 + places,
+            Missing => 21,
+            Null => 22,
+            Empty => 23,
+            Garbled => 24,
+            NewPattern => 25,
+            UnusualValue => 26,
+            Respelled => 27,
+            Repeats => 28,
+            Negative => 29,
+            Zero => 30,
+            FarAbove => 31,
+            FarBelow => 32,
+            AtLongest => 33,
+            _ => return None,
+        })
+    }
+
     pub fn is_rate(self) -> bool {
         !matches!(
             self,
@@ -134,30 +178,30 @@ impl Statistic {
 
     pub fn named(name: &str, length_cap: Option<u32>) -> Option<Self> {
         use Statistic::*;
-        let rates = [
-            Missing,
-            Null,
-            Empty,
-            Garbled,
-            NewPattern,
-            UnusualValue,
-            Respelled,
-            Repeats,
-            Negative,
-            Zero,
-            FarAbove,
-            FarBelow,
-            AtLongest,
-        ];
         let levels = [Variety, Magnitude, TextLength, ArrayLength, Lag];
-        let families =
-            ValueType::ALL.map(Type).into_iter().chain(TextFormat::ALL.map(Format)).chain((0..=6).map(Decimals));
-        let mut all = rates.into_iter().chain(levels).chain(families).chain(length_cap.map(Longer));
+        let mut all = Self::INDEXED_RATES.into_iter().chain(levels).chain(length_cap.map(Longer));
         all.find(|statistic| statistic.name().is_some_and(|own| own == name))
     }
 
-    /// `None` when the batch holds nothing that the statistic is about.
-    pub fn read(self, stats: &FieldStats, reference: &ReferenceProfile, salt: Salt) -> Option<Reading> {
+    /// Its value in one block, or `None` when the block holds nothing that the statistic is about.
+    pub fn figure(self, stats: &FieldStats, reference: &ReferenceProfile, salt: Salt) -> Option<Figure> {
+        self.read(stats, reference, salt).map(|reading| reading.figure)
+    }
+
+    /// The block's first record that pulls the figure up if `rising`, or else down.
+    pub fn first_record(
+        self,
+        rising: bool,
+        stats: &FieldStats,
+        reference: &ReferenceProfile,
+        salt: Salt,
+    ) -> Option<Position> {
+        self.read(stats, reference, salt)?.first(rising)
+    }
+
+    /// Inlined so that `figure`, which runs for every statistic of every block, does no work on positions.
+    #[inline(always)]
+    fn read(self, stats: &FieldStats, reference: &ReferenceProfile, salt: Salt) -> Option<Reading> {
         let split = |hits: Tally, others: Tally| Reading::rate(hits, others, stats.records);
         let among = |hits: Tally, total: u64| split(hits, stats.filled().with_count(total.saturating_sub(hits.count)));
         let (texts, numbers, values) = (&stats.text, &stats.numbers.histogram, &stats.values);
@@ -242,6 +286,7 @@ pub fn top_unusual<'a>(stats: &'a FieldStats, reference: &ReferenceProfile, salt
 }
 
 /// Judged on logarithms, which a few very long values cannot sway, and shown as the plain mean.
+#[inline]
 fn typical_length(lengths: &Lengths, records: u64) -> Option<Reading> {
     let (mean, variance) = moments(lengths.table.iter().map(|(length, tally)| (f64::from(length).ln(), tally.count)))?;
     let all = lengths.table.select(|_| true);
@@ -249,6 +294,7 @@ fn typical_length(lengths: &Lengths, records: u64) -> Option<Reading> {
 }
 
 /// Unlike a distinct count, the chance that two values collide does not grow with the window.
+#[inline]
 fn variety(stats: &FieldStats) -> Option<Reading> {
     const MOST: f64 = 1000.0;
     let values = &stats.values;

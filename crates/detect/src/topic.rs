@@ -37,16 +37,17 @@ impl TopicBaseline {
         is_complete: bool,
     ) -> Vec<Finding> {
         let tick = &context.tick;
-        let criteria = |statistic| Criteria::of(statistic, &FieldRules::default(), &ReferenceProfile::default(), false);
         let detector = |statistic| Detector::Series { segment: None, statistic };
         let since = |shift: &Shift| shift.onset.map_or(tick.block, |onset| onset.block);
         let mut findings = Vec::new();
 
         let undecodable = profile.undecodable_tally().with_count(profile.undecodable - past_limits(profile).count);
         let reading = Reading::rate(undecodable, (profile.profiled() + profile.rowless).into(), u64::MAX);
-        if let Some(shift) = reading
-            .and_then(|reading| self.undecodable.observe(reading, &criteria(Statistic::Undecodable), tick, evidence))
-        {
+        let observe = |series: &mut Series, statistic, reading: Reading| {
+            let criteria = Criteria::of(statistic, &FieldRules::default(), &ReferenceProfile::default(), false);
+            series.observe(reading.figure, &|rising| reading.first(rising), &criteria, tick, evidence)
+        };
+        if let Some(shift) = reading.and_then(|it| observe(&mut self.undecodable, Statistic::Undecodable, it)) {
             let (before, now) = (shift.from.get(), shift.to.get());
             let reason = profile.refusal.as_ref().map(|why| format!("; of one, {why}")).unwrap_or_default();
             let summary = format!("{} of messages are undecodable (was {}){reason}", percent(now), percent(before));
@@ -59,7 +60,7 @@ impl TopicBaseline {
 
         let per_window = profile.messages as f64 / tick.elapsed as f64;
         let reading = Reading::level(per_window.ln(), 1.0, per_window, Tally::from(profile.messages), u64::MAX);
-        if is_complete && let Some(shift) = self.volume.observe(reading, &criteria(Statistic::Volume), tick, evidence) {
+        if is_complete && let Some(shift) = observe(&mut self.volume, Statistic::Volume, reading) {
             let (before, now) = (f64::from(shift.from.shown), f64::from(shift.to.shown));
             let summary = format!("about {} messages now arrive in a window (was {})", amount(now), amount(before));
             let finding = Finding::new(Kind::VolumeShifted, None, detector(Statistic::Volume), since(&shift), summary);

@@ -20,7 +20,7 @@ pub struct KnownValue {
     pub fingerprint: u64,
     pub count: u64,
     pub label: Option<Box<str>>,
-    pub probation: Option<Arrival>,
+    pub probation: Option<Box<Arrival>>,
     pub was_news: bool,
     pub joined_in: u64,
 }
@@ -132,7 +132,9 @@ impl ValueSet {
             let fingerprint = salt.fingerprint(value.hash);
             if let Some(member) = self.members.iter_mut().find(|member| member.fingerprint == fingerprint) {
                 member.count += value.tally.count;
-                member.label = member.label.take().or_else(|| value.label.clone());
+                if member.label.is_none() {
+                    member.label.clone_from(&value.label);
+                }
                 continue;
             }
             let (label, first) = (value.label.clone(), value.tally.first());
@@ -143,7 +145,7 @@ impl ValueSet {
                 self.last_growth = self.total;
             }
             let probation =
-                (may_close && !is_closed).then_some(Arrival { after: self.total, block: tick.block, first });
+                (may_close && !is_closed).then(|| Box::new(Arrival { after: self.total, block: tick.block, first }));
             self.members.push(KnownValue {
                 fingerprint,
                 count: value.tally.count,
@@ -166,6 +168,7 @@ impl ValueSet {
         if self.members.len() > SMALL_SET || !census.is_set() {
             *self = Self { overflowed: true, turnover: self.turnover, ..Self::default() };
         }
+        self.members.shrink_to_fit();
         news
     }
 }
@@ -173,7 +176,7 @@ impl ValueSet {
 impl KnownValue {
     /// A value on probation is reported once it has proved to be common and to last.
     fn review(&mut self, total: u64, tick: &Tick) -> Option<NewValue> {
-        let Arrival { after, block, first } = self.probation?;
+        let Arrival { after, block, first } = *self.probation.as_deref()?;
         let share = self.count as f64 / (total - after) as f64;
         let is_common = (self.count >= 6 && share >= 0.012) || (self.count >= 25 && share >= 0.002);
         let is_news = is_common && (tick.block > block || tick.stands_alone);

@@ -204,7 +204,8 @@ pub fn judge_row_types(whole: &mut Scope, fields: &Fields, table: &str, context:
             if is_known && *known == 0 && found.count > 0 {
                 let summary = format!("is of type {} in {} rows of {table} (was {usual})", kind.name(), found.count);
                 let finding =
-                    Finding::new(Kind::TypeChanged, Some(id.clone()), Detector::Addition, context.tick.block, summary);
+                    Finding::new(Kind::TypeChanged, Some(id.clone()), Detector::Addition, context.tick.block, summary)
+                        .with_field_as_subject();
                 let predicate = Some(Predicate::rate(id, Statistic::Type(kind), true));
                 findings.push(Finding { first_seen: found.first(), predicate, ..finding }.with_figure(
                     "type",

@@ -8,9 +8,6 @@ use super::{DecisionNote, Part, Path, Position, Span};
 
 pub const EVENT_SCHEMA_VERSION: u32 = 1;
 
-/// In a summary, this joins the sentence of a worse finding to the incident's own. A purge looks for it.
-pub const ALSO_FOUND: &str = "; with it, ";
-
 /// The figures behind a summary, by name.
 pub type Figures = BTreeMap<String, serde_json::Value>;
 

@@ -26,7 +26,7 @@ mod time;
 
 pub use cloud_event::url_escaped;
 pub use decision::{Action, Decision, DecisionNote, DecisionOutcome, Mute, Purge, Selector};
-pub use event::{ALSO_FOUND, Cause, DriftEvent, EVENT_SCHEMA_VERSION, EventState, Figures, Kind, Related, Severity};
+pub use event::{Cause, DriftEvent, EVENT_SCHEMA_VERSION, EventState, Figures, Kind, Related, Severity};
 pub use message::{Damage, Header, HeaderBuffer, Message, Offsets, OwnedMessage, Position, TopicName};
 pub use path::{BYTES_PER_PATH, FieldId, MAX_PATH_BYTES, Part, Path, PathLength, Step};
 pub use signature::{Column, Declaration, Signature};

@@ -94,7 +94,7 @@ revised! {
         regime: Option<Box<Regime>>,
         has_drifted: bool, is_sensitive: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
-        absent_since: Option<(Timestamp, u64)> = None,
+        absent_since: Option<Box<(Timestamp, u64)>> = None,
     }
 
     struct Known from old { entry: Entry, longest: Option<u32>, is_provisional: bool, seen_on: Option<Day> = None }

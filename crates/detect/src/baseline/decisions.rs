@@ -73,13 +73,13 @@ impl Baseline {
             }
         }
         for id in renewed {
-            self.scopes_mut().filter_map(|scope| scope.fields.get_mut(id)).for_each(FieldBaseline::adopt_regime);
+            self.scopes_mut().filter_map(|scope| scope.fields.get_mut(id)).for_each(|field| field.adopt_regime());
         }
     }
 
     /// A field that is forgotten is a new field if it comes back.
     fn forget_if_gone(&mut self, gone: &FieldId) {
-        let has_lost = |scope: &Scope| scope.fields.get(gone).is_some_and(FieldBaseline::has_vanished);
+        let has_lost = |scope: &Scope| scope.field(gone).is_some_and(FieldBaseline::has_vanished);
         let is_everywhere = has_lost(&self.whole);
         for scope in self.scopes_mut().filter(|scope| is_everywhere || has_lost(scope)) {
             scope.fields.retain(|id, _| !id.is_within(gone));
@@ -94,7 +94,7 @@ impl Baseline {
     /// They stay known by name, so that they are not reported as new.
     pub fn reset_fields(&mut self, path: &Path) -> bool {
         let fields = self.scopes_mut().flat_map(|scope| &mut scope.fields).filter(|(id, _)| id.path.is_within(path));
-        fields.map(|(id, field)| *field = FieldBaseline::relearning(id)).count() > 0
+        fields.map(|(id, field)| **field = FieldBaseline::relearning(id)).count() > 0
     }
 
     /// Forgets all that was learned, except for the layout of records and the state of the rules.

@@ -92,9 +92,9 @@ impl Baseline {
 fn is_gone(field: &mut FieldBaseline, is_seen: bool, tick: &Tick) -> bool {
     let now = tick.span.end;
     // A log that was recreated can start again from an earlier time.
-    let earlier = field.absent_since.filter(|(time, _)| *time <= now);
-    field.absent_since = (!is_seen).then(|| earlier.unwrap_or((now, tick.block)));
-    field.absent_since.is_some_and(|(time, block)| {
+    let earlier = field.absent_since.take().filter(|since| since.0 <= now);
+    field.absent_since = (!is_seen).then(|| earlier.unwrap_or_else(|| Box::new((now, tick.block))));
+    field.absent_since.as_deref().is_some_and(|(time, block)| {
         now.0.saturating_sub(time.0) >= i64::from(DAYS_UNTIL_GONE) * 86_400_000
             && tick.block >= block + BLOCKS_UNTIL_GONE
     })

@@ -93,7 +93,7 @@ impl PortableBaseline {
                     return Err(format!("{id} is there without the field around it"));
                 }
                 let field = FieldBaseline::import(&id, field, salt.of(&id)).map_err(|why| format!("{id} {why}"))?;
-                scope.fields.insert(id, field);
+                scope.insert(id, field);
             }
         }
         if scope.fields.is_empty() { Err("it has no fields".to_owned()) } else { Ok(scope) }
@@ -173,7 +173,7 @@ impl Baseline {
 
     /// In one event type, or in all together.
     pub fn field(&self, id: &FieldId, segment: Option<&str>) -> Option<&FieldBaseline> {
-        segment.map_or(Some(&self.whole), |name| self.segments.get(name))?.fields.get(id)
+        segment.map_or(Some(&self.whole), |name| self.segments.get(name))?.field(id)
     }
 
     /// The assertions that each field of the value has always met.

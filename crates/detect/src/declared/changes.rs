@@ -84,6 +84,7 @@ pub fn explain(
         };
         let mut finding =
             Finding::new(kind, Some(field(path)), Detector::Declared(id), context.tick.block, summary + &schemas)
+                .with_field_as_subject()
                 .ranked(rank);
         finding.first_seen = schema.seen.tally.first();
         finding.predicate = (kind != Kind::SignatureChanged).then(|| {

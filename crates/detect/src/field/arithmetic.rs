@@ -7,14 +7,14 @@ use topicdrift_profile::{FieldStats, ValueType, text};
 impl FieldBaseline {
     /// Gives a field its usual type before its first values are judged, so that an odd one among them is not learned.
     pub(super) fn expect_numbers(&mut self, stats: &FieldStats) {
-        if stats.filled().count == 0 || self.history(Statistic::Type(ValueType::Number)).is_some() {
+        if stats.filled().count == 0 || self.histories.contains(Statistic::Type(ValueType::Number)) {
             return;
         }
         let expected = self.expected_type(stats);
-        let constant = |value: bool| History::Constant { value: value.into(), weight: 1.0, points: 0 };
+        let constant = |is_one| History::constant(is_one, 1.0, 0);
         self.histories.extend(ValueType::ALL.map(|kind| (Statistic::Type(kind), constant(kind == expected))));
         if expected == ValueType::String && stats.text.traits.select(|traits| traits & text::NUMERIC != 0).count > 0 {
-            self.histories.push((Statistic::Format(TextFormat::Numeric), constant(true)));
+            self.histories.insert(Statistic::Format(TextFormat::Numeric), constant(true));
         }
     }
 

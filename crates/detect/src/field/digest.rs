@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{FieldBaseline, History};
+use super::FieldBaseline;
 use crate::{BlockClock, Salt, rounded, statistic::Statistic, value_set::Spelling};
 use topicdrift_model::Timestamp;
 use topicdrift_profile::ValueType;
@@ -62,16 +62,17 @@ pub struct SuggestedRules {
 impl FieldBaseline {
     /// The share of each type seen, and of each common value that may be shown, largest first.
     pub fn shares(&self) -> Vec<Share> {
-        let share = |(statistic, history): &(Statistic, History)| {
-            let (category, name) = match *statistic {
+        let share = |statistic: Statistic| {
+            let series = self.histories.series(statistic);
+            let (category, name) = match statistic {
                 Statistic::Type(kind) if self.types[kind as usize] > 0 => (Category::Types, kind.name()),
                 Statistic::Value(fingerprint) if self.reference.common_values.contains(&fingerprint) => {
                     (Category::Values, self.values.label(fingerprint).filter(|_| !self.is_sensitive)?)
                 }
                 _ => return None,
             };
-            let usual = self.usual(*statistic)?.shown;
-            let latest = history.series().and_then(|series| series.sparkline().last()).unwrap_or(usual);
+            let usual = self.usual(statistic)?.shown;
+            let latest = series.and_then(|series| series.sparkline().last()).unwrap_or(usual);
             Some(Share {
                 category,
                 name: Some(name.to_owned()),
@@ -79,7 +80,7 @@ impl FieldBaseline {
                 latest: rounded(latest.into()),
             })
         };
-        let mut shares: Vec<Share> = self.histories.iter().filter_map(share).collect();
+        let mut shares: Vec<Share> = self.histories.statistics().filter_map(share).collect();
         shares.sort_by(|one, other| other.usual.total_cmp(&one.usual));
         let values = || shares.iter().filter(|share| share.category == Category::Values);
         // A smaller remainder may be only rounding error.
@@ -92,28 +93,28 @@ impl FieldBaseline {
     }
 
     pub fn trends(&self, clock: &BlockClock) -> Vec<Trend> {
-        let trend = |(statistic, history): &(Statistic, History)| {
-            let is_drifting = self.is_drifting(*statistic);
+        let trend = |statistic: Statistic| {
+            let series = self.histories.series(statistic);
+            let is_drifting = self.is_drifting(statistic);
             let figure = match statistic {
                 Statistic::Missing => "presence".to_owned(),
                 Statistic::Null => "null rate".to_owned(),
                 Statistic::Magnitude if self.is_sensitive => return None,
                 Statistic::Magnitude => "median".to_owned(),
-                _ if history.series().is_none() => return None,
+                _ if series.is_none() => return None,
                 Statistic::Empty => "empty rate".to_owned(),
                 Statistic::Type(kind) => format!("share of type {}", kind.name()),
-                Statistic::Value(fingerprint) => format!("share of {:?}", self.values.label(*fingerprint)?),
+                Statistic::Value(fingerprint) => format!("share of {:?}", self.values.label(fingerprint)?),
                 Statistic::Variety => "distinct values".to_owned(),
                 Statistic::TextLength | Statistic::ArrayLength => "mean length".to_owned(),
                 Statistic::Lag => "hours after its record".to_owned(),
                 _ => format!("{} rate", statistic.name().filter(|_| is_drifting)?.replace('_', " ")),
             };
             let shown =
-                |shown: f32| rounded(f64::from(if *statistic == Statistic::Missing { 1.0 - shown } else { shown }));
-            let recent: Vec<f64> =
-                history.series().map(|series| series.sparkline().map(shown).collect()).unwrap_or_default();
-            let usual = shown(self.usual(*statistic)?.shown);
-            let blocks = history.series().into_iter().flat_map(|series| series.sparkline_blocks()).take(recent.len());
+                |shown: f32| rounded(f64::from(if statistic == Statistic::Missing { 1.0 - shown } else { shown }));
+            let recent: Vec<f64> = series.map(|series| series.sparkline().map(shown).collect()).unwrap_or_default();
+            let usual = shown(self.usual(statistic)?.shown);
+            let blocks = series.into_iter().flat_map(|series| series.sparkline_blocks()).take(recent.len());
             let mut times: Vec<Timestamp> = blocks.map_while(|block| clock.end_of(block)).collect();
             times.reverse();
             if times.len() < recent.len() {
@@ -126,15 +127,15 @@ impl FieldBaseline {
             };
             Some(Trend { figure, category, is_rate: statistic.is_rate(), usual, recent, times, is_drifting })
         };
-        let mut trends: Vec<Trend> = self.histories.iter().filter_map(trend).collect();
-        trends.sort_by_cached_key(|trend| {
-            (trend.figure != "presence", trend.figure != "null rate", trend.figure.clone())
+        let mut trends = Vec::from_iter(self.histories.statistics().filter_map(|it| Some((it, trend(it)?))));
+        trends.sort_by_cached_key(|(statistic, trend)| {
+            (*statistic != Statistic::Missing, *statistic != Statistic::Null, trend.figure.clone())
         });
-        trends
+        trends.into_iter().map(|(_, trend)| trend).collect()
     }
 
     fn never(&self, statistic: Statistic) -> bool {
-        matches!(self.history(statistic), Some(History::Constant { value: 0.0, .. }))
+        self.histories.constant(statistic).is_some_and(|rate| !rate.is_one)
     }
 
     /// Whether every value was of this type, and none was null.

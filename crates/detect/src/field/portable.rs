@@ -129,24 +129,22 @@ impl FieldBaseline {
             ..PortableField::default()
         };
         let (mut always, mut never) = (Vec::new(), Vec::new());
-        for (statistic, history) in &self.histories {
+        for statistic in self.histories.statistics() {
             let travels = match statistic {
                 Statistic::Magnitude | Statistic::FarAbove | Statistic::FarBelow => has_size,
                 Statistic::UnusualValue => !is_withheld && !is_successive,
                 _ => true,
             };
             let Some(name) = statistic.name().filter(|_| travels) else { continue };
-            match history {
-                History::Constant { weight, .. } if *weight < LEAST_RECORD => {}
-                History::Constant { value, .. } => if *value == 0.0 { &mut never } else { &mut always }.push(name),
-                History::Series(series) => {
-                    field.statistics.extend(series.norm(statistic.is_rate()).map(|norm| (name, norm)))
-                }
+            if let Some(series) = self.histories.series(statistic) {
+                field.statistics.extend(series.norm(statistic.is_rate()).map(|norm| (name, norm)));
+            } else if let Some(rate) = self.histories.constant(statistic).filter(|rate| rate.weight >= LEAST_RECORD) {
+                if rate.is_one { &mut always } else { &mut never }.push(name);
             }
         }
         (field.always, field.never) = (sorted_words(always), sorted_words(never));
         for (spelling, fingerprint, share) in members.into_iter().flatten().filter(|_| !is_successive) {
-            let series = self.history(Statistic::Value(fingerprint)).and_then(History::series);
+            let series = self.histories.series(Statistic::Value(fingerprint));
             let share = series
                 .and_then(|series| series.norm(true))
                 .map_or(PortableShare::Plain(rough_share(share)), PortableShare::Followed);
@@ -178,21 +176,21 @@ impl FieldBaseline {
             follows_clock,
         ] = TRAITS.map(|name| field.traits.split_whitespace().any(|held| held == name));
         let seen = roughly(field.seen);
-        let constant = |value: f32| {
+        let constant = |is_one| {
             let record = seen.max(LEAST_RECORD as u64);
-            History::Constant { value, weight: record as f32, points: points_for(record) }
+            History::constant(is_one, record as f32, points_for(record))
         };
         let named = |name: &str| {
             Statistic::named(name, field.cut_at_length).ok_or_else(|| format!("has the unknown statistic {name:?}"))
         };
         let followed = |statistic: Statistic, norm: &Norm| {
-            norm.check(statistic.is_rate()).map(|()| (statistic, History::Series(Box::new(Series::from_norm(norm)))))
+            norm.check(statistic.is_rate()).map(|()| (statistic, History::Series(Series::from_norm(norm))))
         };
         let mut histories = Vec::new();
-        for (names, value) in [(&field.always, 1.0), (&field.never, 0.0)] {
+        for (names, is_one) in [(&field.always, true), (&field.never, false)] {
             for name in names.split_whitespace() {
                 let rate = Some(named(name)?).filter(|statistic| statistic.is_rate());
-                histories.push((rate.ok_or_else(|| format!("has {name:?} among its rates"))?, constant(value)));
+                histories.push((rate.ok_or_else(|| format!("has {name:?} among its rates"))?, constant(is_one)));
             }
         }
         for (name, norm) in &field.statistics {
@@ -207,7 +205,7 @@ impl FieldBaseline {
             let (history, share) = match share {
                 PortableShare::Followed(norm) => (Some(followed(statistic, norm)?), norm.usual),
                 PortableShare::Plain(share @ 0.0..=1.0) => {
-                    ((*share == 1.0).then(|| (statistic, constant(1.0))), *share)
+                    ((*share == 1.0).then(|| (statistic, constant(true))), *share)
                 }
                 PortableShare::Plain(_) => return Err("has a share out of range".to_owned()),
             };
@@ -233,7 +231,7 @@ impl FieldBaseline {
             is_sensitive,
             values,
             reference: ReferenceProfile {
-                common_values,
+                common_values: common_values.into(),
                 is_set,
                 respellings: Vec::new(),
                 is_unique,
@@ -246,7 +244,7 @@ impl FieldBaseline {
             },
             builder: (is_young || !has_scalars(types)).then(Box::default),
             regime: (is_withheld && !is_young).then(Regime::accepted),
-            histories,
+            histories: histories.into_iter().collect(),
             monotonicity: Monotonicity {
                 last: None,
                 steps: MONOTONICITY_STEPS,

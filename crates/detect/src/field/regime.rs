@@ -1,6 +1,6 @@
 //! Builds a second reference profile while a field drifts, and swaps it in when a person accepts the drift.
 
-use super::{FieldBaseline, History, Observations};
+use super::{FieldBaseline, Histories, History, Observations};
 use crate::{
     Context,
     reference::{ReferenceBuilder, ReferenceProfile},
@@ -28,8 +28,7 @@ impl Regime {
 
 impl FieldBaseline {
     fn content_series(&self) -> impl Iterator<Item = (Statistic, &Series)> {
-        let content = self.histories.iter().filter(|(statistic, _)| statistic.is_of_content());
-        content.filter_map(|(statistic, history)| Some((*statistic, history.series()?)))
+        self.histories.all_series().filter(|(statistic, _)| statistic.is_of_content())
     }
 
     pub(super) fn follow_regime(&mut self, stats: &FieldStats, seen: &Observations, context: &Context<'_>) {
@@ -64,16 +63,15 @@ impl FieldBaseline {
 
     /// Whether the field was reported missing, and still is from every record.
     pub fn has_vanished(&self) -> bool {
-        self.history(Statistic::Missing).and_then(History::series).is_some_and(|series| series.has_gone_to(1.0))
+        self.histories.series(Statistic::Missing).is_some_and(|series| series.has_gone_to(1.0))
     }
 
     /// Makes the present level of each `chosen` statistic its usual one.
     pub fn accept(&mut self, chosen: impl Fn(Statistic) -> bool, is_young: bool) {
         let mut gone = Vec::new();
-        for (statistic, history) in self.histories.iter_mut().filter(|(statistic, _)| chosen(*statistic)) {
-            let History::Series(series) = history else { continue };
+        for (statistic, series) in self.histories.all_series_mut().filter(|(statistic, _)| chosen(*statistic)) {
             if let Statistic::Value(fingerprint) = statistic {
-                gone.extend(series.has_gone_to(0.0).then_some(*fingerprint));
+                gone.extend(series.has_gone_to(0.0).then_some(fingerprint));
             }
             series.accept(statistic.is_rate(), is_young);
         }
@@ -107,22 +105,19 @@ impl FieldBaseline {
         let others = [UnusualValue, Respelled, NewPattern, FarAbove, FarBelow]
             .into_iter()
             .chain(reference.length_cap.map(Longer));
-        let (mut earlier, kept): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut self.histories).into_iter().partition(|(statistic, _)| statistic.uses_reference());
-        self.histories = kept;
+        let mut earlier = Histories::from_iter(self.histories.extract(Statistic::uses_reference));
         for statistic in shares.chain(others) {
             let Some(level) = builder.figure(statistic, &reference) else { continue };
-            let known = earlier.extract_if(.., |(held, _)| *held == statistic).next().map(|(_, history)| history);
-            let history = match (known, statistic) {
+            let history = match (earlier.remove(statistic), statistic) {
                 (Some(history), Value(_)) => history,
                 (None, Value(_)) if !is_steady => continue,
                 (Some(History::Series(mut series)), _) => {
                     series.restart_at(level);
                     History::Series(series)
                 }
-                _ => History::Series(Box::new(Series::after(level, points_for(level.weight as u64).max(12)))),
+                _ => History::Series(Series::after(level, points_for(level.weight as u64).max(12))),
             };
-            self.histories.push((statistic, history));
+            self.histories.insert(statistic, history);
         }
         self.reference = reference;
     }
@@ -138,10 +133,7 @@ impl FieldBaseline {
             regime.gathering.coarsen();
             regime.complete.iter_mut().for_each(ReferenceBuilder::coarsen);
         }
-        for (statistic, history) in &mut self.histories {
-            if let (Statistic::Magnitude, History::Series(series)) = (statistic, history) {
-                series.forget_shown();
-            }
-        }
+        let medians = self.histories.all_series_mut().filter(|(statistic, _)| *statistic == Statistic::Magnitude);
+        medians.for_each(|(_, series)| series.forget_shown());
     }
 }

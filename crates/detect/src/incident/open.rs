@@ -6,11 +6,10 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{EventContext, correlation::TrackedFinding, sentence::sentence};
 use crate::{Baseline, Change, Detector, Finding, percent};
-use topicdrift_model::{ALSO_FOUND, DecisionNote, DriftEvent, EventState, Kind, Purge, Related, Severity};
+use topicdrift_model::{DecisionNote, DriftEvent, EventState, Kind, Purge, Related, Severity};
 
 /// The findings of one incident that are followed and listed.
 const MAX_MEMBERS: usize = 50;
-const IN_A_SAMPLE: &str = "; judged on a sample of";
 
 #[derive(Debug, Clone)]
 pub struct Incident {
@@ -58,7 +57,7 @@ impl Incident {
             self.latest.related.push(related);
         }
         if finding.severity > self.latest.severity && !is_lead {
-            self.latest.summary = format!("{}{ALSO_FOUND}{}", self.latest.summary, sentence(&finding, None, None));
+            self.latest.summary = format!("{}; with it, {}", self.latest.summary, sentence(&finding, None, None));
         }
         self.latest.severity = self.latest.severity.max(finding.severity);
         self.latest.owners.extend(finding.owners);
@@ -92,6 +91,8 @@ impl Incident {
         if is_worse && finding.kind == self.latest.kind && finding.field == self.lead().field {
             self.latest.summary = sentence(&finding, self.latest.segment.as_deref(), self.latest.cause.as_ref());
             (self.latest.baseline, self.latest.observed) = (finding.baseline.clone(), finding.observed.clone());
+            // The new summary has yet to say that it was judged on a sample.
+            self.latest.sample_rate = None;
             self.opened_in = setting.block;
         }
         if is_worse && !finding.owners.is_empty() {
@@ -107,9 +108,8 @@ impl Incident {
         let event = &mut self.latest;
         event.window = setting.window;
         if let Some(share) = setting.rules.sample.filter(|_| !matches!(event.kind, Kind::DataGap | Kind::TopicSilent)) {
-            event.sample_rate = Some(share);
-            if !event.summary.contains(IN_A_SAMPLE) {
-                event.summary = format!("{}{IN_A_SAMPLE} {} of messages", event.summary, percent(share));
+            if event.sample_rate.replace(share).is_none() {
+                event.summary = format!("{}; judged on a sample of {} of messages", event.summary, percent(share));
             }
         }
         if event.owners.is_empty() {

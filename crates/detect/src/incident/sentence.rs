@@ -5,8 +5,8 @@ use topicdrift_model::{Cause, FieldId};
 
 pub fn sentence(finding: &Finding, segment: Option<&str>, cause: Option<&Cause>) -> String {
     let within = segment.map(|name| format!(" in {name:?} events")).unwrap_or_default();
-    let has_verb = ["is ", "has ", "no longer "].iter().any(|verb| finding.summary.starts_with(verb));
-    let subject = finding.field.as_ref().map(|field| format!("{field}{within}{}", if has_verb { " " } else { ": " }));
+    let joint = if finding.has_field_as_subject { " " } else { ": " };
+    let subject = finding.field.as_ref().map(|field| format!("{field}{within}{joint}"));
     let sender = cause.map(|Cause { part, path, value, share }| {
         let who = if *share >= 1.0 { "all".to_owned() } else { percent(*share) };
         let place = part.zip(path.parse().ok()).map(|(part, path)| FieldId { part, path });

@@ -1,6 +1,6 @@
 //! Change-point tests: sudden changes, lasting ones, and further changes during an alarm.
 
-use super::{Figure, LONG, Point, RUNS, SHORT, Series, Shift, mean};
+use super::{Figure, LONG, Point, RUNS, Run, SHORT, Series, Shift, mean};
 use crate::{
     clock::Tick,
     criteria::{Criteria, LEAP, SmallSample},
@@ -50,7 +50,7 @@ impl Series {
         if let Some(shift) = self.disappearance(criteria, tick).filter(|_| is_known) {
             return Some(shift);
         }
-        if self.alarm.is_some() {
+        if self.rare.alarm.is_some() {
             return None;
         }
         let gap = latest.get() - centre.get();
@@ -75,6 +75,7 @@ impl Series {
     fn disappearance(&self, criteria: &Criteria, tick: &Tick) -> Option<Shift> {
         let (bound, centre, absence) = (criteria.vanishes_at?, self.running.centre, self.absence);
         if self
+            .rare
             .alarm
             .as_ref()
             .is_some_and(|alarm| (alarm.level.get() - bound).abs() < 0.1 * (centre.get() - bound).abs())
@@ -98,7 +99,13 @@ impl Series {
     }
 
     /// Finds a run that is far from the centre, stands out from noise, and goes beyond every earlier run.
-    pub(super) fn lasting_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
+    pub(super) fn lasting_change(
+        &self,
+        runs: [Option<Run>; 2],
+        criteria: &Criteria,
+        tick: &Tick,
+        evidence: f64,
+    ) -> Option<Shift> {
         let centre = self.usual()?;
         if criteria.climbs {
             return self.jump(criteria.size, criteria, tick, evidence);
@@ -106,8 +113,8 @@ impl Series {
         let mut logged = None;
         let caution = if tick.is_segment { SEGMENT_CAUTION } else { 1.0 };
         for length in [SHORT, LONG] {
-            let Some(points) = self.run(length, tick) else { continue };
-            let run = mean(points);
+            let Some(Run { points, mean: run }) = runs[length] else { continue };
+            let points = self.latest(points);
             let (rising, gap) = (run.value > centre.value, (run.get() - centre.get()).abs());
             let size = self.size(criteria, rising);
             if gap < size * 0.35
@@ -155,7 +162,7 @@ impl Series {
 
     /// A second change while the first is still open. It must be abrupt, or a ramp would be reported at every step.
     pub(super) fn further_change(&self, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
-        let (alarm, centre) = (self.alarm.as_ref()?, self.running.centre);
+        let (alarm, centre) = (self.rare.alarm.as_ref()?, self.running.centre);
         let shift = self.jump(criteria.size * if tick.is_segment { 4.0 } else { 1.5 }, criteria, tick, evidence)?;
         let from_centre = |figure: Figure| figure.get() - centre.get();
         let heads_home = from_centre(shift.to) / from_centre(shift.from) < 1.0
@@ -171,9 +178,8 @@ impl Series {
     /// Compares the short run with the points just before it.
     fn jump(&self, size: f64, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
         let points = self.run(SHORT, tick)?;
-        let earlier = &self.recent[..self.recent.len() - points.len()];
-        let in_regime = |point: &Point| self.alarm.as_ref().is_none_or(|alarm| point.start >= alarm.since);
-        let earlier = &earlier[earlier.iter().position(in_regime)?..];
+        let at_this_level = self.points_since_alarm(0);
+        let earlier = &at_this_level[..at_this_level.len().checked_sub(points.len()).filter(|count| *count > 0)?];
         let (before, run) = (mean(earlier), mean(points));
         let is_jump = (run.get() - before.get()).abs() >= size
             && (earlier.len() >= 2 || tick.stands_alone)

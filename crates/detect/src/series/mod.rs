@@ -8,6 +8,7 @@ pub mod alarm;
 mod change;
 mod norm;
 pub mod point;
+pub mod rare;
 pub mod regime;
 pub mod running;
 
@@ -15,7 +16,8 @@ use super::{clock::Tick, criteria::Criteria};
 use alarm::{Alarm, Episode};
 pub use norm::{Norm, digits, points_for, rough_share, roughly};
 pub use point::{Figure, Reading};
-use point::{Point, mean};
+use point::{Point, mean, slide};
+use rare::Rare;
 use regime::Settling;
 use running::RunningStats;
 use topicdrift_model::{Position, Severity};
@@ -31,10 +33,20 @@ const MAX_EPISODES: usize = 8;
 /// The windows of a sparkline.
 const SPARKLINE_POINTS: usize = 24;
 
+/// Finds the block's first record that pulls a figure up (given `true`) or down. It is called only when a move begins.
+pub type FirstRecord<'a> = &'a dyn Fn(bool) -> Option<Position>;
+
+/// The latest points of a series, enough of them for one of the two lengths.
+#[derive(Clone, Copy)]
+struct Run {
+    points: usize,
+    mean: Figure,
+}
+
 /// The fewest points and messages that make a run.
 struct Least {
     points: usize,
-    messages: u64,
+    messages: u32,
 }
 
 /// A move worth reporting.
@@ -84,7 +96,7 @@ pub struct Excursion {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Streak {
     pub now: f32,
-    pub points: u32,
+    pub points: u16,
     pub longest: f32,
     /// It began in a backlog, on which nobody is to be alerted.
     pub is_inherited: bool,
@@ -93,7 +105,7 @@ pub struct Streak {
 impl Streak {
     fn update(&mut self, continues: bool, amount: f32, remember: bool, tick: &Tick) {
         if continues {
-            (self.now, self.points) = (self.now + amount, self.points + 1);
+            (self.now, self.points) = (self.now + amount, self.points.saturating_add(1));
             self.is_inherited |= tick.is_silent;
         } else {
             *self =
@@ -105,21 +117,20 @@ impl Streak {
 #[derive(Debug, Clone, Default)]
 pub struct Series {
     pub running: RunningStats,
-    pub recent: Vec<Point>,
-    pub carried: Option<Point>,
-    pub onset: Option<Onset>,
+    /// The points of the long run, oldest first.
+    pub recent: Box<[Point]>,
     pub excursion: Option<Box<Excursion>>,
-    pub alarm: Option<Box<Alarm>>,
-    pub episodes: Vec<Episode>,
+    pub rare: Rare,
     /// Observations since the thing counted was last seen.
     pub absence: Streak,
     /// Points for which the short run has been a ticket's size from the centre.
     pub displacement: Streak,
-    pub settling: Option<Settling>,
     /// What people are shown of the points before the recent ones.
-    pub past: Vec<f32>,
-    /// The block of the latest point, and a bit for it and for each block before, set if that block ended a point.
-    pub blocks: (u64, u64),
+    pub past: Box<[f32]>,
+    /// The block of the latest point.
+    pub latest_block: u32,
+    /// A bit for that block and for each before it, set if the block ended a point.
+    pub point_blocks: u64,
 }
 
 impl Series {
@@ -129,9 +140,10 @@ impl Series {
     }
 
     /// Starts the sparkline with the windows in which the rate was constant.
-    pub fn with_steady_past(self, block: u64) -> Self {
+    pub fn with_steady_past(self, tick: &Tick) -> Self {
         let past = vec![self.running.centre.shown; SPARKLINE_POINTS.min(self.running.points as usize)];
-        Self { blocks: (block.saturating_sub(1), (1 << past.len()) - 1), past, ..self }
+        let (latest_block, point_blocks) = (tick.block.saturating_sub(1) as u32, (1 << past.len()) - 1);
+        Self { latest_block, point_blocks, past: past.into(), ..self }
     }
 
     pub fn usual(&self) -> Option<Figure> {
@@ -139,7 +151,7 @@ impl Series {
     }
 
     pub fn is_drifting(&self) -> bool {
-        self.alarm.is_some() || self.excursion.as_ref().is_some_and(|excursion| excursion.logged)
+        self.rare.alarm.is_some() || self.excursion.as_ref().is_some_and(|excursion| excursion.logged)
     }
 
     /// The displayed figure of the latest points, oldest first.
@@ -150,95 +162,128 @@ impl Series {
 
     /// The blocks that ended the points, newest first, as far back as is known.
     pub fn sparkline_blocks(&self) -> impl Iterator<Item = u64> {
-        let (latest, bits) = self.blocks;
+        let (latest, bits) = (u64::from(self.latest_block), self.point_blocks);
         (0..u64::BITS.into()).filter(move |age| bits >> age & 1 == 1).filter_map(move |age| latest.checked_sub(age))
     }
 
-    fn add_point(&mut self, point: Point, tick: &Tick) {
-        let (latest, bits) = self.blocks;
-        let age = u32::try_from(tick.block.wrapping_sub(latest)).unwrap_or(u32::MAX);
-        self.blocks = (tick.block, bits.unbounded_shl(age) | 1);
-        self.recent.push(point);
+    /// Adds a point, and then keeps the latest `keep` for judging.
+    fn add_point(&mut self, point: Point, keep: usize, is_charted: bool, tick: &Tick) {
+        let age = (tick.block as u32).wrapping_sub(self.latest_block);
+        (self.latest_block, self.point_blocks) = (tick.block as u32, self.point_blocks.unbounded_shl(age) | 1);
+        self.retire(&[point], keep, is_charted);
     }
 
-    /// Keeps only the latest `keep` points for judging.
-    fn retire(&mut self, keep: usize, is_charted: bool) {
-        let retired = self.recent.drain(..self.recent.len().saturating_sub(keep));
-        self.past.extend(retired.map(|point| point.figure.shown));
-        let room = if is_charted { SPARKLINE_POINTS.saturating_sub(self.recent.len()) } else { 0 };
-        self.past.drain(..self.past.len().saturating_sub(room));
+    /// Keeps the latest `keep` of the recent and the `new` points. The others move to the sparkline, if it has one.
+    fn retire(&mut self, new: &[Point], keep: usize, is_charted: bool) {
+        let all = self.recent.len() + new.len();
+        let (keep, retired) = (keep.min(all), &self.recent[..all.saturating_sub(keep)]);
+        let room = if is_charted { SPARKLINE_POINTS.saturating_sub(keep) } else { 0 };
+        slide(&mut self.past, retired.iter().map(|point| point.figure.shown), room);
+        slide(&mut self.recent, new.iter().copied(), keep);
     }
 
-    /// `evidence` is the number of standard errors that the topic's budget of false alerts demands.
-    pub fn observe(&mut self, reading: Reading, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
-        if self.settle(reading.figure, criteria, tick) {
-            return None;
-        }
+    /// Judges one block's `figure`, and then learns it. `evidence` is the number of standard errors that a move must
+    /// reach.
+    pub fn observe(
+        &mut self,
+        figure: Figure,
+        first: FirstRecord<'_>,
+        criteria: &Criteria,
+        tick: &Tick,
+        evidence: f64,
+    ) -> Option<Shift> {
+        let is_settling = self.settle(figure, criteria, tick);
+        let shift = if is_settling { None } else { self.judge_and_learn(figure, first, criteria, tick, evidence) };
+        self.rare.free_if_empty();
+        shift
+    }
+
+    fn judge_and_learn(
+        &mut self,
+        figure: Figure,
+        first: FirstRecord<'_>,
+        criteria: &Criteria,
+        tick: &Tick,
+        evidence: f64,
+    ) -> Option<Shift> {
         let watching = !tick.learning && self.running.points >= tick.min_points;
-        self.note_onset(&reading, criteria, tick);
-        let is_absent = criteria.vanishes_at == Some(reading.figure.get());
-        self.absence.update(is_absent, reading.figure.weight, self.alarm.is_none(), tick);
+        self.note_onset(figure, first, criteria, tick);
+        let is_absent = criteria.vanishes_at == Some(figure.get());
+        self.absence.update(is_absent, figure.weight, self.rare.alarm.is_none(), tick);
         if is_absent && self.absence.points == 1 && self.running.centre.value != 0.0 {
             // Earlier gaps say nothing about when it disappeared for good, so the onset is now.
             let rising = criteria.vanishes_at == Some(1.0);
-            self.onset = self.onset.filter(|_| self.running.keeps_to(0.0)).or(Some(Onset {
+            self.rare.onset = self.rare.onset.filter(|_| self.running.keeps_to(0.0)).or(Some(Onset {
                 block: tick.block,
-                first: reading.first(rising),
+                first: first(rising),
                 rising,
                 gap: 1.0,
             }));
         }
         let is_exception = criteria.needs_no_baseline
             && self.usual().is_some_and(|usual| criteria.first_exception == Some(usual.value))
-            && criteria.first_exception != Some(reading.figure.value);
+            && criteria.first_exception != Some(figure.value);
         if is_exception && tick.is_silent && !tick.is_comparison {
             // Neither learned nor alarmed, so that it is found again in each block for as long as it goes on.
-            return Some(Shift { onset: self.onset, ..Shift::new(self.running.centre, reading.figure) });
+            return Some(Shift { onset: self.rare.onset, ..Shift::new(self.running.centre, figure) });
         }
         let may_alert = !tick.learning || (criteria.is_asserted && !tick.is_silent);
-        let at_once = if may_alert { self.sudden_change(reading.figure, criteria, tick, evidence) } else { None };
+        let at_once = if may_alert { self.sudden_change(figure, criteria, tick, evidence) } else { None };
 
-        let fresh = Point { figure: reading.figure, start: tick.before.messages };
-        let point =
-            self.carried.take().map_or(fresh, |carried| Point { figure: carried.figure.plus(fresh.figure), ..carried });
-        let is_complete = point.figure.weight >= tick.min_point_weight || at_once.is_some();
-        if !is_complete {
-            self.carried = Some(point);
+        let fresh = Point::new(figure, tick);
+        let carried = self.rare.existing().and_then(|rare| rare.carried.take());
+        let point = carried.map_or(fresh, |carried| Point { figure: carried.figure.plus(figure), ..carried });
+        if point.figure.weight < tick.min_point_weight && at_once.is_none() {
+            self.rare.carried = Some(point);
             return None;
         }
-        self.add_point(point, tick);
-        let keep = self.run(LONG, tick).map_or(MAX_POINTS, |run| run.len().clamp(RUNS[LONG].points, MAX_POINTS));
-        self.retire(keep, criteria.is_charted || self.is_departing());
+        let long_run = run_length(std::iter::once(&point).chain(self.recent.iter().rev()), LONG, tick);
+        let keep = long_run.map_or(MAX_POINTS, |points| points.clamp(RUNS[LONG].points, MAX_POINTS));
+        self.add_point(point, keep, criteria.is_charted || self.is_departing(), tick);
 
-        let shift = match (at_once, &self.alarm) {
+        let mut runs = self.runs(tick);
+        let shift = match (at_once, &self.rare.alarm) {
             (Some(shift), _) => Some(shift),
-            (None, Some(_)) => self.while_alarmed(point.figure, criteria, tick, evidence),
-            (None, None) if watching => self.lasting_change(criteria, tick, evidence),
+            (None, Some(_)) => {
+                let shift = self.while_alarmed(point.figure, criteria, tick, evidence);
+                runs = self.runs(tick);
+                shift
+            }
+            (None, None) if watching => self.lasting_change(runs, criteria, tick, evidence),
             (None, None) => None,
         };
         // A move that began in a backlog is not reported. It still raises the alarm, so that a further change is judged
         // against it.
-        let is_inherited = at_once.is_none() && self.alarm.is_none() && self.displacement.is_inherited;
+        let is_inherited = at_once.is_none() && self.rare.alarm.is_none() && self.displacement.is_inherited;
         let shift = shift.map(|shift| self.raise(shift, criteria, tick)).filter(|_| !is_inherited);
-        if self.alarm.is_none() {
-            self.learn(point.figure, criteria, tick, watching && !criteria.climbs);
+        if self.rare.alarm.is_none() {
+            self.learn(point.figure, runs.map(|run| Some(run?.mean)), criteria, tick, watching && !criteria.climbs);
         }
         shift
     }
 
     /// The shortest tail of the points that makes a run of this `length`.
     fn run(&self, length: usize, tick: &Tick) -> Option<&[Point]> {
-        let Least { points, messages } = RUNS[length];
-        let points = if tick.stands_alone { 1 + length } else { points };
-        let mut weight = 0.0;
-        let long_enough = |(count, point): (usize, &Point)| {
-            weight += point.figure.weight;
-            let spanned = tick.after.messages.saturating_sub(point.start);
-            let holds_enough = tick.is_comparison || (spanned >= messages && weight >= messages as f32 * MIN_COVERAGE);
-            (count >= points && (holds_enough || count >= MAX_POINTS)).then_some(count)
-        };
-        let count = (1..).zip(self.recent.iter().rev()).find_map(long_enough)?;
-        Some(&self.recent[self.recent.len() - count..])
+        run_length(self.recent.iter().rev(), length, tick).map(|points| self.latest(points))
+    }
+
+    fn runs(&self, tick: &Tick) -> [Option<Run>; 2] {
+        let run = |length| self.run(length, tick).map(|points| Run { points: points.len(), mean: mean(points) });
+        [run(SHORT), run(LONG)]
+    }
+
+    /// The recent points that began after the alarm was raised, of which it has yet to count the latest `uncounted`.
+    /// With no alarm, all of them.
+    fn points_since_alarm(&self, uncounted: usize) -> &[Point] {
+        let Some(alarm) = &self.rare.alarm else { return &self.recent };
+        let later = alarm.points as usize + uncounted;
+        // The point that raised it may have been carried over from earlier blocks.
+        let began_with_it = self.recent.iter().rev().nth(later).is_some_and(|point| point.start == alarm.since as u32);
+        self.latest(later + usize::from(began_with_it))
+    }
+
+    fn latest(&self, points: usize) -> &[Point] {
+        &self.recent[self.recent.len().saturating_sub(points)..]
     }
 
     /// The move that earns a ticket in this direction.
@@ -251,7 +296,7 @@ impl Series {
         }
     }
 
-    fn note_onset(&mut self, reading: &Reading, criteria: &Criteria, tick: &Tick) {
+    fn note_onset(&mut self, figure: Figure, first: FirstRecord<'_>, criteria: &Criteria, tick: &Tick) {
         let centre = self.running.centre;
         let is_strict =
             criteria.first_exception.is_some() || criteria.size_from_zero.min(criteria.size_from_one) < criteria.size;
@@ -260,22 +305,24 @@ impl Series {
             let gap = (figure.get() - centre.get()) * if rising { 1.0 } else { -1.0 };
             gap > if is_constant { 0.0 } else { self.size(criteria, rising) * 0.4 }
         };
-        let lately = mean(&self.recent[self.recent.len().saturating_sub(2)..]).plus(reading.figure);
-        let rising = reading.figure.value > centre.value;
-        let gap = (reading.figure.value - centre.value).abs();
-        let fresh = Onset { block: tick.block, first: reading.first(rising), rising, gap };
+        let lately = || mean(self.latest(2)).plus(figure);
+        let rising = figure.value > centre.value;
+        let gap = (figure.value - centre.value).abs();
+        let fresh = || Onset { block: tick.block, first: first(rising), rising, gap };
         // Noise just before a far larger move is not its beginning.
         let was_noise = |onset: &Onset| !is_constant && gap > 3.0 * onset.gap && onset.block + 3 >= tick.block;
-        let is_still_absent = self.absence.points > 0 && criteria.vanishes_at == Some(reading.figure.get());
-        let ongoing = self.onset.filter(|onset| {
-            is_still_absent
-                || (!was_noise(onset) && (departs(lately, onset.rising) || departs(reading.figure, onset.rising)))
+        let is_still_absent = self.absence.points > 0 && criteria.vanishes_at == Some(figure.get());
+        let ongoing = self.rare.onset.filter(|onset| {
+            is_still_absent || (!was_noise(onset) && (departs(lately(), onset.rising) || departs(figure, onset.rising)))
         });
-        self.onset = ongoing.or(departs(reading.figure, rising).then_some(fresh));
+        let onset = ongoing.or_else(|| departs(figure, rising).then(fresh));
+        if onset.is_some() || self.rare.onset.is_some() {
+            self.rare.onset = onset;
+        }
     }
 
     fn raise(&mut self, mut shift: Shift, criteria: &Criteria, tick: &Tick) -> Shift {
-        shift.onset = self.onset.filter(|onset| onset.rising == shift.rising() && !shift.again);
+        shift.onset = self.rare.onset.filter(|onset| onset.rising == shift.rising() && !shift.again);
         if shift.severity == Severity::Log {
             let running = self.running;
             self.excursion
@@ -284,61 +331,65 @@ impl Series {
             return shift;
         }
         let may_recur =
-            criteria.may_recur && self.alarm.is_none() && !(shift.vanished && criteria.vanishes_at == Some(1.0));
-        if may_recur && alarm::recurs(&self.episodes, shift.from.get(), shift.to.get(), tick.span) {
+            criteria.may_recur && self.rare.alarm.is_none() && !(shift.vanished && criteria.vanishes_at == Some(1.0));
+        if may_recur && alarm::recurs(&self.rare.episodes, shift.from.get(), shift.to.get(), tick.span) {
             (shift.severity, shift.recurring) = (Severity::Log, true);
         }
         if criteria.climbs {
-            self.running.centre = if self.alarm.is_none() { shift.from } else { self.running.centre };
+            self.running.centre = if self.rare.alarm.is_none() { shift.from } else { self.running.centre };
         }
-        self.alarm = Some(Box::new(Alarm::new(shift.rising(), shift.to, tick, shift.recurring)));
+        self.rare.alarm = Some(Box::new(Alarm::new(shift.rising(), shift.to, tick, shift.recurring)));
         self.excursion = None;
         self.displacement.update(false, 0.0, false, tick);
         shift
     }
 
     fn while_alarmed(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, evidence: f64) -> Option<Shift> {
-        let (centre, rising) = (self.running.centre, self.alarm.as_ref()?.rising);
+        let (centre, rising) = (self.running.centre, self.rare.alarm.as_ref()?.rising);
         let is_constant = criteria.first_exception.is_some() && (centre.value == 0.0 || centre.value == 1.0);
         let slack =
             if is_constant { 0.0 } else { (self.size(criteria, rising) * 0.5).max(self.running.reach(SHORT, rising)) };
         // A fault that keeps returning has to stay away longer each time, so that it is not a new ticket each time.
-        let most = 10 << self.episodes.len();
+        let most = 10 << self.rare.episodes.len();
         // The same holds for a statistic that wanders by nature, where a short return means little.
         let long_run = self.run(LONG, tick).map_or(RUNS[LONG].points, <[Point]>::len) as u32;
-        let is_ticket = self.alarm.as_ref().is_some_and(|alarm| !alarm.is_recurrence);
-        let before_run = self.run(SHORT, tick).and_then(|run| self.recent.iter().rev().nth(run.len())).copied();
+        let is_ticket = self.rare.alarm.as_ref().is_some_and(|alarm| !alarm.is_recurrence);
+        // The latest point is not yet among the alarm's.
+        let alarmed = self.points_since_alarm(1);
+        let before_run = self.run(SHORT, tick).and_then(|run| alarmed.iter().rev().nth(run.len())).copied();
         let patience =
-            if self.running.wanders() && is_ticket { (2 * long_run) << self.episodes.len().min(3) } else { 3 }..=most;
-        let alarm = self.alarm.as_mut()?;
+            if self.running.wanders() && is_ticket { (2 * long_run) << self.rare.episodes.len().min(3) } else { 3 }
+                ..=most;
+        let rare = &mut *self.rare;
+        let alarm = rare.alarm.as_mut()?;
         // A value that has vanished may have moved by less than the slack.
         let slack = slack.min((alarm.level.get() - centre.get()).abs() / 2.0);
-        if let Some(Point { figure, .. }) = before_run.filter(|point| point.start >= alarm.since) {
+        if let Some(Point { figure, .. }) = before_run {
             alarm.range = (alarm.range.0.min(figure.value), alarm.range.1.max(figure.value));
         }
         if alarm.has_ended(point, centre, slack, patience, criteria.is_rate) {
-            self.episodes.extend(self.alarm.take().map(|alarm| alarm.into_episode()));
-            self.episodes.drain(..self.episodes.len().saturating_sub(MAX_EPISODES));
-            self.retire(RUNS[SHORT].points, criteria.is_charted);
-            self.onset = None;
+            rare.episodes.extend(rare.alarm.take().map(|alarm| alarm.into_episode()));
+            rare.episodes.drain(..rare.episodes.len().saturating_sub(MAX_EPISODES));
+            rare.onset = None;
+            self.retire(&[], RUNS[SHORT].points, criteria.is_charted);
             return None;
         }
-        let longest_episode = self.episodes.iter().map(|episode| episode.points).max().unwrap_or(0);
+        let longest_episode = rare.episodes.iter().map(|episode| episode.points).max().unwrap_or(0);
         if alarm.is_recurrence && alarm.points > longest_episode * 3 / 2 + 3 {
             return Some(Shift::new(centre, alarm.level));
         }
         self.further_change(criteria, tick, evidence)
     }
 
-    fn learn(&mut self, point: Figure, criteria: &Criteria, tick: &Tick, on_trial: bool) {
-        let runs = [SHORT, LONG].map(|length| self.run(length, tick).map(mean));
+    fn learn(&mut self, point: Figure, runs: [Option<Figure>; 2], criteria: &Criteria, tick: &Tick, on_trial: bool) {
         let running = self.running;
         let is_back = |excursion: &mut Box<Excursion>| {
             let onward = |run: Figure| (run.get() - running.centre.get()) * if excursion.rising { 1.0 } else { -1.0 };
             runs[SHORT].is_some_and(|run| onward(run) <= running.reach(SHORT, excursion.rising) * 0.3 + 1e-6)
         };
         // Settled before this point is learned, since it may be the start of a move the other way.
-        let mut running = self.excursion.take_if(is_back).map_or(running, |excursion| excursion.running);
+        let ended = self.excursion.take_if(is_back);
+        let mut running = ended.map_or(running, |excursion| excursion.running);
         self.running = running;
 
         let gap = |run: Figure| run.get() - running.centre.get();
@@ -360,4 +411,17 @@ impl Series {
             (None, _) => self.running.learn(point, runs, criteria.is_rate),
         }
     }
+}
+
+/// How many of the points make a run of this `length`.
+fn run_length<'a>(newest_first: impl Iterator<Item = &'a Point>, length: usize, tick: &Tick) -> Option<usize> {
+    let Least { points, messages } = RUNS[length];
+    let points = if tick.stands_alone { 1 + length } else { points };
+    let mut weight = 0.0;
+    (1..).zip(newest_first).find_map(|(count, point)| {
+        weight += point.figure.weight;
+        let spanned = (tick.after.messages as u32).wrapping_sub(point.start);
+        let holds_enough = tick.is_comparison || (spanned >= messages && weight >= messages as f32 * MIN_COVERAGE);
+        (count >= points && (holds_enough || count >= MAX_POINTS)).then_some(count)
+    })
 }

@@ -1,5 +1,6 @@
 //! One statistic's figure in one block, and in a run of blocks.
 
+use crate::clock::Tick;
 use topicdrift_model::Position;
 use topicdrift_profile::sketch::Tally;
 
@@ -79,6 +80,7 @@ pub struct Reading {
 
 impl Reading {
     /// `records` caps the weight, since values of one record are not independent.
+    #[inline]
     pub fn rate(hits: Tally, others: Tally, records: u64) -> Option<Self> {
         let total = hits.count.saturating_add(others.count);
         let value = (hits.count as f64 / total as f64) as f32;
@@ -86,6 +88,7 @@ impl Reading {
         (figure.weight > 0.0).then_some(Self { figure, first_high: hits.first(), first_low: others.first() })
     }
 
+    #[inline]
     pub fn level(value: f64, variance: f64, shown: f64, among: Tally, records: u64) -> Self {
         let weight = among.count.min(records).max(1) as f32;
         let figure =
@@ -100,11 +103,18 @@ impl Reading {
     }
 }
 
-/// A figure in a series, with the number of messages before it.
+/// A figure in a series.
 #[derive(Debug, Clone, Copy)]
 pub struct Point {
     pub figure: Figure,
-    pub start: u64,
+    /// The number of messages before it. It wraps around, since only short distances between points matter.
+    pub start: u32,
+}
+
+impl Point {
+    pub fn new(figure: Figure, tick: &Tick) -> Self {
+        Self { figure, start: tick.before.messages as u32 }
+    }
 }
 
 pub fn mean(points: &[Point]) -> Figure {
@@ -115,4 +125,18 @@ pub fn mean(points: &[Point]) -> Figure {
     }
     let [value, _, variance, shown] = sums.map(|sum| (sum / sums[1].max(1e-9)) as f32);
     Figure { value, weight: sums[1] as f32, variance, shown }
+}
+
+/// Appends `new` to `items`, and keeps the last `keep`. It allocates only if that changes their number.
+pub fn slide<T: Copy>(items: &mut Box<[T]>, new: impl ExactSizeIterator<Item = T>, keep: usize) {
+    let all = items.len() + new.len();
+    let dropped = all.saturating_sub(keep);
+    if dropped == new.len() && dropped <= items.len() {
+        items.copy_within(dropped.., 0);
+        items[all - 2 * dropped..].iter_mut().zip(new).for_each(|(item, new)| *item = new);
+    } else {
+        let mut kept = Vec::with_capacity(all - dropped);
+        kept.extend(items.iter().copied().chain(new).skip(dropped));
+        *items = kept.into();
+    }
 }

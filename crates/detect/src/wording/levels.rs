@@ -35,7 +35,7 @@ impl Subject<'_> {
                     format!("{} {}", duration(hours.abs() * 3600.0), if hours < 0.0 { "before" } else { "after" })
                 };
                 let summary = format!("is now typically {} its record's time (was {})", offset(now), offset(before));
-                draft.worded(Kind::TimeShifted, summary).with_figure(
+                draft.worded(Kind::TimeShifted, summary).with_field_as_subject().with_figure(
                     "lag_seconds",
                     rounded(before * 3600.0),
                     rounded(now * 3600.0),
@@ -71,9 +71,8 @@ impl Subject<'_> {
 
     /// The factor by which the numbers of this block are larger than usual.
     pub(super) fn growth(&self) -> f64 {
-        let now = Statistic::Magnitude.read(self.stats, &self.baseline.reference, self.context.salt);
-        now.zip(self.baseline.usual(Statistic::Magnitude))
-            .map_or(1.0, |(now, usual)| (now.figure.get() - usual.get()).exp())
+        let now = Statistic::Magnitude.figure(self.stats, &self.baseline.reference, self.context.salt);
+        now.zip(self.baseline.usual(Statistic::Magnitude)).map_or(1.0, |(now, usual)| (now.get() - usual.get()).exp())
     }
 
     /// The power of ten, from 100 on, by which this block's outliers on one side differ from the usual values.

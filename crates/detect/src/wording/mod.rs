@@ -61,10 +61,13 @@ impl Subject<'_> {
             let is_clear = matches!(finding.kind, Kind::UnitChanged | Kind::TimeShifted);
             predicate.cut = is_clear.then(|| shift.from.get().midpoint(shift.to.get()));
         }
-        let latest = statistic.read(self.stats, reference, salt);
-        let overall_gap = latest
-            .map_or(0.0, |latest| (latest.figure.get() - shift.from.get()) * if shift.rising() { 1.0 } else { -1.0 });
-        let first_seen = shift.onset.and_then(|onset| onset.first).or_else(|| latest?.first(shift.rising()));
+        let latest = statistic.figure(self.stats, reference, salt);
+        let overall_gap =
+            latest.map_or(0.0, |latest| (latest.get() - shift.from.get()) * if shift.rising() { 1.0 } else { -1.0 });
+        let first_seen = shift
+            .onset
+            .and_then(|onset| onset.first)
+            .or_else(|| statistic.first_record(shift.rising(), self.stats, reference, salt));
         Finding {
             severity: shift.severity,
             again: shift.again,

@@ -43,7 +43,11 @@ impl Subject<'_> {
                         format!("is now present in {} of records (was {})", percent(now), percent(before)),
                     ),
                 };
-                draft.worded(kind, summary).with_figure("presence", rounded(before), rounded(now))
+                draft.worded(kind, summary).with_field_as_subject().with_figure(
+                    "presence",
+                    rounded(before),
+                    rounded(now),
+                )
             }
             Statistic::Null => plain(Kind::NullRateShifted, "null_rate", "are now null"),
             Statistic::Empty => plain(Kind::EmptyRateShifted, "empty_rate", "are now empty"),
@@ -86,7 +90,7 @@ impl Subject<'_> {
             Statistic::Value(fingerprint) if shift.vanished => {
                 let summary =
                     format!("no longer takes {} (was {} of values)", self.value_name(fingerprint), percent(before));
-                Finding { summary, ..plain(Kind::ValueRemoved, "share", "") }
+                Finding { summary, ..plain(Kind::ValueRemoved, "share", "") }.with_field_as_subject()
             }
             Statistic::Value(fingerprint) => self.takeover(
                 plain(Kind::ValueMixShifted, "share", &format!("are now {}", self.value_name(fingerprint))),
@@ -110,8 +114,9 @@ impl Subject<'_> {
             Statistic::FarAbove | Statistic::FarBelow => {
                 let fences = self.baseline.reference.fences.filter(|_| !self.stats.sensitive);
                 let side = if statistic == Statistic::FarAbove { "above" } else { "below" };
-                let bounds =
-                    fences.map(|(low, high)| format!(", past {}", amount(if side == "above" { high } else { low })));
+                let bounds = fences.map(|(low, high)| {
+                    format!(", past {}", amount(if statistic == Statistic::FarAbove { high } else { low }))
+                });
                 let what = format!("are now far {side} their usual size{}", bounds.unwrap_or_default());
                 match self.unit_of_outliers(statistic == Statistic::FarAbove) {
                     Some(factor) => {

@@ -64,7 +64,7 @@ impl Subject<'_> {
             severity: if is_code || is_discriminator { Severity::Ticket } else { Severity::Log },
             first_seen: values.iter().filter_map(|value| value.first).min(),
             predicate: Some(Predicate::rate(self.id, Statistic::Value(tested.fingerprint), true)),
-            ..Finding::new(kind, Some(self.id.clone()), Detector::Addition, since, summary)
+            ..Finding::new(kind, Some(self.id.clone()), Detector::Addition, since, summary).with_field_as_subject()
         };
         Some(finding.with_figure("share", 0.0, rounded(share.min(1.0))).with_figure(
             "new_values",

@@ -158,7 +158,7 @@ fn purged_values_leave_the_state_and_stay_out() {
     };
     assert_eq!(held(&topic), [true, false, true, true, true]);
 
-    for (field, touched) in [("status", 1), ("client", 1), ("type", 0)] {
+    for (field, touched) in [("status", 1), ("client", 1), ("type", 2)] {
         assert_eq!(
             topic.decide(Action::Purge { path: path(field), keys: Vec::new() }).incidents.len(),
             touched,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Decision};
-use crate::{ALSO_FOUND, DriftEvent, FieldId, Kind, Path, Step, Timestamp, personal};
+use crate::{DriftEvent, FieldId, Kind, Path, Step, Timestamp, personal};
 
 /// The figures that are values of the field itself.
 const VALUE_FIGURES: [&str; 2] = ["median", "new_values"];
@@ -70,10 +70,9 @@ impl Purge {
             may_spell_values(kind) && path.is_some_and(|path| path.is_within(&self.path))
         };
         let is_own = spells(event.kind, event.path.as_ref());
-        // A worse finding on another field adds its sentence to the summary.
-        let is_quoted = event.summary.contains(ALSO_FOUND)
-            && event.related.iter().any(|related| spells(related.kind, related.path.as_ref()));
-        let names_segment = self.names_segments && event.summary.contains("\" events");
+        // The summary may quote a related finding, and that of any field may name an event type.
+        let is_quoted = event.related.iter().any(|related| spells(related.kind, related.path.as_ref()));
+        let names_segment = self.names_segments && event.path.is_some();
         if is_own || is_quoted || names_segment {
             event.drop_details(&format!("the values of {}", self.path));
         }

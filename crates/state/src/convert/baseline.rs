@@ -7,22 +7,30 @@ use crate::v2;
 use topicdrift_detect::{
     Baseline,
     assertions::{Assertions, RuleState},
-    declared, field, reference, scope,
+    declared,
+    field::{
+        self, FieldBaseline,
+        histories::{ConstantRate, Histories, History},
+    },
+    reference,
+    scope::Scope,
     series::{
-        self, alarm,
+        self, Series, Streak, alarm,
         point::{Figure, Point},
+        rare::{Rare, RareState},
         running,
     },
-    statistic, topic, turnover, value_set, wire,
+    statistic, topic, turnover,
+    value_set::{self, Arrival, KnownValue},
+    wire,
 };
 
 structs! {
     Baseline => Baseline { layout, whole, segments, topic, assertions, declared, wire, expired }
-    scope::Scope => Scope { fields, messages }
     topic::TopicBaseline => TopicBaseline { undecodable, volume, over_limit_for }
     RuleState => Watch { is_broken, clean_blocks, breaks, carried; violations }
 
-    field::FieldBaseline => FieldBaseline {
+    FieldBaseline => FieldBaseline {
         parent, types, present, last_new_key, is_late, is_identifier, values, reference = landmarks, builder = notes,
         histories, monotonicity = trend, top_unusual = upstart, regime, has_drifted, is_sensitive, absent_since,
     }
@@ -36,21 +44,15 @@ structs! {
         values, records, repeats, too_many, counts, text, numbers, fractional, near_clock,
     }
     value_set::ValueSet => ValueSet { members, total, last_growth, overflowed, is_relearning, turnover = succession }
-    value_set::KnownValue => Member { fingerprint, count, label, probation, was_news, joined_in }
-    value_set::Arrival => Arrival { after, block, first }
+    Arrival => Arrival { after, block, first }
     turnover::Turnover => Succession { generation, turnovers }
 
-    series::Series => Series {
-        running = habit, recent, carried, onset, excursion, alarm, episodes, absence, displacement, settling, past,
-        blocks,
-    }
     running::RunningStats => Habit { centre, points, spreads }
     running::Spread => Spread { runs, mean, variance, noise, low, high }
     series::Onset => Onset { block, first, rising, gap }
     series::Excursion => Excursion { rising, running = habit, logged }
     alarm::Alarm => Alarm { rising, since, raised_in, level, range, points, is_recurrence, calm, calm_points }
     alarm::Episode => Episode { raised_in, level, points }
-    series::Streak => Streak { now, points, longest, is_inherited }
     series::regime::Settling => Settling { rising, leeway }
 
     declared::Declared => Declared { histories = lineages, announced, new_types }
@@ -64,7 +66,6 @@ structs! {
 }
 
 enums! {
-    field::History => History { Constant = Perfect { value, weight, points }, Series(series) }
     statistic::Statistic => Statistic {
         Missing, Null, Empty, Type(of), Garbled, Format = Look(format), NewPattern = OddShape, Value(fingerprint),
         UnusualValue = Upstart, Respelled, Repeats, Variety, Magnitude, Negative, Zero, FarAbove, FarBelow,
@@ -74,6 +75,71 @@ enums! {
 }
 
 reshaped! {
+    impl for Scope => v2::Scope {
+        |Scope { fields, messages }| v2::Scope {
+            fields: fields.iter().map(|(id, field)| (id.store(), FieldBaseline::store(field))).collect(),
+            messages: *messages,
+        },
+        |v2::Scope { fields, messages }| {
+            let mut scope = Scope { messages, ..Scope::default() };
+            fields.into_iter().for_each(|(id, field)| scope.insert(Convert::load(id), Convert::load(field)));
+            scope
+        },
+    }
+    impl for Histories => Vec<(v2::Statistic, v2::History)> {
+        |histories| {
+            let constants = histories.statistics().filter_map(|statistic| {
+                let ConstantRate { is_one, weight, points } = histories.constant(statistic)?;
+                Some((statistic, v2::History::Perfect { value: is_one.into(), weight, points: points.into() }))
+            });
+            let series = histories.all_series().map(|(it, series)| (it, v2::History::Series(series.store().into())));
+            constants.chain(series).map(|(statistic, history)| (statistic.store(), history)).collect()
+        },
+        |histories| {
+            let load = |history| match history {
+                v2::History::Perfect { value, weight, points } => History::constant(value == 1.0, weight, points),
+                v2::History::Series(series) => History::Series(Series::load(*series)),
+            };
+            histories.into_iter().map(|(statistic, history)| (Convert::load(statistic), load(history))).collect()
+        },
+    }
+    impl for Series => v2::Series {
+        |Series { running, recent, rare, excursion, absence, displacement, past, latest_block, point_blocks }| {
+            let RareState { carried, onset, alarm, episodes, settling } = &**rare;
+            v2::Series {
+                habit: running.store(), recent: recent.store(), carried: carried.store(), onset: onset.store(),
+                excursion: excursion.store(), alarm: alarm.store(), episodes: episodes.store(),
+                absence: absence.store(), displacement: displacement.store(), settling: settling.store(),
+                past: past.store(), blocks: (u64::from(*latest_block), *point_blocks),
+            }
+        },
+        |v2::Series {
+            habit, recent, carried, onset, excursion, alarm, episodes, absence, displacement, settling, past, blocks,
+        }| Series {
+            running: Convert::load(habit), recent: Convert::load(recent), absence: Convert::load(absence),
+            displacement: Convert::load(displacement), past: Convert::load(past), excursion: Convert::load(excursion),
+            latest_block: blocks.0 as u32, point_blocks: blocks.1,
+            rare: Rare::new(RareState {
+                carried: Convert::load(carried), onset: Convert::load(onset), alarm: Convert::load(alarm),
+                episodes: Convert::load(episodes), settling: Convert::load(settling),
+            }),
+        },
+    }
+    impl for Streak => v2::Streak {
+        |&Streak { now, points, longest, is_inherited }| v2::Streak { now, points: points.into(), longest, is_inherited },
+        |v2::Streak { now, points, longest, is_inherited }| {
+            Streak { now, points: points.try_into().unwrap_or(u16::MAX), longest, is_inherited }
+        },
+    }
+    impl for KnownValue => v2::Member {
+        |&KnownValue { fingerprint, count, ref label, ref probation, was_news, joined_in }| v2::Member {
+            fingerprint, count, label: label.clone(), probation: probation.as_deref().map(Arrival::store), was_news,
+            joined_in,
+        },
+        |v2::Member { fingerprint, count, label, probation, was_news, joined_in }| KnownValue {
+            fingerprint, count, label, probation: probation.map(|it| Arrival::load(it).into()), was_news, joined_in,
+        },
+    }
     impl for Assertions => BTreeMap<String, v2::Watch> {
         |Assertions(watches)| watches.store(),
         |watches| Assertions(Convert::load(watches)),
@@ -83,7 +149,7 @@ reshaped! {
         |[value, weight, variance, shown]| Figure { value, weight, variance, shown },
     }
     impl for Point => v2::Point {
-        |Point { figure, start }| (figure.store(), *start),
-        |(figure, start)| Point { figure: Figure::load(figure), start },
+        |Point { figure, start }| (figure.store(), u64::from(*start)),
+        |(figure, start)| Point { figure: Figure::load(figure), start: start as u32 },
     }
 }

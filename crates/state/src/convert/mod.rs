@@ -113,7 +113,7 @@ macro_rules! verbatim {
     ($($type:ty),*) => { reshaped! { $(impl for $type => Self { |value| value.clone(), |value| value })* } };
 }
 
-verbatim!(bool, u8, u16, u32, u64, i32, i64, i128, f32, f64, String, Box<str>, Box<[u8]>, Duration, PathBuf);
+verbatim!(bool, u8, u16, u32, u64, i32, i64, i128, f32, f64, String, Box<str>, Duration, PathBuf);
 // Their spelling is part of a published format.
 verbatim!(Path, Part, Timestamp, Span, Position, Day, Kind, Severity, TopicGlob, Interval);
 verbatim!(DriftEvent, Hold, Mute, Purge, Entry, ProfileReport);
@@ -124,7 +124,9 @@ reshaped! {
     impl[T: Convert, const N: usize] for [T; N] => [T::Stored; N] {
         |all| all.each_ref().map(T::store), |all| all.map(T::load),
     }
-    impl[T: Convert] for Vec<T> => Vec<T::Stored> { |all| store_all(all), |all| load_all(all) }
+    // Through a boxed slice, since collecting in place would keep the capacity of the larger stored items.
+    impl[T: Convert] for Vec<T> => Vec<T::Stored> { |all| store_all(all), |all| Box::<[T]>::load(all).into() }
+    impl[T: Convert] for Box<[T]> => Vec<T::Stored> { |all| store_all(all.iter()), |all| load_all(all) }
     impl[T: Convert] for VecDeque<T> => VecDeque<T::Stored> { |all| store_all(all), |all| load_all(all) }
     impl[T: Convert<Stored: Ord> + Ord] for BTreeSet<T> => BTreeSet<T::Stored> {
         |all| store_all(all), |all| load_all(all),

@@ -17,7 +17,7 @@ use topicdrift_store::{Role, Store};
 use topicdrift_trail::{DailyProfile, HistoryRecord};
 
 /// Any MessagePack value. JSON's would not do, since a key here can be a struct.
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged)]
 enum Value {
     Nil(()),
@@ -70,11 +70,22 @@ impl Value {
         };
         entries.iter().find_map(|(key, value)| {
             let lost = match others.iter().find(|(other, _)| other == key) {
+                Some((_, other)) if *key == Self::Text("histories".into()) => value.keyed().lost_in(&other.keyed())?,
                 Some((_, other)) => value.lost_in(other)?,
                 None => " is gone".into(),
             };
             Some(format!("/{key:?}{lost}"))
         })
+    }
+
+    /// A list of pairs as the map that it stands for, whose order means nothing.
+    fn keyed(&self) -> Self {
+        let Self::Compound(items) = self else { panic!("{self:?} is no list") };
+        let entry = |entry: &(Self, Self)| match &entry.1 {
+            Self::Compound(pair) => (pair[0].1.clone(), pair[1].1.clone()),
+            _length => entry.clone(),
+        };
+        Self::Compound(items.iter().map(entry).collect())
     }
 
     /// Whether a field of this name, at any depth, has an item or an entry.
