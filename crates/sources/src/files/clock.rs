@@ -209,7 +209,12 @@ impl Basis {
 
 /// Lends `read` the text of the value at `keys`, reading no further than that. Null counts as missing.
 fn find<T>(message: &[u8], keys: &[String], read: impl FnOnce(&str) -> T) -> Option<T> {
-    let mut parser = Jiter::new(message).with_allow_inf_nan();
+    let (json, keys) = match keys.split_first().and_then(|(first, rest)| Some((value_near_end(message, first)?, rest)))
+    {
+        Some(shortcut) => shortcut,
+        None => (message, keys),
+    };
+    let mut parser = Jiter::new(json).with_allow_inf_nan();
     for key in keys {
         let mut is_found = parser.next_object().ok()?? == key;
         while !is_found {
@@ -218,6 +223,27 @@ fn find<T>(message: &[u8], keys: &[String], read: impl FnOnce(&str) -> T) -> Opt
         }
     }
     value_text(&mut parser).map(|text| read(&text))
+}
+
+/// The rest of a long message from the value of its top-level `key`, if that is among its last. Many producers write the
+/// time after the payload, which is then not parsed twice.
+fn value_near_end<'a>(message: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    const TAIL_BYTES: usize = 384;
+    let tail = message.last_chunk::<TAIL_BYTES>().filter(|_| message.len() > 2 * TAIL_BYTES)?;
+    memchr::memchr_iter(b',', tail).rev().find_map(|comma| {
+        let value = tail[comma + 1..]
+            .trim_ascii_start()
+            .strip_prefix(b"\"")?
+            .strip_prefix(key.as_bytes())?
+            .strip_prefix(b"\":")?;
+        // The key is at the top level if the brace that closes its object is the last byte of the message.
+        let mut parser = Jiter::new(value).with_allow_inf_nan();
+        parser.next_skip().ok()?;
+        while parser.next_key().ok()?.is_some() {
+            parser.next_skip().ok()?;
+        }
+        parser.finish().ok().map(|()| value)
+    })
 }
 
 fn decoded_text(value: Value<'_>) -> Option<String> {
@@ -304,6 +330,23 @@ mod tests {
             let text = find(message.as_bytes(), &["a".into(), "at".into()], str::to_owned).unwrap();
             assert_eq!(parse_time(&text, false), Ok(Timestamp(1_772_618_400_001)), "{spelling}");
         }
+    }
+
+    #[test]
+    fn only_the_top_level_key_counts_at_either_end_of_a_long_message() {
+        let (long, decoy) =
+            (format!(r#""text":"{}""#, "x".repeat(1000)), r#""inner":{"a":0,"at":2},"note":",\"at\":3""#);
+        let cases = [
+            (format!(r#"{{"at":1,{long},{decoy}}}"#), Some("1")),
+            (format!(r#"{{{long},"at":1,{decoy}}}"#), Some("1")),
+            (format!(r#"{{{long},{decoy}, "at": 1}}"#), Some("1")),
+            (format!(r#"{{{long},"inner":{{"a":0,"at":2}}}}"#), None),
+            (format!(r#"[{{{long},"at":2}}]"#), None),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(find(message.as_bytes(), &["at".into()], str::to_owned).as_deref(), expected);
+        }
+        assert!(value_near_end(format!(r#"{{{long},"at":1,{decoy}}}"#).as_bytes(), "at").is_some());
     }
 
     #[test]

@@ -5,7 +5,8 @@
 use std::io::{self, Read};
 
 use jiter::Jiter;
-use memchr::{memchr, memchr_iter, memmem};
+use memchr::{memchr, memchr_iter};
+use wide::u8x16;
 
 const READ_BYTES: usize = 64 << 10;
 /// A verdict this close to the buffer's end may be due to a token that the end cut in two, such as `-Infinity`.
@@ -44,10 +45,6 @@ pub struct JsonSplitter<R> {
     /// The blanks before the read position, while nothing else precedes it on its line.
     indent: Option<usize>,
     layout: JsonLayout,
-    /// What `cat` leaves between files when the first lacks its last newline.
-    joints: [memmem::Finder<'static>; 2],
-    /// The search for each has found none that starts between the read position and this index.
-    clear_until: [usize; 2],
 }
 
 impl<R: Read> JsonSplitter<R> {
@@ -62,8 +59,6 @@ impl<R: Read> JsonSplitter<R> {
             line: 1,
             indent: Some(0),
             layout: JsonLayout::Unknown,
-            joints: ["}{", "}\u{feff}"].map(memmem::Finder::new),
-            clear_until: [0; 2],
         }
     }
 
@@ -119,7 +114,7 @@ impl<R: Read> JsonSplitter<R> {
             return Ok(false);
         }
         self.buffer.copy_within(self.start..self.end, 0);
-        (self.start, self.end, self.clear_until) = (0, had, [0; 2]);
+        (self.start, self.end) = (0, had);
         // Callers scan from the start again, so a long message has to double each time to keep that linear.
         let wanted = if had < READ_BYTES { had + 1 } else { (2 * had).min(self.limit + LONGEST_TOKEN + 1) };
         self.buffer.resize(self.buffer.len().max(wanted + READ_BYTES), 0);
@@ -191,21 +186,10 @@ impl<R: Read> JsonSplitter<R> {
         if self.layout != JsonLayout::Lines || self.indent.is_none() {
             return Ok(None);
         }
-        let Some(newline) = self.scan(|unread| memchr(b'\n', unread))? else { return Ok(None) };
-        let line = self.unread()[..newline].trim_ascii_end();
-        let (length, is_object) = (line.len(), matches!(line, [b'{', .., b'}']));
-        Ok((is_object && length <= self.limit && !self.has_joint(length)).then_some(length))
-    }
-
-    /// Within the `length` bytes ahead. One search serves for all the lines of the buffer.
-    fn has_joint(&mut self, length: usize) -> bool {
-        let (unread, end) = (&self.buffer[self.start..self.end], self.start + length);
-        self.joints.iter().zip(&mut self.clear_until).any(|(joint, clear_until)| {
-            if *clear_until < end {
-                *clear_until = self.start + joint.find(unread).unwrap_or(unread.len());
-            }
-            *clear_until < end
-        })
+        let Some(stop) = self.scan(newline_or_joint)? else { return Ok(None) };
+        let line = self.unread()[..stop].trim_ascii_end();
+        let is_whole = self.unread()[stop] == b'\n' && matches!(line, [b'{', .., b'}']) && line.len() <= self.limit;
+        Ok(is_whole.then_some(line.len()))
     }
 
     /// The length of the JSON value ahead, unless it is malformed or other text follows it on its line.
@@ -254,6 +238,24 @@ impl<R: Read> JsonSplitter<R> {
             }
         }
     }
+}
+
+/// Finds the first newline, or `}` that another document may follow directly, as where `cat` has joined a file that lacks
+/// its last newline to the next. This is the only pass over the bytes of JSON Lines before they are decoded.
+fn newline_or_joint(bytes: &[u8]) -> Option<usize> {
+    const LANES: usize = 16;
+    let mut start = 0;
+    while let Some(window) = bytes[start..].first_chunk::<{ LANES + 1 }>() {
+        let (these, next) = (u8x16::from_array(*window.first_chunk()?), u8x16::from_array(*window.last_chunk()?));
+        let is = |lanes: u8x16, byte| lanes.simd_eq(u8x16::splat(byte));
+        let stops =
+            (is(these, b'\n') | (is(these, b'}') & (is(next, b'{') | is(next, BYTE_ORDER_MARK[0])))).to_bitmask();
+        if stops != 0 {
+            return Some(start + stops.trailing_zeros() as usize);
+        }
+        start += LANES;
+    }
+    (start..bytes.len()).find(|at| matches!(bytes[*at..], [b'\n', ..] | [b'}', b'{' | 0xef, ..]))
 }
 
 /// Where the first JSON value in `bytes` ends, or where it goes wrong.
@@ -354,6 +356,15 @@ mod tests {
             assert_eq!(pretty.unwrap_err().kind(), io::ErrorKind::FileTooLarge);
             let array = format!("[{}{{}}]", "{},".repeat(200));
             assert_eq!(cut(array.as_bytes(), step, 100).unwrap().len(), 201, "the limit is on one element");
+        }
+    }
+
+    #[test]
+    fn joined_files_are_parted_wherever_the_joint_lies() {
+        for (padding, mark) in (0..40).flat_map(|length| ["", "\u{feff}"].map(|mark| ("x".repeat(length), mark))) {
+            let input = format!("{{}}\n{{\"a\":\"{padding}\"}}{mark}{{}}\n{}", "{}\n".repeat(8));
+            let documents = cut(input.as_bytes(), 4096, 1000).unwrap();
+            assert_eq!(documents[1..4], [format!("2:{{'a':'{padding}'}}"), "2:{}".into(), "3:{}".into()]);
         }
     }
 
