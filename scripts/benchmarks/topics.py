@@ -1,11 +1,14 @@
-"""Measure one replica, with default settings, on many topics of 200 fields: memory, writes, commands and a restart.
+"""Measure one replica, with default settings, on many topics of 200 fields: memory, bytes fetched, the time to page,
+writes, commands and a restart.
 
-Needs confluent-kafka, a broker and Linux. Exits 1 if a goal is missed.
+Needs confluent-kafka, a broker, Linux and `ss`. Exits 1 if a goal is missed.
 """
 
 import argparse
 import json
+import os
 import random
+import re
 import secrets
 import subprocess
 import tempfile
@@ -18,17 +21,23 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from ..harness import check, eventually, fetch, free_address, peak_mib, running
+from ..harness import check, cpu_seconds, eventually, fetch, free_address, peak_mib, running
 
 GROUPS = 10
+FIELDS = 20 * GROUPS
 WINDOW_MILLIS = 300_000
 # The windows that are learned from span this long, so that each state has a day and a week still gathering.
 HISTORY_MILLIS = 2 * 86_400_000
 LEARNED_MESSAGES = 2_160
-# Past 512 values, a field's sketches have stopped growing.
 OPEN_MESSAGES = 600
-# For a busy topic in rotation. The simulator's test of a day holds the service to the first two.
-SAVES_A_DAY, PROFILES_A_DAY, WINDOWS_A_DAY, HEARTBEATS_A_DAY = 10, 56, 288, 2_880
+# In the live window, each topic gets a record this often, so that none is judged early for being idle.
+LIVE_STEP_SECONDS = 2
+LIVE_SECONDS = 90
+# One topic in this many breaks the rule.
+BROKEN_EVERY = 20
+RULES = "topics: [{match: '*', fields: {g0.id: {required: true}}}]"
+# For a busy topic. The simulator's test of a day holds the service to the first two.
+SAVES_A_DAY, PROFILES_A_DAY, WINDOWS_A_DAY, HEARTBEATS_A_DAY = 30, 56, 288, 2_880
 # What a record costs in Kafka beside its key and value, if it is alone in its batch.
 FRAMING_BYTES = 75
 # An hour of heartbeats lies in the status topic before it is compacted.
@@ -63,9 +72,14 @@ def group(draw: random.Random, number: int, millis: int) -> dict[str, object]:
     }
 
 
+def value(draw: random.Random, number: int, millis: int) -> bytes:
+    groups = {f"g{index}": group(draw, number, millis) for index in range(GROUPS)}
+    return json.dumps(groups, separators=(",", ":")).encode()
+
+
 def messages(windows: int) -> list[tuple[int, bytes]]:
     """Timestamps and values: the windows to learn from, and then one that stays open."""
-    draw, last = random.Random(1), (int(time.time() * 1000) // WINDOW_MILLIS - 1) * WINDOW_MILLIS
+    draw, last = random.Random(1), (int(time.time() * 1000) // WINDOW_MILLIS - 2) * WINDOW_MILLIS
     step = HISTORY_MILLIS // windows // WINDOW_MILLIS * WINDOW_MILLIS
     sizes = [LEARNED_MESSAGES // windows] * windows + [OPEN_MESSAGES]
     times = [
@@ -73,22 +87,18 @@ def messages(windows: int) -> list[tuple[int, bytes]]:
         for window, size in enumerate(sizes)
         for index in range(size)
     ]
-
-    def value(number: int, millis: int) -> bytes:
-        groups = {f"g{index}": group(draw, number, millis) for index in range(GROUPS)}
-        return json.dumps(groups, separators=(",", ":")).encode()
-
-    return [(millis, value(number, millis)) for number, millis in enumerate(times)]
+    return [(millis, value(draw, number, millis)) for number, millis in enumerate(times)]
 
 
 class Cluster:
     """The watched topics, and what the service writes about them."""
 
-    def __init__(self, broker: str, count: int) -> None:
-        self.broker, self.prefix = broker, f"many{secrets.token_hex(4)}"
+    def __init__(self, broker: str, count: int, partitions: int) -> None:
+        self.broker, self.partitions, self.prefix = broker, partitions, f"many{secrets.token_hex(4)}"
         self.topics = [f"{self.prefix}-{number:04}" for number in range(count)]
         self.admin = AdminClient({"bootstrap.servers": broker})
-        for created in self.admin.create_topics([NewTopic(it, 1) for it in self.topics], request_timeout=300).values():
+        new = [NewTopic(topic, partitions) for topic in self.topics]
+        for created in self.admin.create_topics(new, request_timeout=300).values():
             created.result()
         settings = {"compression.type": "lz4", "enable.idempotence": True, "linger.ms": 50, "log_level": 3}
         self.producer = Producer({"bootstrap.servers": broker, **settings})
@@ -98,12 +108,39 @@ class Cluster:
 
     def send(self, records: list[tuple[int, bytes]]) -> None:
         for topic in self.topics:
-            for millis, value in records:
-                self.producer.produce(topic, value, partition=0, timestamp=millis)
+            for number, (millis, data) in enumerate(records, self.sent):
+                self.producer.produce(topic, data, partition=number % self.partitions, timestamp=millis)
             while len(self.producer) > 20_000:
                 self.producer.poll(0.05)
         self.sent += len(records)
-        check(self.producer.flush(300) == 0, f"each of {len(self.topics)} topics has {self.sent} messages")
+        if self.producer.flush(300):
+            check(False, f"each of {len(self.topics)} topics has {self.sent} messages")
+
+    def time_to_page(self) -> float:
+        """Keeps every topic busy past the end of a window in which some break the rule. Gives the seconds from that
+        end until the last of them has paged."""
+        draw, waiting = random.Random(2), set(self.topics[::BROKEN_EVERY])
+        # The records' clock trails the wall clock, by so much that a window ends in LIVE_SECONDS.
+        end_millis, end = int(time.time() * 1000) // WINDOW_MILLIS * WINDOW_MILLIS, time.monotonic() + LIVE_SECONDS
+        events = Consumer({"bootstrap.servers": self.broker, "group.id": "none", "enable.auto.commit": False})
+        events.assign([TopicPartition(f"{self.prefix}.events", 0, 0)])
+        is_first, paged_at = True, end
+        while waiting and (now := time.monotonic()) < end + LOADING_SECONDS:
+            millis = end_millis + int((now - end) * 1000)
+            data = value(draw, self.sent, millis)
+            for topic in self.topics:
+                sent = data.replace(b'"id"', b'"di"', 1) if is_first and topic in waiting else data
+                self.producer.produce(topic, sent, partition=self.sent % self.partitions, timestamp=millis)
+            self.sent, is_first = self.sent + 1, False
+            while (left := now + LIVE_STEP_SECONDS - time.monotonic()) > 0:
+                self.producer.poll(0)
+                event = json.loads(record.value() or b"{}") if (record := events.poll(left)) else {}
+                if event.get("severity") == "page" and event["topic"] in waiting:
+                    waiting.remove(event["topic"])
+                    paged_at = time.monotonic()
+        events.close()
+        check(not waiting and self.producer.flush(300) == 0, "every topic that broke the rule has paged", waiting)
+        return paged_at - end
 
     def read(self, suffix: str) -> Iterator[tuple[str, bytes]]:
         """What one of our topics has gained since the last call."""
@@ -123,16 +160,16 @@ class Cluster:
                 yield (record.key() or b"").decode(), record.value() or b""
         consumer.close()
 
-    def await_judgement(self) -> None:
-        deadline, left = time.monotonic() + LOADING_SECONDS, set(self.topics)
+    def await_judgement(self, topics: list[str]) -> None:
+        deadline, left = time.monotonic() + LOADING_SECONDS, set(topics)
         while left and time.monotonic() < deadline:
             time.sleep(1)
             self.statuses.update(self.read("status"))
             for topic in left & self.statuses.keys():
                 status = json.loads(self.statuses[topic])
                 if status["state"] == "stalled":
-                    check(False, "no topic is set aside", status)
-                if (status["state"], status["judged_through"]) == ("watching", {"0": self.sent}):
+                    check(False, "no topic is quarantined", status)
+                if (status["state"], sum(status["judged_through"].values())) == ("watching", self.sent):
                     left.remove(topic)
         check(not left, "every topic has a baseline, and is judged to its end", sorted(left))
 
@@ -168,9 +205,11 @@ class Cluster:
             deleted.result()
 
 
-def cpu_seconds(service: "subprocess.Popen[bytes]") -> float:
-    fields = Path(f"/proc/{service.pid}/stat").read_text(encoding="utf-8").split()
-    return (int(fields[13]) + int(fields[14])) / 100
+def socket_bytes(pid: int, counter: str) -> int:
+    """One of the kernel's counters, summed over the connections that a process has open."""
+    sockets = subprocess.check_output(["ss", "--tcp", "--info", "--processes", "--numeric", "--oneline"], text=True)
+    own = [line for line in sockets.splitlines() if f"pid={pid}," in line]
+    return sum(int(count) for line in own for count in re.findall(rf"\b{counter}:(\d+)", line))
 
 
 def seconds(command: list[str | Path]) -> float:
@@ -181,13 +220,27 @@ def seconds(command: list[str | Path]) -> float:
 
 def measure(binary: Path, cluster: Cluster, windows: int, flags: list[str], log: Path) -> bool:
     address, ours = free_address(), ["-b", cluster.broker, "--prefix", cluster.prefix]
-    command: list[str | Path] = [binary, "run", *ours, "-t", f"{cluster.prefix}-*", "--listen", address, *flags]
+    rules = log.with_name("rules.yaml")
+    rules.write_text(RULES, encoding="utf-8")
+    run: list[str | Path] = [binary, "run", *ours, "--config", rules, "--listen", address, *flags]
+    command = [*run, "-t", f"{cluster.prefix}-*"]
     records = messages(windows)
     cluster.send(records)
-    with running(command, log) as service:
+    stored = socket_bytes(os.getpid(), "bytes_acked")
+
+    # A tenth of the topics show what the process takes anyway. The full run then restores these, and learns the rest.
+    few = cluster.topics[::10]
+    with running([*run, "-t", f"{cluster.prefix}-*0"], log) as service:
         eventually("the service is ready", lambda: fetch(f"http://{address}/readyz"))
-        cluster.await_judgement()
-        learning_peak, stopped_at = peak_mib(service), time.monotonic()
+        cluster.await_judgement(few)
+        few_peak, fetched = peak_mib(service), socket_bytes(service.pid, "bytes_received")
+    with running(command, log) as service:
+        eventually("it is ready for all topics", lambda: fetch(f"http://{address}/readyz"))
+        cluster.await_judgement(cluster.topics)
+        learning_peak, learning_cpu = peak_mib(service), cpu_seconds(service)
+        fetched += socket_bytes(service.pid, "bytes_received")
+        paging = cluster.time_to_page()
+        live_peak, live_cpu, stopped_at = peak_mib(service), cpu_seconds(service) - learning_cpu, time.monotonic()
     stop = time.monotonic() - stopped_at
 
     # It closes the open window, which must therefore be read again, judged and learned.
@@ -206,16 +259,22 @@ def measure(binary: Path, cluster: Cluster, windows: int, flags: list[str], log:
 
         eventually("every status is renewed", are_all_renewed)
         start = time.monotonic() - started_at
-        cluster.await_judgement()
+        cluster.await_judgement(cluster.topics)
         round_seconds, cpu = time.monotonic() - started_at, cpu_seconds(service)
         listing = max(seconds([binary, "topics", *ours]) for _ in range(3))
         showing = max(seconds([binary, "show", topic, *ours]) for topic in random.sample(cluster.topics, 5))
         peak = peak_mib(service)
     state, written = cluster.written_a_day()
 
+    per_field = (live_peak - few_peak) * 1024 / ((len(cluster.topics) - len(few)) * FIELDS)
     rows = [
-        ("Peak resident while learning, MiB", learning_peak, 1024),
-        ("Peak resident after a restart, MiB", peak, 1024),
+        (f"Peak resident while learning, which took {learning_cpu:.0f} CPU seconds, MiB", learning_peak, 1536),
+        ("Peak resident after a live window too, MiB", live_peak, 1536),
+        ("Peak resident after a restart, MiB", peak, 1536),
+        (f"For each field past a tenth of the topics ({few_peak:.0f} MiB), KiB", per_field, 6),
+        # Beside the records come lookups, a restored state for each of the few, and their open window again.
+        (f"Bytes received for each of the {stored / 1e9:.2f} GB that were produced", fetched / stored, 1.1),
+        (f"From a window's end until the last page, with {live_cpu:.0f} CPU seconds in all, seconds", paging, 15),
         (f"State and status written in a day, GB, estimated from states of {state / 1000:.0f} kB", written / 1e9, 10),
         ("`topics`, slowest of 3, seconds", listing, 2),
         ("`show`, slowest of 5, seconds", showing, 2),
@@ -234,11 +293,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, help="the topicdrift binary")
     parser.add_argument("broker", help="HOST:PORT")
-    parser.add_argument("--topics", type=int, default=1_000, help="from 50 on, they are read in rotation")
+    parser.add_argument("--topics", type=int, default=1_000)
+    parser.add_argument("--partitions", type=int, default=1, help="of each topic")
     parser.add_argument("--windows", type=int, default=24, help="to learn from; fewer than 24 leave a smaller state")
     parser.add_argument("--data-dir", action="store_true", help="give the service a cache")
     args = parser.parse_args()
-    cluster = Cluster(args.broker, args.topics)
+    cluster = Cluster(args.broker, args.topics, args.partitions)
     try:
         with tempfile.TemporaryDirectory() as folder:
             flags = ["--data-dir", "cache"] if args.data_dir else []

@@ -48,7 +48,7 @@ pub use group::{Group, Handover, SESSION_TIMEOUT};
 pub use group_offsets::GroupProgress;
 pub use java::spell_out;
 pub use own_topics::{DEFAULT_PREFIX, OwnTopics, shard_of};
-pub use reader::{Delivery, Heard, PartitionClock, Polled, Reader, denied};
+pub use reader::{Delivered, Delivery, PARTITION_FETCH_BYTES, PartitionClock, Polled, Reader, denied};
 pub use rights::Operation;
 pub use scan::{Scanner, read_topic};
 pub use scanners::Scanners;

@@ -30,6 +30,9 @@ const TUNING: Settings<'static> =
 const RECORD_OVERHEAD: u64 = 1_024;
 /// The broker sends a larger batch all the same.
 const MIN_FETCH_BYTES: u64 = 100_000;
+/// What one fetch takes from one partition, a quarter of librdkafka's default. Compressed, it can inflate tenfold, and
+/// a partition that runs further ahead than its reorder buffer holds must be paused and fetched again.
+pub const PARTITION_FETCH_BYTES: u64 = 256 << 10;
 
 pub struct Reader {
     pub(super) queue: ConsumerQueue,
@@ -50,7 +53,7 @@ pub enum Polled<'a> {
 
 /// What came of a `deliver`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Heard {
+pub enum Delivered {
     Record,
     /// The broker refused a fetch, without saying for which topic.
     Denied,
@@ -97,8 +100,10 @@ impl Reader {
     pub fn watching(connection: &Connection, group: &str, bytes: u64) -> Result<Self> {
         let sizes = [bytes / 2 / 1_000, bytes / RECORD_OVERHEAD, (bytes / 4).max(MIN_FETCH_BYTES), MIN_FETCH_BYTES];
         let [kbytes, records, fetch, batch] = sizes.map(|size| size.max(1).to_string());
+        let partition_fetch = PARTITION_FETCH_BYTES.to_string();
         let tuning = [
             ("fetch.wait.max.ms", "250"),
+            ("max.partition.fetch.bytes", &partition_fetch),
             ("queued.max.messages.kbytes", &kbytes),
             ("queued.min.messages", &records),
             ("fetch.max.bytes", &fetch),
@@ -168,34 +173,34 @@ impl Reader {
     }
 
     /// Lends the next record, if there is one, to `each`.
-    pub fn deliver(&self, timeout: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Heard> {
+    pub fn deliver(&self, timeout: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Delivered> {
         let failure = match self.queue.poll(timeout) {
             Some(Ok(record)) => {
                 return Ok(record.lend(|record| match Unreadable::oversized(record).filter(|_| self.may_skip) {
-                    Some(record) => Heard::Skipped(Box::new(record)),
+                    Some(record) => Delivered::Skipped(Box::new(record)),
                     None => {
                         each(record);
-                        Heard::Record
+                        Delivered::Record
                     }
                 }));
             }
-            Some(Err(ConsumerError { code: Code::AutoOffsetReset, .. })) => return Ok(Heard::OutOfRange),
+            Some(Err(ConsumerError { code: Code::AutoOffsetReset, .. })) => return Ok(Delivered::OutOfRange),
             Some(Err(failure)) => failure,
-            None => return Ok(Heard::Nothing),
+            None => return Ok(Delivered::Nothing),
         };
         match Unreadable::of(&failure, &self.connection).filter(|_| self.may_skip) {
             Some(batch) => self.skip(batch),
-            None if matches!(self.interpret(&failure)?, Polled::Denied) => Ok(Heard::Denied),
-            None => Ok(Heard::Nothing),
+            None if matches!(self.interpret(&failure)?, Polled::Denied) => Ok(Delivered::Denied),
+            None => Ok(Delivered::Nothing),
         }
     }
 
     /// Moves past an unreadable batch. If its end cannot be found now, the next fetch fails too and we try again.
-    fn skip(&self, batch: Unreadable) -> Result<Heard> {
-        let Some(batch) = batch.with_end(&self.connection, &self.group) else { return Ok(Heard::Nothing) };
+    fn skip(&self, batch: Unreadable) -> Result<Delivered> {
+        let Some(batch) = batch.with_end(&self.connection, &self.group) else { return Ok(Delivered::Nothing) };
         self.stop(&batch.topic, batch.partition)?;
         self.start(&batch.topic, batch.partition, batch.offsets.end)?;
-        Ok(Heard::Skipped(Box::new(batch)))
+        Ok(Delivered::Skipped(Box::new(batch)))
     }
 
     fn interpret(&self, failure: &ConsumerError) -> Result<Polled<'_>> {

@@ -21,6 +21,7 @@ use rdkafka::{
 use super::{Delivery, PartitionClock, client::Client, complaints::Complaints};
 use topicdrift_model::{Header, HeaderBuffer, Message, Timestamp};
 
+const FOUND: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
 /// As in syslog.
 const DEBUG_LEVEL: i32 = 7;
 
@@ -160,8 +161,22 @@ impl Record<'_> {
 
     pub(super) fn lend<T>(&self, visit: impl FnOnce(&Delivery<'_>) -> T) -> T {
         thread_local!(static SPARE: RefCell<HeaderBuffer> = RefCell::default());
+        let mut list = ptr::null_mut();
+        // SAFETY: the event owns the message.
+        if unsafe { rd::rd_kafka_message_headers(self.message.as_ptr(), &mut list) } != FOUND {
+            return visit(&self.delivery(&[]));
+        }
         let mut headers = SPARE.take();
-        self.copy_headers(&mut headers);
+        headers.clear();
+        let (mut name, mut value, mut size, mut index) = (ptr::null(), ptr::null(), 0, 0);
+        // SAFETY: the message owns the list, its NUL-terminated names and its values of `size` bytes, which are read
+        // only after the call that points to them has succeeded.
+        unsafe {
+            while rd::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size) == FOUND {
+                headers.push(CStr::from_ptr(name).to_bytes(), bytes(value, size));
+                index += 1;
+            }
+        }
         let outcome = visit(&self.delivery(headers.as_slice()));
         SPARE.set(headers);
         outcome
@@ -177,24 +192,6 @@ impl Record<'_> {
         let millis = (kind != TimestampKind::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE && millis != -1).then_some(millis);
         let (partition, offset) = (self.partition(), self.offset());
         Delivery { topic, partition, offset, millis, key: self.key(), value: self.value(), headers }
-    }
-
-    fn copy_headers(&self, headers: &mut HeaderBuffer) {
-        headers.clear();
-        const FOUND: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
-        let (mut list, mut count) = (ptr::null_mut(), 0);
-        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-        // SAFETY: the message owns the list, its NUL-terminated names and its values of `size` bytes, and outlives
-        // this block. Each pointer is read only after the call that sets it has succeeded.
-        unsafe {
-            if rd::rd_kafka_message_headers(self.message.as_ptr(), &mut list) != FOUND {
-                return;
-            }
-            while rd::rd_kafka_header_get_all(list, count, &mut name, &mut value, &mut size) == FOUND {
-                headers.push(CStr::from_ptr(name).to_bytes(), bytes(value, size));
-                count += 1;
-            }
-        }
     }
 }
 

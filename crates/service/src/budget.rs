@@ -68,9 +68,10 @@ impl Budget {
             return Err(Error::new("--max-memory is too small", format!("give at least {}MiB", MIN_MEMORY >> 20)));
         }
         heap::start_counting();
+        heap::avoid_huge_pages();
         let memory = memory.unwrap_or_else(|| default_memory(|path| fs::read_to_string(path).ok()));
         if memory < SMALL_MEMORY {
-            heap::keep_small();
+            heap::purge_eagerly();
         }
         Ok(Self::of(memory, bytes_per_second))
     }

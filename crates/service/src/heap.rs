@@ -32,16 +32,20 @@ pub(crate) fn start_counting() {
     IS_ON.store(true, Relaxed);
 }
 
-/// Has freed memory given back at once, and in small pages. Each thread would otherwise hold about 8 MiB more.
-pub(crate) fn keep_small() {
-    // SAFETY: it sets an integer that the allocator reads whenever it frees a page.
-    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, 0) };
+/// With transparent huge pages, each of librdkafka's many threads would hold 2 MiB, however little it allocates.
+pub(crate) fn avoid_huge_pages() {
     #[cfg(target_os = "linux")]
     {
         let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
         // SAFETY: this option takes only integers, and failing changes nothing.
         unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, on, unused, unused, unused) };
     }
+}
+
+/// Has freed memory given back to the system at once, which costs page faults when it is needed again.
+pub(crate) fn purge_eagerly() {
+    // SAFETY: it sets an integer that the allocator reads whenever it frees a page.
+    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, 0) };
 }
 
 /// The growth of the whole process since counting started.

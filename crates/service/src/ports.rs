@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 use super::{Context, Options, ShardResult, clock, list, lock};
 use topicdrift_kafka::{
-    Cluster, Delivery, Edge, Heard, Listing, Outgoing, OwnTopics, Reader, Retained, Scanner, Writer,
+    Cluster, Delivered, Delivery, Edge, Listing, Outgoing, OwnTopics, Reader, Retained, Scanner, Writer,
 };
 use topicdrift_model::{Offsets, error::Result};
 use topicdrift_query::access::{IsEnough, read_commands, stored_in_shard};
@@ -82,7 +82,7 @@ pub trait Fetcher {
     fn stop(&self, topic: &str, partition: i32) -> Result<()>;
     /// Learns of a topic's new partitions.
     fn refresh(&self, topic: &str);
-    fn deliver(&self, timeout: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Heard>;
+    fn deliver(&self, timeout: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Delivered>;
     /// The next offset of each partition from which anything was read. It moves over transaction markers too.
     fn positions(&self) -> Vec<(String, i32, i64)>;
     fn last_complaint(&self) -> String;
@@ -217,7 +217,7 @@ impl Fetcher for Reader {
         self.refresh(topic);
     }
 
-    fn deliver(&self, timeout: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Heard> {
+    fn deliver(&self, timeout: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Delivered> {
         self.deliver(timeout, each)
     }
 

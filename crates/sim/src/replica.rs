@@ -14,7 +14,9 @@ use super::{
     story::TOPICS,
     world::{Trouble, World},
 };
-use topicdrift_kafka::{Delivery, Destination, Edge, Fault, Heard, Listing, Outgoing, OwnTopics, Retained, Scanner};
+use topicdrift_kafka::{
+    Delivered, Delivery, Destination, Edge, Fault, Listing, Outgoing, OwnTopics, Retained, Scanner,
+};
 use topicdrift_model::{
     Offsets,
     error::{Error, Result},
@@ -142,21 +144,21 @@ impl Fetcher for Consumer<'_> {
 
     fn refresh(&self, _: &str) {}
 
-    fn deliver(&self, _: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Heard> {
+    fn deliver(&self, _: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Delivered> {
         let (world, mut places) = (self.replica.world, self.places.borrow_mut());
         if self.run.replace(self.run.get().saturating_sub(1)) == 0 {
             let mut random = world.random.borrow_mut();
             random.shuffle(&mut places);
             self.run.set(random.u32(..60));
             if random.u8(..8) == 0 {
-                return Ok(Heard::Nothing);
+                return Ok(Delivered::Nothing);
             }
         }
         let source = world.source.borrow();
         for place in places.iter_mut().filter(|place| !place.is_lost) {
             let trouble = world.trouble.filter(|_| place.topic == TOPICS[1]);
             if trouble == Some(Trouble::Denied) && !self.is_denied.replace(true) {
-                return Ok(Heard::Denied);
+                return Ok(Delivered::Denied);
             }
             let Some(log) = source.partition(&place.topic, place.partition) else { continue };
             if matches!(trouble, Some(Trouble::Denied | Trouble::Stalled)) {
@@ -164,7 +166,7 @@ impl Fetcher for Consumer<'_> {
             }
             if place.next < log.held().start || place.next > log.held().end {
                 place.is_lost = true;
-                return Ok(Heard::OutOfRange);
+                return Ok(Delivered::OutOfRange);
             }
             for offset in place.next..log.held().end {
                 (place.next, place.has_read) = (offset + 1, true);
@@ -181,10 +183,10 @@ impl Fetcher for Consumer<'_> {
                     value,
                     headers: &[],
                 });
-                return Ok(Heard::Record);
+                return Ok(Delivered::Record);
             }
         }
-        Ok(Heard::Nothing)
+        Ok(Delivered::Nothing)
     }
 
     fn positions(&self) -> Vec<(String, i32, i64)> {
@@ -287,19 +289,19 @@ impl Fetcher for StateReader<'_> {
 
     fn refresh(&self, _: &str) {}
 
-    fn deliver(&self, _: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Heard> {
+    fn deliver(&self, _: Duration, each: &mut dyn FnMut(&Delivery<'_>)) -> Result<Delivered> {
         let log = &self.replica.world.log;
         let found = log.borrow().read(Destination::State, self.next.get()).next().map(|(at, it)| (at, it.clone()));
         let Some((offset, record)) = found else {
             // It waits behind an open transaction, until the broker gives up on that.
             sleep(Duration::from_secs(20));
             log.borrow_mut().time_out();
-            return Ok(Heard::Nothing);
+            return Ok(Delivered::Nothing);
         };
         self.next.set(offset + 1);
         let (key, value) = (Some(record.key.as_bytes()), record.value.as_deref());
         each(&Delivery { topic: "", partition: 0, offset, millis: None, key, value, headers: &[] });
-        Ok(Heard::Record)
+        Ok(Delivered::Record)
     }
 
     fn positions(&self) -> Vec<(String, i32, i64)> {

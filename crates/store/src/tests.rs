@@ -157,3 +157,15 @@ fn a_stamp_of_every_earlier_version_is_read() {
         }
     }
 }
+
+#[test]
+fn the_event_log_keeps_the_newest() {
+    use topicdrift_model::{DriftEvent, EventState, Severity, samples::event};
+    use topicdrift_state::record::{Family, TopicUpdate};
+
+    let directory = tempfile::tempdir().unwrap();
+    let store = open(directory.path(), &REPLAY).unwrap();
+    let events = Vec::from_iter((0..70).map(|id| event(&id.to_string(), EventState::Opened, Severity::Ticket)));
+    store.commit(&mut [TopicUpdate { events: events.clone(), ..TopicUpdate::new("orders") }], Vec::new()).unwrap();
+    assert_eq!(store.all::<DriftEvent>(Family::Events).unwrap(), events[20..]);
+}

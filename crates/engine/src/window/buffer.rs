@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Backpressure;
+use super::{Backpressure, MAX_BUFFERED_BYTES};
 use topicdrift_model::{Message, OwnedMessage, Position, Timestamp};
 
 /// A jump in time is believed once two of this many following records agree with it.
@@ -82,21 +82,21 @@ impl ReorderBuffer {
         self.idle = true;
     }
 
-    /// It is full from `limit` bytes on, until it has drained to half of that.
-    pub fn hold(&mut self, message: &Message<'_>, limit: usize) {
+    /// It is full once it passes its share among `partitions`, until it has drained to half of that.
+    pub fn hold(&mut self, message: &Message<'_>, partitions: usize) {
         self.bytes += message.size();
-        self.full |= self.bytes > limit;
+        self.full |= self.bytes * partitions > MAX_BUFFERED_BYTES;
         self.waiting.push_back(message.into());
     }
 
-    pub fn pop(&mut self, limit: usize) -> Option<OwnedMessage> {
+    pub fn pop(&mut self, partitions: usize) -> Option<OwnedMessage> {
         let record = self.waiting.pop_front()?;
         if self.waiting.is_empty() {
             // A catch-up would otherwise leave every partition its largest buffer.
             self.waiting.shrink_to(4 * LOOKAHEAD);
         }
         self.bytes -= record.view().size();
-        self.full &= self.bytes > limit / 2;
+        self.full &= self.bytes * partitions > MAX_BUFFERED_BYTES / 2;
         Some(record)
     }
 

@@ -19,7 +19,7 @@ use topicdrift_model::{Message, Offsets, OwnedMessage, Position, Span, Timestamp
 /// A record dated this far past the wall clock cannot move a window.
 const FUTURE_SLACK_MILLIS: i64 = 60_000;
 /// What one topic's reorder buffers may hold between them. Each partition has an equal share.
-pub const MAX_BUFFERED_BYTES: usize = 64 << 20;
+const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
 /// Whether a partition needs fetching.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,10 +85,6 @@ impl Windows {
 
     pub fn next_offset(&self, partition: i32) -> i64 {
         self.buffers.get(&partition).map_or(0, |buffer| buffer.expected)
-    }
-
-    fn buffer_limit(&self) -> usize {
-        MAX_BUFFERED_BYTES / self.buffers.len().max(1)
     }
 
     fn buffer(&mut self, partition: i32, first_offset: i64) -> &mut ReorderBuffer {
@@ -194,7 +190,7 @@ impl Windows {
     pub fn offer(&mut self, message: &Message<'_>, now: Option<Timestamp>) -> bool {
         self.now = now;
         let at = message.position;
-        let (fits, limit) = (self.fits_open_window(at.timestamp), self.buffer_limit());
+        let (fits, partitions) = (self.fits_open_window(at.timestamp), self.buffers.len());
         let buffer = self.buffer(at.partition, at.offset);
         if at.offset < buffer.expected {
             return false;
@@ -206,7 +202,7 @@ impl Windows {
             return true;
         }
         let was_ahead = buffer.is_ahead();
-        buffer.hold(message, limit);
+        buffer.hold(message, partitions);
         if !was_ahead {
             self.recheck(at.partition);
         }
@@ -230,8 +226,8 @@ impl Windows {
             let is_due = head.is_some_and(|head| self.fits_open_window(head.timestamp))
                 || matches!(buffer.next(), NextTime::Certain(Some(time)) | NextTime::SoFar(Some(time)) if self.fits_open_window(time));
             if is_due {
-                let limit = self.buffer_limit();
-                return self.buffers.get_mut(partition)?.pop(limit);
+                let partitions = self.buffers.len();
+                return self.buffers.get_mut(partition)?.pop(partitions);
             }
             self.unchecked.pop();
         }

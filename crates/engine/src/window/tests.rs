@@ -198,6 +198,8 @@ fn partitions_that_run_ahead_share_one_limit() {
                 held += value.len();
             }
         }
-        assert!((MAX_BUFFERED_BYTES / 2..=MAX_BUFFERED_BYTES).contains(&held), "{partitions}: {held}");
+        // Each passes its share by one record.
+        let most = MAX_BUFFERED_BYTES + partitions as usize * value.len();
+        assert!((MAX_BUFFERED_BYTES / 2..=most).contains(&held), "{partitions}: {held}");
     }
 }

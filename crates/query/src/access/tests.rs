@@ -102,16 +102,6 @@ fn history_is_read_by_topic_and_from_a_cursor() {
 }
 
 #[test]
-fn the_event_log_keeps_the_newest() {
-    let directory = replayed();
-    let store = Store::open(directory.path(), &REPLAY).unwrap();
-    let status = store.all::<TopicStatus>(Family::Statuses).unwrap().remove(0);
-    let events: Vec<_> = (0..70).map(|id| DriftEvent { id: id.to_string(), ..status.open[0].clone() }).collect();
-    store.commit(&mut [TopicUpdate { events: events.clone(), ..TopicUpdate::new("orders") }], Vec::new()).unwrap();
-    assert_eq!(store.all::<DriftEvent>(Family::Events).unwrap(), events[20..]);
-}
-
-#[test]
 fn a_directory_that_holds_no_records_is_refused_and_left_as_it_was() {
     let (cache, empty) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let _running = Store::open(cache.path(), &Role::Cache).unwrap();

@@ -6,7 +6,7 @@ use tracing::{debug, warn};
 
 use super::transaction::ShardWriter;
 use crate::{ShardResult, clock, ports::Ports};
-use topicdrift_kafka::{Destination, Fault, Heard, Outgoing, denied};
+use topicdrift_kafka::{Delivered, Destination, Fault, Outgoing, denied};
 use topicdrift_model::error::Error;
 use topicdrift_state::record::{Change, Claim, Family, Key, Layout, Records};
 
@@ -45,13 +45,13 @@ pub fn claim_and_read(
     let mut progressed_at = clock::now();
     while !is_cancelled() {
         let mut read = None;
-        let heard = reader.deliver(Duration::from_millis(100), &mut |record| {
+        let delivered = reader.deliver(Duration::from_millis(100), &mut |record| {
             let key = String::from_utf8_lossy(record.key.unwrap_or_default()).into_owned();
             read = Some((record.offset, key, record.value.map(<[u8]>::to_vec)));
         });
-        let (offset, key, bytes) = match (heard.map_err(Fault::Passing)?, read) {
+        let (offset, key, bytes) = match (delivered.map_err(Fault::Passing)?, read) {
             (_, Some(record)) => record,
-            (Heard::Denied, _) => return Err(Fault::Lasting(denied(&topics.state))),
+            (Delivered::Denied, _) => return Err(Fault::Lasting(denied(&topics.state))),
             _ if clock::since(progressed_at) > STALL_TIMEOUT => return Err(passing(reader.last_complaint())),
             _ => continue,
         };

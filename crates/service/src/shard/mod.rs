@@ -24,7 +24,7 @@ use super::{
 };
 use crate::metrics;
 use quarantine::{Quarantine, crashed};
-use topicdrift_kafka::{Fault, Heard, Listing, Scanner};
+use topicdrift_kafka::{Delivered, Fault, Listing, Scanner};
 use topicdrift_model::{
     Decision, Timestamp,
     error::{Error, Result},
@@ -191,22 +191,22 @@ impl<'a> Shard<'a> {
             // Only the first poll waits, so that one reading of the clock serves the batch.
             let wait =
                 if now.is_some() { Duration::ZERO } else { POLL.min(self.next_tick.duration_since(clock::now())) };
-            let heard = reader.deliver(wait, &mut |record| {
+            let delivered = reader.deliver(wait, &mut |record| {
                 let now = *now.get_or_insert_with(clock::wall_clock);
                 bytes += record.bytes();
                 if let Some(watch) = self.watches.get_mut(record.topic) {
                     wants_more = watch.guard(|watch| watch.push(record, now, is_tight)).unwrap_or(true);
                 }
             })?;
-            if let Heard::Skipped(batch) = &heard {
+            if let Delivered::Skipped(batch) = &delivered {
                 self.watches.get_mut(&batch.topic).and_then(|watch| watch.guard(|watch| watch.skip_unreadable(batch)));
                 // Finding its end took a while, so a tick may be due.
                 break;
             }
-            self.was_denied |= heard == Heard::Denied;
-            self.has_lost_place |= heard == Heard::OutOfRange;
-            self.reading.ran_dry |= heard == Heard::Nothing;
-            if heard == Heard::Nothing || !wants_more || bytes >= MAX_BATCH_BYTES {
+            self.was_denied |= delivered == Delivered::Denied;
+            self.has_lost_place |= delivered == Delivered::OutOfRange;
+            self.reading.ran_dry |= delivered == Delivered::Nothing;
+            if delivered == Delivered::Nothing || !wants_more || bytes >= MAX_BATCH_BYTES {
                 break;
             }
         }

@@ -31,15 +31,12 @@ use timeliness::Timeliness;
 use topicdrift_config::TopicRules;
 use topicdrift_decode::Catalog;
 use topicdrift_engine::{Backpressure, Input, TopicEngine, TopicState};
-use topicdrift_kafka::Delivery;
+use topicdrift_kafka::{Delivery, PARTITION_FETCH_BYTES};
 use topicdrift_model::{MISSING_LIMIT_MILLIS, Offsets, Phase, Timestamp, TopicName, TopicStatus, error::Result};
 use topicdrift_sources::registry::Supply;
 
 /// How many of a topic's retained records are learned from on first sight.
 pub const MAX_BACKLOG: i64 = 500_000;
-
-/// What a pause throws away of a partition that has more: one fetch, at librdkafka's default size.
-const PREFETCH_BYTES: u64 = 1 << 20;
 
 /// `None` if `work` panicked. Whatever it was changing must then be dropped.
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
@@ -192,8 +189,10 @@ impl<'a> Watch<'a> {
             if cursor.is_fetching && (is_done || must_wait || must_restart) {
                 reader.stop(topic, *partition)?;
                 cursor.is_fetching = false;
+                // A pause throws away about one fetch of the partition.
                 let unread = (cursor.end - cursor.next).max(0) as u64;
-                discarded += unread.saturating_mul(self.bytes_read / self.records_read.max(1)).min(PREFETCH_BYTES);
+                discarded +=
+                    unread.saturating_mul(self.bytes_read / self.records_read.max(1)).min(PARTITION_FETCH_BYTES);
             }
             if !(cursor.is_fetching || is_done || must_wait) {
                 reader.start(topic, *partition, cursor.next)?;
