@@ -174,11 +174,11 @@ def check_budget(binary: Path, broker: str, scratch: Path, topics: int) -> None:
             def has_settled(address: str = address) -> bool:
                 return metric(address, "topics") == topics and metric(address, "lag_messages") == 0
 
-            eventually(f"within {budget} MiB, every topic is read or set aside", has_settled)
+            eventually(f"within {budget} MiB, every topic is read or quarantined", has_settled)
             time.sleep(8)
-            peak, aside = peak_mib(service), metric(address, "stalled_topics")
+            peak, stalled = peak_mib(service), metric(address, "stalled_topics")
         if budget in BUDGETS_MIB:
-            check(peak <= budget and aside < topics, f"the peak is {peak:.0f} MiB, with {aside} of {topics} set aside")
+            check(peak <= budget and stalled < topics, f"the peak is {peak:.0f} MiB, with {stalled} of {topics} quarantined")
         else:
             check(peak > max(BUDGETS_MIB), f"the load needs more than the budgets: {peak:.0f} MiB")
 

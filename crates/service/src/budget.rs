@@ -17,22 +17,23 @@ use topicdrift_model::{
 };
 
 const MIN_MEMORY: u64 = 256 << 20;
-/// Where the system does not say how much it has.
+/// The budget on a system that does not say how much memory it has.
 const FALLBACK_MEMORY: u64 = 2 << 30;
 /// What the program, the Kafka clients and the allocator take for sixteen busy shards, whatever the topics hold.
 const RESERVED: u64 = 192 << 20;
-/// Of the rest, for our own heap. The allocator cannot give back all that is freed.
-const HEAP_SHARE: f64 = 0.5;
+/// The share of the rest that topics may allocate. The remainder is for fragmentation.
+const HEAP_SHARE: f64 = 0.7;
 /// Under this budget, the allocator trades speed for size.
 const SMALL_MEMORY: u64 = 1 << 30;
-/// Of the budget: a resident size that lowers the heap's limit, and one that restores it.
+/// Past the high share of the budget, the resident size lowers the heap's limit. Under the low one, that is undone.
 const HIGH_RESIDENT: f64 = 0.8;
 const LOW_RESIDENT: f64 = 0.6;
+/// The share of the budget that the consumers may fetch ahead.
 const PREFETCH_SHARE: f64 = 0.125;
 /// Four times as much reads one busy topic about 6% faster, and costs sixteen shards over 100 MiB.
 const MAX_PREFETCH: u64 = 4 << 20;
 /// Past this share of the heap's limit, no partition reads ahead.
-const TIGHT: f64 = 0.6;
+const TIGHT: f64 = 0.75;
 /// How much unused reading time is carried over.
 const BURST: Duration = Duration::from_millis(100);
 
@@ -88,7 +89,7 @@ impl Budget {
         }
     }
 
-    /// What is freed is reused sooner than it is given back, so only further growth lowers the limit further.
+    /// The resident size seldom falls when a topic is dropped, so the limit is lowered again only if it keeps growing.
     fn adjust(&self, resident: u64, heap: u64) {
         let share = resident as f64 / self.memory as f64;
         if share > HIGH_RESIDENT && resident > self.lowered_at.load(Relaxed) + self.memory / 50 {
@@ -128,12 +129,12 @@ impl Budget {
 
     pub fn shortage(&self) -> Error {
         Error::new(
-            format!("it is set aside, as this replica's topics do not fit in {} MiB of memory", self.memory >> 20),
+            format!("it is quarantined, as this replica's topics do not fit in {} MiB of memory", self.memory >> 20),
             "raise --max-memory, add replicas, or leave the topic out with --exclude",
         )
     }
 
-    /// Takes bytes that a shard has read, and gives when it may read again. Shards are served in the order in which they ask.
+    /// Counts bytes that a shard has read, and returns when it may read again. Shards take turns in the order of asking.
     pub fn charge(&self, bytes: u64, now: Instant) -> Instant {
         let mut paid_at = lock(&self.paid_at);
         let earliest = now.checked_sub(BURST).unwrap_or(now);
@@ -156,7 +157,7 @@ fn figure(text: &str, name: &str) -> Option<u64> {
 /// The container's limit, or else half of the machine's memory.
 fn default_memory(read: impl Fn(&str) -> Option<String>) -> u64 {
     let machine = read("/proc/meminfo").and_then(|text| figure(&text, "MemTotal:"));
-    // Without a limit, version 2 says `max` and version 1 gives a huge number.
+    // Without a limit, cgroup version 2 says `max` and version 1 gives a huge number.
     let container = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
         .into_iter()
         .find_map(|path| read(path)?.trim().parse::<u64>().ok())
@@ -191,7 +192,7 @@ mod tests {
                 budget.adjust(resident << 20, heap << 20);
                 budget.heap_limit.load(Relaxed) >> 20
             });
-        assert_eq!(limits, [500, 360, 360, 270, 270, 500]);
+        assert_eq!(limits, [700, 360, 360, 270, 270, 700]);
     }
 
     #[test]

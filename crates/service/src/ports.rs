@@ -37,7 +37,7 @@ pub trait Watched {
     fn relist(&self);
     fn offsets(&self, partitions: &[(&str, i32)], edge: Edge) -> Result<BTreeMap<String, Offsets>>;
     fn retained(&self, topic: &str, partitions: &[i32]) -> Result<Retained>;
-    /// Leaves out those that the brokers do not give.
+    /// Kafka's ids of these topics, where the brokers give them.
     fn log_ids(&self, topics: &[&str]) -> BTreeMap<String, String>;
     fn is_compacted(&self, topic: &str) -> bool;
     fn follow(&self) -> Result<Box<dyn Fetcher + '_>>;

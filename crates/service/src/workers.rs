@@ -23,7 +23,7 @@ use crate::metrics::ShardMeter;
 use topicdrift_kafka::{Fault, Handover, wall_clock};
 use topicdrift_model::error::{Error, Result};
 
-/// How long a last checkpoint may take. It only saves a replay, and the group is waiting.
+/// How long a last checkpoint may take. It only spares the next owner some reading, and the group is waiting.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(8);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -140,7 +140,7 @@ impl Workers {
         let signals = Arc::new(Signals::default());
         let (context, theirs) = (self.context.clone(), signals.clone());
         let spawned = thread::Builder::new().name(format!("shard-{shard}")).spawn(move || {
-            // Kafka fences an old owner, but the cache does not.
+            // The previous worker must have ended, since nothing would fence its writes to the cache.
             predecessor.map_or(Ok(()), join)?;
             work(&context, shard, &theirs)
         });

@@ -33,7 +33,7 @@ impl Lookup for Checkpointer<'_> {
 }
 
 impl Checkpointer<'_> {
-    /// Those of the shard's topics that can be read, as last saved.
+    /// The last saved status of each of the shard's topics. Damaged ones are left out.
     pub fn statuses(&self) -> Vec<TopicStatus> {
         match self {
             Self::Kafka(log) => log.statuses(),
@@ -44,7 +44,7 @@ impl Checkpointer<'_> {
         }
     }
 
-    /// It gives the same again until a checkpoint says that they were applied.
+    /// The decisions that wait. They stay in the inbox until a checkpoint says that they were applied.
     pub fn inbox(&self) -> Result<Inbox> {
         match self {
             Self::Kafka(log) => log.inbox(),

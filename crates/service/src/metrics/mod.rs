@@ -1,4 +1,4 @@
-//! What this process counts about itself, for Prometheus. There is one registry, as there is one log.
+//! What this process counts about itself, for Prometheus. The registry is global, as the logger is.
 
 mod exposition;
 #[cfg(test)]
@@ -24,7 +24,7 @@ static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 
 #[derive(Default)]
 struct Registry {
-    /// By meter, since a topic's new meter may be made before its old one is dropped.
+    /// Keyed by the meter's id, since a topic's new meter may be made before its old one is dropped.
     topics: BTreeMap<u64, TopicReading>,
     /// A counter must never go back, so a topic keeps its label for as long as the process lives.
     traffic: BTreeMap<String, Traffic>,

@@ -97,7 +97,7 @@ impl Shard<'_> {
         watched.listing().get(topic).cloned()
     }
 
-    /// Such a topic is opened only afterwards, or its backlog would be learned on top of the imported baseline.
+    /// An import into a topic with no state comes before the topic is opened, or its backlog would be learned on top.
     fn is_first_import(&self, decision: &Decision) -> bool {
         matches!(decision.action, Action::Import { .. })
             && matches!(self.checkpointer.get::<TopicState>(Key::State(&decision.topic)), Ok(None))

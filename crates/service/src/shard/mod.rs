@@ -39,7 +39,7 @@ const MAX_BATCH_BYTES: usize = 256 << 10;
 /// topics with either.
 const MAX_LARGE_UPDATES: usize = 4;
 const HEARTBEAT: Duration = Duration::from_secs(30);
-/// Under `-e` a tick asks the broker nothing, and windows wait for it to find that a partition has ended.
+/// The tick under `-e`. It is short, since it asks the broker nothing, and only a tick finds that a partition has ended.
 const FINAL_TICK: Duration = Duration::from_millis(200);
 
 pub struct Shard<'a> {
@@ -55,7 +55,7 @@ pub struct Shard<'a> {
     quarantined: BTreeMap<String, Quarantine>,
     /// Topics that the brokers do not list, each with when it next needs opening. Nothing else is kept of them.
     missing: BTreeMap<String, Timestamp>,
-    /// Topics that were let go of since the last listing.
+    /// Topics that were closed since the last listing.
     forgotten: Vec<String>,
     /// The decisions that the watches have taken since the last checkpoint, each with its number.
     applied: Vec<(i64, Option<Decision>)>,
@@ -66,7 +66,6 @@ pub struct Shard<'a> {
     next_heartbeat: Instant,
     /// When the read rate allows another batch.
     next_read: Instant,
-    /// Since the last tick.
     reading: Reading,
     has_lost_place: bool,
     was_denied: bool,
@@ -100,7 +99,7 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// Gives what kept topics from being read to their end.
+    /// Returns, under `-e`, why any topics could not be read to their end.
     pub fn run(mut self) -> ShardResult<Vec<Error>> {
         loop {
             if let Some(obstacles) = self.turn()? {
@@ -200,7 +199,7 @@ impl<'a> Shard<'a> {
             })?;
             if let Delivered::Skipped(batch) = &delivered {
                 self.watches.get_mut(&batch.topic).and_then(|watch| watch.guard(|watch| watch.skip_unreadable(batch)));
-                // Finding its end took a while, so a tick may be due.
+                // Finding the batch's end took a while, so a tick may be due.
                 break;
             }
             self.was_denied |= delivered == Delivered::Denied;
@@ -220,7 +219,7 @@ impl<'a> Shard<'a> {
         self.watches.iter().filter(|(topic, watch)| is_wanted(topic, watch)).map(|(topic, _)| topic.clone()).collect()
     }
 
-    /// Saves all that these topics have, and lets go of them.
+    /// Saves all that these topics have, and closes them.
     fn release(&mut self, topics: &[String]) -> ShardResult {
         if !topics.is_empty() {
             self.commit(Occasion::Routine, topics)?;
@@ -237,7 +236,7 @@ impl<'a> Shard<'a> {
 
     fn checkpoint(&mut self, occasion: Occasion) -> ShardResult {
         self.commit(occasion, &[])?;
-        // A routine one may have had nothing to write, and so proves nothing.
+        // A routine checkpoint may have had nothing to write, so it does not show that we can still commit.
         if occasion != Occasion::Routine {
             metrics::note_checkpoint(self.number, clock::wall_clock());
         }

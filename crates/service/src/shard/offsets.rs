@@ -83,7 +83,7 @@ impl Shard<'_> {
         Ok(())
     }
 
-    /// Leaves out what cannot be had. One partition with no leader would fail the whole lookup, so none is asked for.
+    /// Returns nothing if the lookup fails. Partitions with no leader are left out, since one would fail it for all.
     fn look_up(&mut self, edge: Edge, wants: impl Fn(&Watch<'_>) -> bool) -> BTreeMap<String, Offsets> {
         let listing = self.ports.watched.listing();
         let mut asked = Vec::new();

@@ -24,7 +24,7 @@ pub struct Quarantine {
 }
 
 pub fn crashed() -> Error {
-    Error::new("it is set aside, as topicdrift crashed on it", "report this as a bug, with the lines above")
+    Error::new("it is quarantined, as topicdrift crashed on it", "report this as a bug, with the lines above")
 }
 
 impl Shard<'_> {

@@ -157,7 +157,7 @@ impl<'a> Shard<'a> {
         Vec::from_iter(due.map(|(topic, _)| topic.clone())).iter().try_for_each(|topic| self.follow_missing(topic))
     }
 
-    /// To be called straight after a checkpoint, which has saved such a topic's state and published why it is stalled.
+    /// Frees the topics that the brokers do not list. The checkpoint just before must have saved them.
     pub(super) fn close_missing(&mut self) {
         for (topic, watch) in self.watches.extract_if(.., |_, watch| watch.is_missing()) {
             self.missing.extend(watch.next_due_while_missing().map(|due_at| (topic, due_at)));
@@ -177,7 +177,7 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// `None` if the listing is too old to open it by.
+    /// `None` if our listing lacks partitions that the checkpoint has. The next listing will have them.
     fn open(&self, topic: &str, log: &TopicLog<'_>) -> Result<Option<Watch<'a>>> {
         match self.checkpointer.get(Key::State(topic))? {
             Some(state) => Watch::resume(self.name_of(topic), self.ports.options, state, self.judged(topic)?, log),

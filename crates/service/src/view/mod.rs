@@ -29,8 +29,9 @@ pub struct ServiceView {
     context: Arc<Context>,
     /// Made for the first question about a status.
     status_follower: Arc<OnceLock<TopicFollower<Statuses>>>,
-    /// The same for events, and under `--local` those read so far, with the number of the next.
+    /// Made for the first question about events.
     events: Arc<OnceLock<TopicFollower<RecentEvents>>>,
+    /// Under `--local`, the events that were read so far, and the number of the next.
     local_events: Arc<Mutex<(RecentEvents, i64)>>,
     scanners: Arc<Scanners>,
 }
@@ -77,7 +78,7 @@ impl ServiceView {
         if self.primary().is_some() { Ok(true) } else { self.status_follower().is_loaded() }
     }
 
-    /// Until then, `status` may lack what has just been committed.
+    /// Waits until `status` reflects all that has been committed.
     pub fn await_statuses(&self) -> Result<()> {
         if self.primary().is_some() { Ok(()) } else { self.status_follower().catch_up(self.cluster()) }
     }

@@ -22,7 +22,7 @@ use topicdrift_state::record::{Counters, Family, Key, Records};
 use topicdrift_trail::HistoryRecord;
 
 const LOAD_TIMEOUT: Duration = Duration::from_secs(20);
-/// Of one topic or one incident.
+/// For one topic or one incident.
 const MAX_EVENTS_SHOWN: usize = 1_000;
 
 impl ServiceView {
@@ -61,7 +61,7 @@ impl ServiceView {
         Ok(materialised::parsed(select(recent_events)))
     }
 
-    /// As last saved. The history comes only with all of the profiles.
+    /// A topic's records as last saved. The history is read only at `Depth::All`.
     pub fn records(&self, topic: &str, depth: Depth) -> Result<TopicRecords> {
         thread::scope(|scope| {
             let history = scope.spawn(|| {
@@ -115,7 +115,7 @@ impl ServiceView {
         self.context.cluster.connection().brokers()
     }
 
-    /// The flags with which a command reaches these records, but for any login. `None` if no command can.
+    /// The flags with which a command reaches these records, except those of a login. `None` if no command can.
     pub fn flags(&self) -> Option<Vec<String>> {
         if self.primary().is_some() {
             let directory = std::path::absolute(self.context.options.data_dir.as_ref()?).ok()?;

@@ -24,7 +24,7 @@ pub struct End {
 pub struct Cursor {
     pub next: i64,
     pub end: i64,
-    /// An earlier end. Reaching it shows that we keep up, which a busy partition's present end never would.
+    /// An earlier end. A busy partition is never read to its present end, so reaching this one shows that we keep up.
     pub goal: i64,
     pub clock: PartitionClock,
     pub is_fetching: bool,
@@ -73,7 +73,7 @@ impl Cursor {
         self.is_at_end && self.recent_ends.is_empty() && self.settled.is_some_and(|end| self.next <= end.offset)
     }
 
-    /// Takes the partition's `end`, if it is known.
+    /// Notes the `end` that was just looked up, if the lookup succeeded, and returns what the engine needs to know.
     pub fn tick(
         &mut self,
         partition: i32,

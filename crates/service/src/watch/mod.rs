@@ -63,12 +63,12 @@ pub struct Watch<'a> {
     has_told_of_outage: bool,
     time: Timeliness,
     has_unsaved_rules: bool,
-    /// Since the state was last saved.
+    /// Whether the state may differ from the saved one.
     has_changed: bool,
     /// `None` asks for a save at the next checkpoint.
     saved_at: Option<Instant>,
     published: Option<TopicStatus>,
-    /// The highest offsets ever published, below which a replay after a crash must not take the status.
+    /// The highest offsets ever published. A restart reads from an older state, and the status must not go back with it.
     judged_through: Offsets,
 }
 

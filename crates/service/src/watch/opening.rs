@@ -66,7 +66,7 @@ impl<'a> Watch<'a> {
         let is_narrower = reached().any(|(partition, _)| !log.retained.contains_key(partition));
         let is_shorter =
             reached().any(|(partition, next)| log.retained.get(partition).is_some_and(|held| *next > held.end));
-        // Without ids, only a log that is smaller shows that it is another.
+        // Brokers before Kafka 2.8 have no topic ids, so only a log that has shrunk shows that it was recreated.
         let (known_id, was_missing) = (state.continuity.log_id.as_deref(), state.continuity.missing_since.is_some());
         let is_another = known_id.zip(log.id).map_or(is_narrower || is_shorter, |(ours, theirs)| ours != theirs);
         if is_narrower && !is_another {
@@ -104,7 +104,7 @@ impl<'a> Watch<'a> {
         Ok(watch)
     }
 
-    /// Whether `id` is that of the log that was read so far. The first id that is seen is taken to be.
+    /// Whether `id` is that of the log that was read so far. A topic with no id yet adopts this one.
     pub fn is_of_log(&mut self, id: &str) -> bool {
         if self.engine.state().continuity.log_id.is_none() {
             self.engine.handle(Input::LogId(id));
@@ -170,7 +170,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-/// At most `limit` offsets in all. Each partition gives the same share of its own, so that they cover a like time.
+/// The newest `limit` offsets. Each partition gives the same share of its own, so that they cover about the same time.
 pub(super) fn newest(retained: &Retained, limit: i64) -> Retained {
     let total: i128 = retained.values().map(|range| i128::from(range.end - range.start)).sum();
     let tail = |range: &Range<i64>| {

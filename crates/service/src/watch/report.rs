@@ -21,11 +21,14 @@ const MISSING: &str = "the brokers do not list it: it was deleted, or this user 
 /// The reason in the last status of a topic.
 const GIVEN_UP: &str = "it was deleted, and is no longer followed";
 
-/// Why a checkpoint is taken, from the least that it must hold to the most.
+/// Why a checkpoint is taken, which decides what it must hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
+    /// Only what has changed.
     Routine,
+    /// Every status too.
     Heartbeat,
+    /// Everything that is not yet saved, since the topic is about to be closed.
     Final,
 }
 
@@ -38,7 +41,7 @@ impl Watch<'_> {
     pub(super) fn status(&mut self, now: Instant, was_denied: bool) -> TopicStatus {
         let wall = wall_clock();
         if self.is_missing() {
-            // With the status's own time, so that it says that the topic is given up exactly when it is.
+            // `TopicStatus::is_given_up` goes by the status's time, so the engine must decide by the same.
             self.engine.handle(Input::Missing { now: wall });
         }
         let mut status = self.engine.status(wall);

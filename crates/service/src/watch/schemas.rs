@@ -10,7 +10,7 @@ use topicdrift_engine::Input;
 use topicdrift_model::{Message, OwnedMessage, error::Error};
 use topicdrift_sources::registry::Supply;
 
-/// A schema that the registry lacked may have been registered since.
+/// A schema that the registry lacked is asked for again after this long, since it may have been registered meanwhile.
 const REFUSAL_LIFETIME: Duration = Duration::from_secs(30);
 /// Under `-e` someone waits for the outcome, so an outage is not waited out for longer than this.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(10);

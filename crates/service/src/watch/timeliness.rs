@@ -8,7 +8,7 @@ use topicdrift_model::Offsets;
 
 /// A topic lags when it has not reached where its end was this long ago, or a window has waited this long to close.
 pub const LAG_LIMIT: Duration = Duration::from_secs(30);
-/// What held reading back is taken as the cause of a lag for this long afterwards.
+/// A throttle is named as the cause of a lag for this long after it last applied.
 const THROTTLE_MEMORY: Duration = Duration::from_secs(10);
 
 /// A limit of ours that keeps a shard from reading.
@@ -52,7 +52,7 @@ impl Timeliness {
 }
 
 impl Watch<'_> {
-    /// Gives the engine the `ends` that were just looked up, and has it judge what record time alone would not.
+    /// Gives the engine the `ends` that were just looked up, and has it judge an open window that is idle or overdue.
     pub(super) fn keep_time(&mut self, ends: Option<&Offsets>, reading: Reading, now: Instant) {
         let is_live = !self.options.exit_at_end;
         let grace = if is_live { self.options.intervals.idle_grace } else { Duration::ZERO };
@@ -105,7 +105,7 @@ impl Watch<'_> {
         self.time.caught_up_to.is_none_or(|then| now.saturating_duration_since(then) > LAG_LIMIT)
     }
 
-    /// Why the topic lags, if it does. The words hold no figure, since each change in them is published.
+    /// Why the topic lags, if it does. The text has no figure, since every change in it would publish a status.
     pub(super) fn lag_reason(&self, now: Instant) -> Option<&'static str> {
         if !self.is_behind(now) {
             let patience = self.rules.window + LAG_LIMIT;
