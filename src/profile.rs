@@ -14,7 +14,6 @@ use topicdrift_engine::{Survey, Surveyed};
 use topicdrift_kafka as kafka;
 use topicdrift_model::error::{Error, Result};
 use topicdrift_profile::{Profile, path_limits};
-use topicdrift_service::cores;
 use topicdrift_sources::files::{BadLines, Inputs, Notice, saved_profile};
 
 const NEWEST_MESSAGES: u64 = 10_000;
@@ -71,7 +70,7 @@ pub fn run(args: ProfileArgs, format: Format) -> Result<ExitCode> {
 }
 
 fn survey_topic(args: &ProfileArgs, topic: &str, schemas: &Schemas, survey: Survey) -> Result<Surveyed> {
-    let mut survey = survey.with_catalog(schemas.catalog.clone()).with_cores(cores());
+    let mut survey = survey.with_catalog(schemas.catalog.clone());
     let _progress = ProgressGuard::of_messages(None);
     kafka::read_topic(&args.kafka.connection()?, topic, (!args.all).then_some(NEWEST_MESSAGES), &mut |message| {
         schemas.supply(message)?;
@@ -99,7 +98,7 @@ pub enum SurveyedInput {
 
 /// Profiles the messages of `inputs`, or opens the saved profile that they are.
 pub fn survey_files(inputs: &Inputs, schemas: &Schemas, survey: Survey) -> Result<SurveyedInput> {
-    let mut survey = survey.with_catalog(schemas.catalog.clone()).with_cores(cores());
+    let mut survey = survey.with_catalog(schemas.catalog.clone());
     let mut bad_lines = BadLines::new(&schemas.catalog, notify);
     let mut saved = None;
     let mut is_first = true;

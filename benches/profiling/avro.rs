@@ -1,8 +1,8 @@
 //! The documents as Avro, against decoding to apache-avro's `Value`.
 
+use crate::topic::Topic;
 use apache_avro::{Schema, reader::datum::GenericDatumReader, types::Value as Avro, writer::datum::GenericDatumWriter};
 use serde_json::{Value as Json, json};
-use topicdrift_engine::bench::TopicForBenchmark;
 
 use crate::{
     Result, SCHEMA_ID, confluent_prefix,
@@ -23,7 +23,7 @@ pub fn measure(documents: &[Json], race: &Race) -> Result<Outcome> {
     }
     // Built once, since it resolves the schema's names.
     let reader = GenericDatumReader::builder(&schema).build()?;
-    let topic = TopicForBenchmark::avro(SCHEMA_ID, &declaration)?;
+    let topic = Topic::avro(SCHEMA_ID, &declaration)?;
     race.run(&messages, &topic, |message| reader.read_value(&mut &message[prefix.len()..]))
 }
 

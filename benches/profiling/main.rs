@@ -1,12 +1,13 @@
 //! Compares profiling with a library's decoding alone, on one thread and the same messages.
 //!
 //! It prints a JSON line for each file and format. `scripts/benchmarks` runs it, and so does
-//! `cargo bench --features bench --bench profiling -- FILE...`.
+//! `cargo bench --bench profiling -- FILE...`.
 
 mod avro;
 mod protobuf;
 mod race;
 mod shape;
+mod topic;
 
 use std::{
     error::Error,
@@ -18,9 +19,9 @@ use std::{
 use clap::{Parser, ValueEnum};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
-use topicdrift_engine::bench::TopicForBenchmark;
 
 use race::{Outcome, Race};
+use topic::Topic;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -44,9 +45,11 @@ struct Args {
     files: Vec<PathBuf>,
     #[arg(long, value_delimiter = ',', default_value = "json,avro,protobuf")]
     formats: Vec<Format>,
-    /// A file is cut or repeated to this much JSON
-    #[arg(long, default_value_t = 64.0)]
-    megabytes: f64,
+    /// A file is cut or repeated to fill this many windows
+    #[arg(long, default_value_t = 4)]
+    windows: usize,
+    #[arg(long, default_value_t = 60_000)]
+    per_window: usize,
     #[arg(long, default_value_t = 5)]
     rounds: usize,
     /// `cargo bench` passes it.
@@ -54,19 +57,18 @@ struct Args {
     bench: bool,
 }
 
-/// The file's lines, up to the one that reaches `bytes`.
-fn read(path: &Path, bytes: usize) -> Result<Vec<Vec<u8>>> {
+/// At most `count` of the file's lines.
+fn read(path: &Path, count: usize) -> Result<Vec<Vec<u8>>> {
     let file = File::open(path).map_err(|why| format!("cannot open {}: {why}", path.display()))?;
     let is_gzip = path.extension().is_some_and(|extension| extension == "gz");
     let text: Box<dyn Read> = if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
-    let (mut lines, mut total) = (Vec::new(), 0);
+    let mut lines = Vec::new();
     for line in BufReader::new(text).split(b'\n') {
         let line = line?;
         if !line.trim_ascii().is_empty() {
-            total += line.len();
             lines.push(line);
         }
-        if total >= bytes {
+        if lines.len() >= count {
             break;
         }
     }
@@ -82,7 +84,7 @@ fn measure(format: Format, lines: &[Vec<u8>], race: &Race) -> Result<Outcome> {
     let parse = |line: &[u8]| serde_json::from_slice::<Json>(line);
     let documents = || lines.iter().map(|line| parse(line)).collect::<serde_json::Result<Vec<_>>>();
     match format {
-        Format::Json => race.run(lines, &TopicForBenchmark::default(), parse),
+        Format::Json => race.run(lines, &Topic::default(), parse),
         Format::Avro => avro::measure(&documents()?, race),
         Format::Protobuf => protobuf::measure(&documents()?, race),
     }
@@ -93,13 +95,12 @@ fn main() -> Result<()> {
     if args.files.is_empty() {
         eprintln!("no file was given; scripts/benchmarks makes up orders");
     }
-    let bytes = (args.megabytes * 1e6) as usize;
+    let messages = args.windows * args.per_window;
     for path in &args.files {
-        let lines = read(path, bytes)?;
-        let messages = (bytes * lines.len()).div_ceil(lines.iter().map(Vec::len).sum()).max(lines.len());
+        let lines = read(path, messages)?;
         for format in &args.formats {
             let Outcome { bytes, decoding, own_decoding, profiling } =
-                measure(*format, &lines, &Race { messages, rounds: args.rounds })?;
+                measure(*format, &lines, &Race { messages, per_window: args.per_window as i64, rounds: args.rounds })?;
             let figures = json!({
                 "file": path, "format": format, "messages": messages, "bytes": bytes,
                 "decoding_seconds": decoding.as_secs_f64(), "profiling_seconds": profiling.as_secs_f64(),

@@ -1,10 +1,10 @@
 //! The documents as Protobuf, against decoding to prost-reflect's `DynamicMessage`.
 
+use crate::topic::Topic;
 use prost_reflect::{
     DescriptorPool, DynamicMessage, FieldDescriptor, Kind as Type, MessageDescriptor, Value as Proto, prost::Message,
 };
 use serde_json::Value as Json;
-use topicdrift_engine::bench::TopicForBenchmark;
 
 use crate::{
     Result, SCHEMA_ID, confluent_prefix,
@@ -26,7 +26,7 @@ pub fn measure(documents: &[Json], race: &Race) -> Result<Outcome> {
     let prefix = [confluent_prefix(), vec![FIRST_MESSAGE]].concat();
     let encode = |document| [prefix.clone(), convert_message(document, &shape, &root).encode_to_vec()].concat();
     let messages: Vec<_> = documents.iter().map(encode).collect();
-    let topic = TopicForBenchmark::protobuf(SCHEMA_ID, &source)?;
+    let topic = Topic::protobuf(SCHEMA_ID, &source)?;
     race.run(&messages, &topic, |message| DynamicMessage::decode(root.clone(), &message[prefix.len()..]))
 }
 

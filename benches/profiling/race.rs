@@ -6,13 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use topicdrift_engine::bench::TopicForBenchmark;
+use crate::topic::Topic;
 
 use crate::Result;
 
 pub struct Race {
     /// Fewer are repeated to make this many.
     pub messages: usize,
+    pub per_window: i64,
     pub rounds: usize,
 }
 
@@ -27,7 +28,7 @@ impl Race {
     pub fn run<T, E: Error + 'static>(
         &self,
         distinct: &[Vec<u8>],
-        topic: &TopicForBenchmark,
+        topic: &Topic,
         decode: impl Fn(&[u8]) -> std::result::Result<T, E>,
     ) -> Result<Outcome> {
         // End to end in one buffer, as in a fetch.
@@ -50,7 +51,7 @@ impl Race {
             best.own_decoding = best.own_decoding.min(started.elapsed());
 
             let started = Instant::now();
-            let profiled = topic.profile(&values);
+            let profiled = topic.profile(&values, self.per_window);
             best.profiling = best.profiling.min(started.elapsed());
             assert_eq!([decoded, profiled], [self.messages as u64; 2], "every message must be profiled");
         }

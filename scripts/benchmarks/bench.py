@@ -20,7 +20,7 @@ class Sizes:
     broker_rounds: int
     orders: int
     most_file_bytes: int
-    decoding_bytes: int
+    decoding_windows: int
     large_file_bytes: int
     # Judging many small windows is slow, so fewer bytes take as long.
     small_windows_bytes: int
@@ -35,7 +35,7 @@ FULL = Sizes(
     orders=100_000,
     # A given file is held in memory.
     most_file_bytes=256 * MEGABYTE,
-    decoding_bytes=64 * MEGABYTE,
+    decoding_windows=4,
     large_file_bytes=200 * MEGABYTE,
     small_windows_bytes=50 * MEGABYTE,
     busy_window_messages=60_000,
@@ -47,7 +47,7 @@ SHORT = Sizes(
     broker_rounds=1,
     orders=5_000,
     most_file_bytes=2 * MEGABYTE,
-    decoding_bytes=2 * MEGABYTE,
+    decoding_windows=1,
     large_file_bytes=20 * MEGABYTE,
     small_windows_bytes=4 * MEGABYTE,
     busy_window_messages=6_000,
@@ -68,7 +68,7 @@ class Programs:
     @cached_property
     def built(self) -> dict[str, Path]:
         """One command with one set of features, so that the library is compiled once."""
-        targets = ["--features", "bench", "--bin", "topicdrift", "--bench", "profiling"]
+        targets = ["--bin", "topicdrift", "--bench", "profiling"]
         flags = [
             "--locked",
             "--message-format=json-render-diagnostics",

@@ -19,7 +19,7 @@ def compare(wire_format: str, bench: Bench) -> Iterator[Table]:
     speed = Ratio(f"Speed against {library}", at_least=goal)
     columns = ["Stream", "Bytes a message", f"{library}, MB/s", "topicdrift, MB/s", "Messages/s"]
     table = Table(f"Profiling {name} on one core", [*columns, speed, Ratio("The same, decoding alone")])
-    sizes = ["--megabytes", str(bench.sizes.decoding_bytes / MEGABYTE), "--rounds", str(bench.sizes.decoding_rounds)]
+    sizes = ["--windows", str(bench.sizes.decoding_windows), "--rounds", str(bench.sizes.decoding_rounds)]
     for stream in bench.streams:
         found = json.loads(
             output_of([bench.programs.built["profiling"], "--formats", wire_format, *sizes, stream.path])

@@ -98,11 +98,13 @@ impl Decoded {
     }
 
     /// False for a delete, which has declarations but no fields.
+    #[inline]
     pub fn has_row(&self) -> bool {
         !self.is_rowless
     }
 
     /// On a schema-change topic, these are the tables that the record describes.
+    #[inline]
     pub fn declarations(&self) -> impl Iterator<Item = (Part, &Arc<Declaration>)> {
         let own =
             [(Part::Value, &self.value), (Part::Key, &self.key)].into_iter().filter(|_| self.change.tables.is_none());
@@ -110,20 +112,34 @@ impl Decoded {
         own.chain(self.change.tables.iter().flatten().map(|table| (Part::Value, table)))
     }
 
+    #[inline]
+    pub fn describes_tables(&self) -> bool {
+        self.change.tables.is_some()
+    }
+
+    /// Frees the buffers, which are as large as the largest record.
+    pub fn shrink(&mut self) {
+        (self.value.tape, self.key.tape, self.headers) = Default::default();
+    }
+
     /// The format of the value and of the key. A refused value may have one too.
+    #[inline]
     pub fn formats(&self) -> [Option<WireFormat>; 2] {
         [self.value.format, self.key.format]
     }
 
+    #[inline]
     pub fn operation(&self) -> Option<Operation> {
         self.change.operation
     }
 
+    #[inline]
     pub fn starts_snapshot(&self) -> bool {
         self.change.starts_snapshot
     }
 
     /// When the database changed, which can be long before the record was sent.
+    #[inline]
     pub fn source_time(&self) -> Option<Timestamp> {
         self.change.time
     }

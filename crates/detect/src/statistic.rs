@@ -202,7 +202,9 @@ impl Statistic {
     /// Inlined so that `figure`, which runs for every statistic of every block, does no work on positions.
     #[inline(always)]
     fn read(self, stats: &FieldStats, reference: &ReferenceProfile, salt: Salt) -> Option<Reading> {
-        let split = |hits: Tally, others: Tally| Reading::rate(hits, others, stats.records);
+        let is_exact = matches!(self, Self::Null | Self::Empty | Self::Type(_) | Self::Repeats);
+        let evidence = if is_exact { stats.records } else { stats.evidence() };
+        let split = |hits: Tally, others: Tally| Reading::rate(hits, others, evidence);
         let among = |hits: Tally, total: u64| split(hits, stats.filled().with_count(total.saturating_sub(hits.count)));
         let (texts, numbers, values) = (&stats.text, &stats.numbers.histogram, &stats.values);
         match self {
@@ -222,8 +224,9 @@ impl Statistic {
             }
             Self::Value(fingerprint) => {
                 let value = values.common.iter().find(|value| salt.fingerprint(value.hash) == fingerprint);
-                // An incomplete list cannot show that a value is absent.
-                among(value.map(|value| value.tally).or(values.is_complete().then(Tally::default))?, values.total)
+                // A profile file lists only a few of many values, and so cannot show that one is absent.
+                let is_telling = values.is_complete() || values.estimate.is_some();
+                among(value.map(|value| value.tally).or(is_telling.then(Tally::default))?, values.total)
             }
             Self::UnusualValue => {
                 let top = top_unusual(stats, reference, salt).map_or_else(Tally::default, |value| value.tally);
@@ -247,7 +250,7 @@ impl Statistic {
                     .map(|(value, tally)| (value.abs().ln(), tally.count));
                 let (mean, variance) = moments(sizes)?;
                 let shown = numbers.quantile(0.5).filter(|_| !stats.sensitive).unwrap_or(0.0);
-                Some(Reading::level(mean, variance, shown, numbers.select(|value| value != 0.0), stats.records))
+                Some(Reading::level(mean, variance, shown, numbers.select(|value| value != 0.0), evidence))
             }
             Self::Negative => split(numbers.select(|value| value < 0.0), numbers.select(|value| value > 0.0)),
             Self::Zero => split(numbers.select(|value| value == 0.0), numbers.select(|value| value != 0.0)),
@@ -260,8 +263,8 @@ impl Statistic {
                 let decimals = &stats.numbers.decimals;
                 split(decimals.select(|had| had > places), decimals.select(|had| had <= places))
             }
-            Self::TextLength => typical_length(&texts.lengths, stats.records),
-            Self::ArrayLength => typical_length(&stats.arrays, stats.records),
+            Self::TextLength => typical_length(&texts.lengths, evidence),
+            Self::ArrayLength => typical_length(&stats.arrays, evidence),
             Self::AtLongest => {
                 // One long value that repeats is no sign of truncation, unless the usual long values have gone.
                 let (longest, pile) = texts.lengths.table.iter().next_back()?;
@@ -274,7 +277,7 @@ impl Statistic {
             Self::Lag => {
                 let hours = |share: f64| stats.lags.quantile(share).map(|seconds| seconds / 3600.0);
                 let (median, spread) = (hours(0.5)?, hours(0.75)? - hours(0.25)?);
-                Some(Reading::level(median, spread * spread, median, stats.lags.select(|_| true), stats.records))
+                Some(Reading::level(median, spread * spread, median, stats.lags.select(|_| true), evidence))
             }
             Self::Undecodable | Self::Volume => None,
         }
@@ -310,6 +313,6 @@ fn variety(stats: &FieldStats) -> Option<Reading> {
         variance.clamp(1.0, 30.0),
         values.distinct as f64,
         stats.filled(),
-        stats.records,
+        stats.evidence(),
     ))
 }

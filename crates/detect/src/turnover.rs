@@ -2,7 +2,7 @@
 //!
 //! There a new value and the end of an old one are routine, and the mix of values means nothing.
 
-use topicdrift_profile::sketch::Census;
+use topicdrift_profile::sketch::ValueSummary;
 
 /// One turnover may be a release, and this many are routine. One seen while learning is enough.
 const ROUTINE_TURNOVERS: u32 = 2;
@@ -40,9 +40,9 @@ impl Turnover {
     }
 
     /// Dates turn over routinely, which can be known before the first midnight shows it.
-    pub fn recognise_dates(&mut self, census: &Census) {
+    pub fn recognise_dates(&mut self, summary: &ValueSummary) {
         let is_dated = |value: &topicdrift_profile::sketch::Counted| value.label.as_deref().is_some_and(holds_date);
-        if !census.common.is_empty() && census.common.iter().all(is_dated) {
+        if !summary.common.is_empty() && summary.common.iter().all(is_dated) {
             self.turnovers = ROUTINE_TURNOVERS;
         }
     }

@@ -6,7 +6,7 @@ pub use portable::Spelling;
 
 use super::{Salt, clock::Tick, turnover::Turnover};
 use topicdrift_model::Position;
-use topicdrift_profile::sketch::{Census, SMALL_SET};
+use topicdrift_profile::sketch::{SMALL_SET, ValueSummary};
 
 /// A set larger than this is a long tail, where a new value is routine.
 const MAX_CLOSED: usize = 32;
@@ -94,13 +94,13 @@ impl ValueSet {
     }
 
     /// The fingerprints of new values that differ from a known one only in case or padding.
-    pub fn respellings(&self, census: &Census, salt: Salt) -> Vec<u64> {
+    pub fn respellings(&self, summary: &ValueSummary, salt: Salt) -> Vec<u64> {
         let plain = |label: &str| label.trim().to_lowercase();
         let is_known = |label: &str| {
             self.members.iter().any(|member| member.label.as_deref().is_some_and(|known| plain(known) == plain(label)))
         };
         let labelled =
-            census.common.iter().filter_map(|value| Some((salt.fingerprint(value.hash), value.label.as_deref()?)));
+            summary.common.iter().filter_map(|value| Some((salt.fingerprint(value.hash), value.label.as_deref()?)));
         labelled
             .filter(|(fingerprint, label)| !self.contains(*fingerprint) && is_known(label))
             .map(|(fingerprint, _)| fingerprint)
@@ -118,7 +118,7 @@ impl ValueSet {
     }
 
     /// Learns a block's values, and returns the new ones to report. In an `always_closed` set that is every new one.
-    pub fn observe(&mut self, census: &Census, salt: Salt, tick: &Tick, always_closed: bool) -> Vec<NewValue> {
+    pub fn observe(&mut self, summary: &ValueSummary, salt: Salt, tick: &Tick, always_closed: bool) -> Vec<NewValue> {
         if self.overflowed {
             return Vec::new();
         }
@@ -128,7 +128,7 @@ impl ValueSet {
         let is_closed = always_closed || (may_close && !self.has_tail() && !self.is_growing());
         let may_close = may_close && self.rarities() * 4 <= self.members.len() + 4;
         let mut news = Vec::new();
-        for value in census.common.iter().take(SMALL_SET + 1) {
+        for value in summary.common.iter().take(SMALL_SET + 1) {
             let fingerprint = salt.fingerprint(value.hash);
             if let Some(member) = self.members.iter_mut().find(|member| member.fingerprint == fingerprint) {
                 member.count += value.tally.count;
@@ -139,7 +139,7 @@ impl ValueSet {
             }
             let (label, first) = (value.label.clone(), value.tally.first());
             if is_closed {
-                let share = value.tally.count as f64 / census.total as f64;
+                let share = value.tally.count as f64 / summary.total as f64;
                 news.push(NewValue { fingerprint, label: label.clone(), share, block: tick.block, first });
             } else {
                 self.last_growth = self.total;
@@ -155,17 +155,17 @@ impl ValueSet {
                 joined_in: tick.block,
             });
         }
-        self.total += census.total;
-        let joined = census
+        self.total += summary.total;
+        let joined = summary
             .common
             .iter()
             .filter_map(|value| self.member(salt.fingerprint(value.hash)))
             .map(|member| member.joined_in);
-        if let Some(oldest) = joined.min().filter(|_| census.total >= 10 * census.distinct) {
+        if let Some(oldest) = joined.min().filter(|_| summary.total >= 10 * summary.distinct) {
             self.turnover.follow(oldest, tick.learning);
         }
         news.extend(self.members.iter_mut().filter_map(|member| member.review(self.total, tick)));
-        if self.members.len() > SMALL_SET || !census.is_set() {
+        if self.members.len() > SMALL_SET || !summary.is_set() {
             *self = Self { overflowed: true, turnover: self.turnover, ..Self::default() };
         }
         self.members.shrink_to_fit();

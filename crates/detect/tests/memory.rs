@@ -63,7 +63,7 @@ fn bytes_per_field(windows: i64, per_window: i64) -> usize {
     for window in 0..windows {
         let start = 1_772_409_600_000 + window * WINDOW_MILLIS;
         let cycle = (window as f64 / 288.0 * std::f64::consts::TAU).sin();
-        let mut profiler = Profiler::new(baseline.layout.clone(), Default::default());
+        let mut profiler = Profiler::new(baseline.layout.clone(), Default::default(), Default::default());
         for index in 0..per_window {
             let (offset, time) = (window * per_window + index, start + index * WINDOW_MILLIS / per_window);
             let value = record(&mut random, offset, time, cycle).to_string();
@@ -73,7 +73,7 @@ fn bytes_per_field(windows: i64, per_window: i64) -> usize {
         let span = Span { start: Timestamp(start), end: Timestamp(start + WINDOW_MILLIS) };
         let tick = clock.advance(span, WINDOW_MILLIS, Traffic { windows: 1, messages: per_window as u64 }, false);
         let context = Context { rules: &rules, tick, sample: &Sample::default(), salt: Salt::new(7) };
-        baseline.judge(&profiler.finish(&rules), &context, true);
+        baseline.judge(&profiler.profile(&rules), &context, true);
     }
     let fields = baseline.fields().iter().filter(|field| !field.path.is_root()).count();
     let before = FREED.get();

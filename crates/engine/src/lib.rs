@@ -9,11 +9,7 @@
 //! is one window, or several on a quiet topic. A complete block is judged against the baseline and then learned, and
 //! its findings are grouped into incidents.
 
-mod batch;
-#[cfg(feature = "bench")]
-pub mod bench;
 mod block;
-mod helpers;
 mod input;
 pub mod pseudonyms;
 pub mod silence;
@@ -21,7 +17,6 @@ mod survey;
 pub mod topic;
 pub mod window;
 
-pub use helpers::Cores;
 pub use input::{Effect, Input};
 pub use survey::{Survey, Surveyed, diff};
 pub use topic::{Progress, TopicEngine, TopicState};

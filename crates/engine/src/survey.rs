@@ -1,6 +1,5 @@
 //! One profile of a whole data set, and the comparison of two.
 
-use super::helpers::{Cores, Helpers, Share};
 use topicdrift_config::TopicRules;
 use topicdrift_decode::Catalog;
 use topicdrift_detect::{
@@ -8,7 +7,7 @@ use topicdrift_detect::{
     incident::{EventContext, Evidence, IncidentTracker},
 };
 use topicdrift_model::{DriftEvent, FieldId, Message, OwnedMessage, Span, TopicName};
-use topicdrift_profile::{Layout, Profile, Profiler, Sample, find_discriminator};
+use topicdrift_profile::{Layout, Precision, Profile, Profiler, Sample, find_discriminator};
 
 /// The event type is sought in this many leading records, or bytes of them.
 const LEADING_RECORDS: usize = 1000;
@@ -19,17 +18,8 @@ const ENOUGH_RECORDS: u64 = 100;
 pub struct Survey {
     rules: TopicRules,
     profiler: Profiler,
-    sample: Sample,
     /// Held until the event type has been sought in them, and then counted again.
     leading: Option<(Vec<OwnedMessage>, usize)>,
-    cores: Cores,
-    helpers: Helpers<Profiler>,
-}
-
-impl Share for Profiler {
-    fn try_add(&mut self, message: &Message<'_>) -> bool {
-        self.add_if(message, |_| true).is_some()
-    }
 }
 
 /// A profile, with some of its records if it was made from data.
@@ -60,29 +50,19 @@ impl Survey {
     pub fn like(old: &Profile, rules: TopicRules) -> Self {
         let segment_by = rules.segment_by.clone().or_else(|| old.layout.segment_by.clone());
         let layout = Layout { segment_by, named: rules.named_fields(), is_text: false, ..old.layout.clone() };
-        let (profiler, sample) = (Profiler::new(layout, Catalog::default()), Sample::default());
-        Self { rules, profiler, sample, leading: None, cores: Cores::default(), helpers: Helpers::default() }
+        Self { rules, profiler: Profiler::new(layout, Catalog::default(), Precision::REPORT), leading: None }
     }
 
     /// To be called before the first record.
     pub fn with_catalog(self, catalog: Catalog) -> Self {
-        let profiler = Profiler::new(self.profiler.layout().clone(), catalog.clone());
-        Self { profiler, sample: Sample::new(catalog), ..self }
-    }
-
-    pub fn with_cores(self, cores: Cores) -> Self {
-        Self { cores, ..self }
+        Self { profiler: Profiler::new(self.profiler.layout().clone(), catalog, Precision::REPORT), ..self }
     }
 
     pub fn add(&mut self, message: &Message<'_>) {
-        self.sample.offer(message);
-        if self.leading.is_none() && self.helpers.offer(message, &self.cores, |count| self.profiler.share(count)) {
-            return;
-        }
-        if self.helpers.are_at_work() {
-            self.gather();
-        }
         self.profiler.add(message);
+        if self.profiler.is_crowded() {
+            self.profiler.merge_groups();
+        }
         if let Some((records, bytes)) = &mut self.leading {
             records.push(message.into());
             *bytes += message.size();
@@ -92,21 +72,13 @@ impl Survey {
         }
     }
 
-    fn gather(&mut self) {
-        let (shares, left) = self.helpers.gather();
-        shares.into_iter().for_each(|share| self.profiler.merge(share));
-        for record in left {
-            self.profiler.add(&record.view());
-        }
-    }
-
     fn settle_layout(&mut self) {
         let Some((records, _)) = self.leading.take() else { return };
         if !self.profiler.is_split()
-            && let Some(path) = find_discriminator(&self.sample, &self.rules, |_| false)
+            && let Some(path) = find_discriminator(self.profiler.sample(), &self.rules, |_| false)
         {
             let layout = Layout { segment_by: Some(path), named: self.rules.named_fields(), ..Layout::default() };
-            self.profiler = Profiler::new(layout, self.sample.catalog().clone());
+            self.profiler.clear(&layout);
             for record in &records {
                 self.profiler.add(&record.view());
             }
@@ -115,8 +87,7 @@ impl Survey {
 
     pub fn finish(mut self) -> Surveyed {
         self.settle_layout();
-        self.gather();
-        Surveyed { profile: self.profiler.finish(&self.rules), sample: self.sample }
+        Surveyed { profile: self.profiler.profile(&self.rules), sample: self.profiler.into_sample() }
     }
 }
 

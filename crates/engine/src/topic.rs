@@ -7,7 +7,7 @@ mod privacy;
 
 use continuity::Continuity;
 
-use super::{Cores, block::Block, pseudonyms::Pseudonyms, silence::Silence};
+use super::{block::Block, pseudonyms::Pseudonyms, silence::Silence};
 use crate::{
     Effect, Input,
     window::{Backpressure, Step, Watermark, Windows},
@@ -22,7 +22,7 @@ use topicdrift_model::{
     DriftEvent, EventState, Message, Offsets, Phase, Position, STATUS_SCHEMA_VERSION, Severity, Span, Timestamp,
     TopicName, TopicStatus,
 };
-use topicdrift_profile::{Profile, Sample};
+use topicdrift_profile::{Outcome, Profile, Sample};
 use topicdrift_trail::{Checkpoint, Period, Trail};
 
 /// A window that fills with records from the past or the future is judged at this size, or it might never be.
@@ -119,10 +119,8 @@ pub struct TopicEngine {
     name: TopicName,
     rules: TopicRules,
     state: TopicState,
-    catalog: Catalog,
     windows: Windows,
     block: Block,
-    cores: Cores,
     progress: Progress,
     events: Vec<DriftEvent>,
     /// All but the events.
@@ -139,10 +137,10 @@ impl TopicEngine {
         let mut windows = Windows::new(width(&rules), state.resume_window);
         state.backlog_ends.iter().chain(&state.table_ends).for_each(|ends| windows.hold_back_from(ends.clone()));
         let block = Block::new(state.baseline.layout.clone(), &catalog);
-        let (cores, progress, events, effects) = Default::default();
-        let mut engine = Self { name, rules, state, catalog, windows, block, cores, progress, events, effects };
+        let (progress, events, effects) = Default::default();
+        let mut engine = Self { name, rules, state, windows, block, progress, events, effects };
         engine.follow_privacy();
-        engine.block = Block::new(engine.state.baseline.layout.clone(), &engine.catalog);
+        engine.block.clear(&engine.state.baseline.layout);
         engine.resume_decisions();
         engine
     }
@@ -291,7 +289,6 @@ impl TopicEngine {
     }
 
     fn judge_open_window(&mut self) {
-        self.gather();
         match self.windows.open() {
             Some(window) if self.is_swamped() => self.close_window(window, true),
             Some(window) => self.preview(window, Severity::Ticket),
@@ -330,11 +327,11 @@ impl TopicEngine {
     }
 
     fn write_trail(&mut self, now: Timestamp, is_final: bool) {
-        self.gather();
-        self.state.name_event_types(&mut self.block.trail, None);
+        self.state.name_event_types(&mut self.block, &self.rules, None);
         let purges = self.state.purges().to_vec();
         let at = Checkpoint { name: &self.name, rules: &self.rules, purges: &purges, now, is_final };
         let due = self.state.trail.take(&mut self.block.trail, &self.block.profiler, &at);
+        self.block.profiler.rest();
         // What was observed goes before the decisions that wait, which may have been about it.
         self.effects.splice(..0, due.records.into_iter().map(|record| Effect::History(Box::new(record))));
         self.effects.extend(due.profiles.into_iter().map(|profile| Effect::Profile(Box::new(profile))));
@@ -351,7 +348,13 @@ impl TopicEngine {
         self.progress.messages += 1;
         self.progress.late += u64::from(message.position.timestamp < window.start);
         self.block.late += u64::from(self.windows.is_future(message.position.timestamp));
-        self.block.add(message, window.start, &self.rules, &self.cores, &mut self.progress);
+        let outcome = self.block.add(message, window.start);
+        self.progress.tombstones += u64::from(outcome == Outcome::Tombstone);
+        self.progress.undecodable += u64::from(outcome == Outcome::Undecodable);
+        if self.block.profiler.is_crowded() {
+            self.state.name_event_types(&mut self.block, &self.rules, None);
+            self.state.trail.relieve(&mut self.block.trail, &mut self.block.profiler, &self.rules);
+        }
         // While we keep up with a live topic, the wall clock cuts such windows to their usual length.
         if self.is_swamped() && !self.windows.is_recent(message.position) {
             self.close_window(window, true);
@@ -379,11 +382,6 @@ impl TopicEngine {
                 }
             }
         }
-    }
-
-    /// Takes in what other threads have counted, which the status and the progress otherwise lack.
-    fn gather(&mut self) {
-        self.block.gather(&self.rules, &mut self.progress);
     }
 }
 

@@ -51,7 +51,20 @@ impl Timestamp {
         Self(self.0.saturating_sub(length.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 
+    /// The nearest time in the years 1 to 9999. A producer can state any other, and SQL could not hold it.
+    #[inline]
+    pub fn spellable(self) -> Self {
+        Self(self.0.clamp(-62_135_596_800_000, Self::LATEST.0 - 1))
+    }
+
+    /// In UTC.
+    #[inline]
+    pub fn start_of_day(self) -> Self {
+        self.floor(86_400_000)
+    }
+
     /// The start of the window of `width` milliseconds that holds this time.
+    #[inline]
     pub fn floor(self, width: i64) -> Self {
         Self(self.0 - self.0.rem_euclid(width))
     }

@@ -58,7 +58,7 @@ impl Layout {
 }
 
 /// Whether an object is a map, given each key with the number of the `objects` that held it.
-pub(super) fn keys_are_data(keys: &[(&str, u64)], objects: u64, values_alike: bool) -> bool {
+pub(super) fn keys_are_data(keys: &[(&str, u64)], objects: u64, values_alike: impl Fn() -> bool) -> bool {
     let most = |test: &dyn Fn(&str, u64) -> bool, share: f64| {
         !keys.is_empty()
             && keys.iter().filter(|(key, count)| test(key, *count)).count() as f64 >= share * keys.len() as f64
@@ -68,11 +68,11 @@ pub(super) fn keys_are_data(keys: &[(&str, u64)], objects: u64, values_alike: bo
     let held: u64 = keys.iter().map(|(_, count)| count).sum();
     let presence = held as f64 / (objects as f64 * keys.len() as f64);
     most(&|key, _| is_identifier(key), 0.5)
-        || (keys.len() >= 2 && presence <= 0.6 && values_alike && most(&|key, _| key.contains(' '), 0.9))
+        || (keys.len() >= 2 && presence <= 0.6 && values_alike() && most(&|key, _| key.contains(' '), 0.9))
         || (keys.len() >= 8 && presence < 0.5 && most(&|key, _| key.parse::<i64>().is_ok(), 0.9))
         || (keys.len() >= MANY_KEYS
             && presence < 0.2
-            && values_alike
+            && values_alike()
             && (most(&|key, count| has_digit(key) && count * 4 < objects, 0.9)
                 || most(&|_, count| count == 1, 0.3)
                 || presence < 0.05))

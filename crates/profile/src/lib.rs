@@ -1,9 +1,21 @@
 //! Summarises a batch of records, field by field.
+//!
+//! A [`Profiler`] takes records one at a time, and gives a [`Profile`]: the [`FieldStats`] of every path, for the whole
+//! topic and for each event type. It works in two tiers, so that a record costs the same however much is asked of it.
+//!
+//! - Every value is counted in a trie of [`Node`]s: presence, nulls, types, extremes, and the values of a small set.
+//!   The paper trail reads the same trie.
+//! - A bounded [`Sample`] keeps some whole records. When a profile is made, they supply the distributions of the fields
+//!   that have many values. Whoever explains an incident reads the same records.
+//!
+//! Both tiers give the same result whatever the order of the records. A [`Layout`] carries what has been learned about
+//! maps and event types from one window to the next, and a [`ProfileReport`] is a profile as a file.
 
 mod classes;
+mod column;
 mod field;
+mod group;
 mod layout;
-mod memo;
 pub mod naming;
 mod number;
 pub mod position;
@@ -13,6 +25,8 @@ mod report;
 mod sample;
 mod segmenting;
 pub mod sketch;
+#[cfg(test)]
+mod tests;
 pub mod text;
 mod trie;
 mod wire;
@@ -20,14 +34,16 @@ mod withheld_segments;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
+pub use column::{Column, Dates};
 pub use field::{FieldStats, ValueType, hash_of_boolean, hash_of_number, hash_of_text};
+pub use group::Group;
 pub use layout::{Layout, Split};
-pub use number::NumberStats;
-pub use profiler::{Outcome, Profiler};
+pub use number::{NumberStats, widened};
+pub use profiler::{Outcome, Precision, Profiler};
 pub use report::{FieldReport, ProfileReport};
 pub use sample::{Sample, Specimen};
 pub use segmenting::find_discriminator;
-pub use trie::{MAX_PATHS, path_limits};
+pub use trie::{MAX_PATHS, Node, path_limits};
 pub use wire::{SchemaSighting, Sighting, Wire};
 
 use crate::sketch::Tally;

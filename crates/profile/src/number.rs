@@ -20,31 +20,16 @@ impl NumberStats {
         self.decimals.is_empty()
     }
 
-    #[inline]
-    pub fn add(&mut self, number: Number, times: Tally) {
-        self.decimals.entry(decimals(number)).merge(times);
-        self.histogram.add(number.as_float(), times);
-        self.widen(number, number);
+    pub fn add(&mut self, number: f64, times: Tally) {
+        self.decimals.entry(decimals(Number::from_float(number))).merge(times);
+        self.histogram.add(number, times);
     }
+}
 
-    pub fn merge(&mut self, other: &Self) {
-        self.decimals.merge(&other.decimals);
-        self.histogram.merge(&other.histogram);
-        if let Some((low, high)) = other.range {
-            self.widen(low, high);
-        }
-    }
-
-    #[inline]
-    fn widen(&mut self, low: Number, high: Number) {
-        let (least, greatest) = self.range.get_or_insert((low, high));
-        if low.compare(*least).is_lt() {
-            *least = low;
-        }
-        if high.compare(*greatest).is_gt() {
-            *greatest = high;
-        }
-    }
+/// The least range that holds both.
+pub fn widened(range: Option<(Number, Number)>, (low, high): (Number, Number)) -> (Number, Number) {
+    let (least, greatest) = range.unwrap_or((low, high));
+    (if low.compare(least).is_lt() { low } else { least }, if high.compare(greatest).is_gt() { high } else { greatest })
 }
 
 #[inline]

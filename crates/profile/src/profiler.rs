@@ -1,23 +1,66 @@
-//! Counts records into a profile.
+//! Counts records: finds each one's group, walks its values into that group's trie, and offers it to the sample.
 
-mod sharing;
+mod finishing;
+mod grouping;
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
-use super::{
-    Fields, Layout, Profile, Wire,
-    layout::Split,
-    privacy,
-    trie::{Node, Visit},
-};
-use crate::sketch::{Tally, scramble};
-use topicdrift_config::TopicRules;
+use rustc_hash::FxHashMap;
 use topicdrift_decode::{CLOUD_EVENT_TYPE, Catalog, Decoded, Encoding, Operation, Refusal, Value};
-use topicdrift_model::{FieldId, Message, Part, Path, Position, Step, personal};
+use topicdrift_model::{Message, Part, Path, Position, Step, Timestamp};
 
-/// The most event types in one window. Records of further ones count only in the topic's totals.
-const MAX_SEGMENTS: usize = 256;
+use crate::{
+    Group, Layout, MAX_PATHS, Node, Sample, Split,
+    column::Capacity,
+    group::{Class, Counts},
+    sample::Limits,
+    sketch::{SMALL_SET, Tally},
+    trie::Visit,
+};
+
 const MAX_SEGMENT_NAME_BYTES: usize = 200;
+/// A topic of more paths than this has smaller samples of distinct values, since they are most of what a field holds.
+const NARROW_PATHS: usize = 64;
+
+/// How much memory a profiler trades for exactness.
+#[derive(Debug, Clone, Copy)]
+pub struct Precision {
+    /// The most distinct values of one type that a field lists with exact counts.
+    exact_values: usize,
+    /// The size of a field's sample of distinct values, in a narrow topic and in a wide one.
+    hash_slots: (usize, usize),
+    /// The sample of all records.
+    pub(crate) overall: Limits,
+    /// The records of each event type, and the bytes of them all, that are sampled in any case.
+    pub(crate) strata: Limits,
+    /// Whether records of different days are counted apart.
+    by_day: bool,
+}
+
+impl Precision {
+    /// For a window, of which a thousand topics each have one open.
+    pub const WINDOW: Self = Self {
+        exact_values: SMALL_SET,
+        hash_slots: (512, 128),
+        overall: Limits { records: 2048, bytes: 768 << 10 },
+        strata: Limits { records: 256, bytes: 8 << 20 },
+        by_day: true,
+    };
+    /// For one profile of a whole data set.
+    pub const REPORT: Self = Self {
+        exact_values: 512,
+        hash_slots: (4096, 2048),
+        overall: Limits { records: 16_384, bytes: 6 << 20 },
+        strata: Limits { records: 256, bytes: 32 << 20 },
+        by_day: false,
+    };
+}
+
+impl Default for Precision {
+    fn default() -> Self {
+        Self::WINDOW
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -28,74 +71,93 @@ pub enum Outcome {
     Undecodable,
 }
 
-/// One trie for each part of a record.
-type Tries = [Node; 3];
-
-#[derive(Debug, Clone, Default)]
-struct Counted {
-    /// Records with no event type.
-    plain: Tries,
-    segments: BTreeMap<String, Tries>,
-    snapshot: Option<Box<Tries>>,
-    /// Plain text is a payload where it is the rule, and a broken message where it is the exception.
-    text: Option<Box<Tries>>,
-}
-
-impl Counted {
-    fn segment(&mut self, name: &str, empty: impl FnOnce() -> Tries) -> &mut Tries {
-        if self.segments.len() >= MAX_SEGMENTS && !self.segments.contains_key(name) {
-            return &mut self.plain;
-        }
-        self.segments.entry(name.to_owned()).or_insert_with(empty)
-    }
+/// The records of one class and event type.
+#[derive(Debug)]
+struct Stratum {
+    class: Class,
+    segment: Option<String>,
+    /// Those of its largest group. A path does not count again for another day or schema.
+    paths: usize,
 }
 
 #[derive(Debug)]
 pub struct Profiler {
     layout: Layout,
+    precision: Precision,
     discriminator: Option<Vec<Step>>,
-    counted: Counted,
-    messages: u64,
-    tombstones: u64,
-    rowless: u64,
-    texts: Tally,
-    /// Payloads such as `17`, which are as much text as JSON.
+    groups: Vec<Group>,
+    /// The place in `groups` of each kind and day.
+    group_index: FxHashMap<(u64, Option<Timestamp>), usize>,
+    /// The last window's groups by kind, empty and ready for use.
+    spare_groups: FxHashMap<u64, Group>,
+    strata: Vec<Stratum>,
+    /// The sum over `strata`, and the sum over `groups`.
+    paths: usize,
+    group_paths: usize,
+    /// Records other than tombstones, and those of them that are plain text or could be, as `17` could.
+    payloads: u64,
+    texts: u64,
     scalars: u64,
-    undecodable: Tally,
-    /// Why the first undecodable record was.
-    refusal: Option<Refusal>,
-    wire: Wire,
+    /// The latest time that change capture stated, which also dates the tombstone that follows a delete.
+    source_time: Option<Timestamp>,
+    sample: Sample,
     visit: Visit,
     decoded: Decoded,
+    /// The event type of the record being counted, or nothing.
     segment: String,
-    /// For a share of another profiler's work: it takes no record once it has more paths than this.
-    most_paths: usize,
-}
-
-/// A random number fixed by a record's place, so that a replay draws the same samples.
-pub(super) fn lot(at: Position) -> u64 {
-    scramble(at.offset as u64 ^ (at.partition as u64) << 48)
 }
 
 impl Profiler {
-    pub fn new(layout: Layout, catalog: Catalog) -> Self {
-        Self {
-            discriminator: layout.segment_by.as_ref().map(Path::steps),
-            counted: Counted { plain: empty_tries(&layout), ..Counted::default() },
-            layout,
-            messages: 0,
-            tombstones: 0,
-            rowless: 0,
-            texts: Tally::default(),
+    pub fn new(layout: Layout, catalog: Catalog, precision: Precision) -> Self {
+        let mut profiler = Self {
+            layout: Layout::default(),
+            precision,
+            discriminator: None,
+            groups: Vec::new(),
+            group_index: FxHashMap::default(),
+            spare_groups: FxHashMap::default(),
+            strata: Vec::new(),
+            paths: 0,
+            group_paths: 0,
+            payloads: 0,
+            texts: 0,
             scalars: 0,
-            undecodable: Tally::default(),
-            refusal: None,
-            wire: Wire::default(),
+            source_time: None,
+            sample: Sample::new(catalog.clone(), precision),
             visit: Visit::default(),
             decoded: Decoded::new(catalog),
             segment: String::new(),
-            most_paths: usize::MAX,
+        };
+        profiler.clear(&layout);
+        profiler
+    }
+
+    /// Starts a new window. The tries are emptied and used again, unless `layout` would build them differently.
+    pub fn clear(&mut self, layout: &Layout) {
+        self.spare_groups.clear();
+        let is_reusable =
+            !self.visit.has_folded && (&layout.maps, &layout.named) == (&self.layout.maps, &self.layout.named);
+        for mut group in self.groups.drain(..).filter(|group| is_reusable && group.day.is_some()) {
+            group.clear();
+            self.spare_groups.insert(group.kind, group);
         }
+        if *layout != self.layout {
+            (self.layout, self.discriminator) = (layout.clone(), layout.segment_by.as_ref().map(Path::steps));
+        }
+        self.group_index.clear();
+        self.strata.clear();
+        self.sample.clear();
+        (self.paths, self.group_paths, self.payloads, self.texts, self.scalars, self.source_time) = Default::default();
+        let Precision { exact_values, hash_slots, .. } = self.precision;
+        let capacity = Capacity { values: exact_values, hash_slots: hash_slots.0, has_rules: false };
+        // Nodes remember the numbers of records and objects, so those go on.
+        self.visit = Visit { capacity, record: self.visit.record, objects: self.visit.objects, ..Visit::default() };
+    }
+
+    /// Gives back the memory that it needs only while records keep coming.
+    pub fn rest(&mut self) {
+        self.sample.compress();
+        self.decoded.shrink();
     }
 
     /// As it was given, but for how the records so far have stated their event types.
@@ -104,88 +166,120 @@ impl Profiler {
     }
 
     pub fn is_split(&self) -> bool {
-        self.layout.is_split() || self.counted.segments.len() > 1
+        self.layout.is_split() || self.named_segments() > 1
     }
 
-    pub fn messages(&self) -> u64 {
-        self.messages
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
     }
 
-    pub fn paths(&self) -> usize {
-        self.visit.paths
+    pub fn sample(&self) -> &Sample {
+        &self.sample
     }
 
-    /// The record just added.
-    pub fn decoded(&self) -> &Decoded {
-        &self.decoded
+    pub fn into_sample(self) -> Sample {
+        self.sample
     }
 
-    /// The event type of the record just added.
-    pub fn segment(&self) -> Option<&str> {
-        Some(self.segment.as_str()).filter(|name| !name.is_empty())
+    pub fn groups(&self) -> &[Group] {
+        &self.groups
+    }
+
+    /// A group's tries. Given the layout of a finished profile, they have its maps folded and its keys withheld.
+    pub fn roots<'a>(&self, group: &'a Group, layout: &Layout) -> Cow<'a, [Node; 3]> {
+        let differs = layout.maps != self.layout.maps || !layout.purged_keys.is_empty();
+        group.roots(differs.then_some(layout), self.visit.capacity)
+    }
+
+    /// Grows whenever there is a new group, or a path in one shows another type.
+    pub fn signatures(&self) -> usize {
+        self.groups.iter().map(|group| 1 + group.tries.0.iter().map(Node::signatures).sum::<usize>()).sum()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let tries = self.groups.iter().chain(self.spare_groups.values()).flat_map(|group| &group.tries.0);
+        self.sample.heap_bytes() + tries.map(Node::heap_bytes).sum::<usize>()
     }
 
     /// How many records could be read and how many could not, with the reason for the first of those.
     pub fn legibility(&self) -> (u64, u64, Option<String>) {
-        let undecodable = self.undecodable.count + if self.is_mostly_text() { 0 } else { self.texts.count };
-        (self.messages - self.tombstones - undecodable, undecodable, self.refusal.as_ref().map(Refusal::to_string))
+        let mut all = Counts::default();
+        for Group { counts, .. } in &self.groups {
+            all.note_undecodable(counts.undecodable, counts.refusal.as_ref());
+        }
+        let undecodable = all.undecodable.count + if self.is_mostly_text() { 0 } else { self.texts };
+        (self.payloads - undecodable, undecodable, all.refusal.as_ref().map(Refusal::to_string))
     }
 
     fn is_mostly_text(&self) -> bool {
-        let is_most = (self.texts.count + self.scalars) * 2 > self.messages - self.tombstones;
-        self.texts.count > 0 && (is_most || self.layout.is_text)
+        self.texts > 0 && ((self.texts + self.scalars) * 2 > self.payloads || self.layout.is_text)
     }
 
     pub fn add(&mut self, message: &Message<'_>) -> Outcome {
-        let read = message.value.map(|value| self.decoded.read(value, message));
-        self.count(read, message.position)
-    }
-
-    /// Counts the record that has just been `read`, or a tombstone.
-    fn count(&mut self, read: Option<Result<(), Refusal>>, at: Position) -> Outcome {
-        self.messages += 1;
+        let (at, read) = (message.position, message.value.map(|value| self.decoded.read(value, message)));
+        let is_read = matches!(read, Some(Ok(())));
+        if is_read {
+            self.source_time = self.decoded.source_time();
+        }
+        let dated = Position { timestamp: self.source_time.unwrap_or(at.timestamp).spellable(), ..at };
+        let day = if self.precision.by_day { dated.timestamp.start_of_day() } else { Timestamp(0) };
         self.segment.clear();
+        let class = if is_read && self.decoded.has_row() { self.classify() } else { Class::Plain };
+        if is_read && self.decoded.describes_tables() {
+            self.date_tables(day, &dated);
+        }
+        let index = self.group_of_record(class, is_read, day);
+        let group = &mut self.groups[index];
+        group.counts.messages += 1;
         let Some(read) = read else {
-            self.tombstones += 1;
+            group.counts.tombstones += 1;
             return Outcome::Tombstone;
         };
+        self.payloads += 1;
+        self.sample.offer(message, group.stratum, day);
         if let Err(refusal) = read {
-            self.undecodable.add(at);
-            self.wire.refuse(&self.decoded, &refusal, at);
-            if self.undecodable.first() == Some(at) {
-                self.refusal = Some(refusal);
-            }
+            group.counts.wire.refuse(&self.decoded, &refusal, at);
+            group.counts.note_undecodable(Tally::one(at), Some(&refusal));
             return Outcome::Undecodable;
         }
-        self.wire.add(&self.decoded, at);
+        group.date(&dated);
+        group.counts.wire.add(&self.decoded, at);
         if !self.decoded.has_row() {
-            self.rowless += 1;
+            group.counts.rowless += 1;
             return Outcome::Rowless;
         }
-        self.visit.start(at, lot(at));
-        self.name_segment();
         self.scalars += u64::from(self.decoded.formats()[0].is_none());
-        let is_text = self.decoded.formats()[0].is_some_and(|format| format.encoding == Encoding::Text);
-        let (counted, empty) = (&mut self.counted, || Box::new(empty_tries(&self.layout)));
-        let tries = if is_text {
-            self.texts.add(at);
-            counted.text.get_or_insert_with(empty)
-        } else if self.decoded.operation() == Some(Operation::Read) {
-            counted.snapshot.get_or_insert_with(empty)
-        } else if self.segment.is_empty() {
-            &mut counted.plain
-        } else if let Some(known) = counted.segments.get_mut(&self.segment) {
-            known
-        } else {
-            counted.segment(&self.segment, || *empty())
-        };
-        for (trie, part) in tries.iter_mut().zip(Part::ALL) {
-            trie.add(self.decoded.part(part).root(), &mut self.visit);
+        if class == Class::Text {
+            group.counts.texts.add(at);
+            self.texts += 1;
         }
-        if is_text && !self.is_mostly_text() { Outcome::Undecodable } else { Outcome::Profiled }
+        let room = (MAX_PATHS + self.strata[group.stratum].paths).saturating_sub(self.paths + group.paths);
+        let visit = &mut self.visit;
+        (visit.at, visit.dated, visit.room, visit.record) = (at, dated, room, visit.record + 1);
+        for (trie, part) in group.tries.0.iter_mut().zip(Part::ALL) {
+            trie.add(self.decoded.part(part).root(), visit);
+        }
+        if visit.room != room {
+            let paths = (group.paths + room).saturating_sub(visit.room);
+            self.set_paths(index, paths);
+        }
+        if class == Class::Text && !self.is_mostly_text() { Outcome::Undecodable } else { Outcome::Profiled }
     }
 
-    fn name_segment(&mut self) {
+    fn set_paths(&mut self, index: usize, paths: usize) {
+        let (stratum, before) = (self.groups[index].stratum, std::mem::replace(&mut self.groups[index].paths, paths));
+        self.group_paths = self.group_paths + paths - before;
+        let of_stratum = self.groups.iter().filter(|group| group.stratum == stratum);
+        let most = of_stratum.map(|group| group.paths).max().unwrap_or(0);
+        self.paths = self.paths + most - std::mem::replace(&mut self.strata[stratum].paths, most);
+        if self.paths > NARROW_PATHS {
+            self.visit.capacity.hash_slots = self.precision.hash_slots.1;
+        }
+    }
+
+    /// Gives the class of the record just read, and puts its event type in `segment`.
+    #[inline]
+    fn classify(&mut self) -> Class {
         let name = match &self.discriminator {
             Some(steps) => self.decoded.part(Part::Value).root().find(steps).and_then(Value::spelled),
             None => stated_type(&self.decoded).map(|(split, name)| {
@@ -193,97 +287,19 @@ impl Profiler {
                 name.into()
             }),
         };
-        self.segment.push_str(name.as_deref().filter(|name| name.len() <= MAX_SEGMENT_NAME_BYTES).unwrap_or_default());
-    }
-
-    /// The profile so far, with what `rules` or their look mark as sensitive erased.
-    pub fn snapshot(&self, rules: &TopicRules) -> Profile {
-        self.assemble(self.counted.clone(), rules)
-    }
-
-    pub fn finish(mut self, rules: &TopicRules) -> Profile {
-        let counted = std::mem::take(&mut self.counted);
-        self.assemble(counted, rules)
-    }
-
-    /// The fields of a single record, which must never leave memory, since nothing in them is erased.
-    pub(super) fn finish_unprotected(mut self) -> Fields {
-        if self.texts.count > 0 && !self.layout.is_text {
-            return Fields::new();
+        if let Some(name) = name.filter(|name| name.len() <= MAX_SEGMENT_NAME_BYTES) {
+            self.segment.push_str(&name);
         }
-        let counted = std::mem::take(&mut self.counted);
-        let only = counted
-            .segments
-            .into_values()
-            .chain([counted.snapshot, counted.text].into_iter().flatten().map(|tries| *tries));
-        flatten(only.chain([counted.plain]).next().unwrap_or_default())
-    }
-
-    fn assemble(&self, counted: Counted, rules: &TopicRules) -> Profile {
-        let Counted { plain: mut all, mut segments, snapshot, text } = counted;
-        let (mut layout, mut wire, mut undecodable) = (self.layout.clone(), self.wire.clone(), self.undecodable);
-        layout.is_text = self.is_mostly_text();
-        if !layout.is_text {
-            undecodable.merge(self.texts);
-            wire.formats[0].retain(|format, _| format.encoding != Encoding::Text);
+        match self.decoded.formats()[0] {
+            Some(format) if format.encoding == Encoding::Text => Class::Text,
+            _ if self.decoded.operation() == Some(Operation::Read) => Class::Snapshot,
+            _ => Class::Plain,
         }
-        segments.values().chain(text.as_deref().filter(|_| layout.is_text)).for_each(|tries| merge(&mut all, tries));
-        let streamed = snapshot.map(|snapshot| {
-            let streamed = all.clone();
-            merge(&mut all, &snapshot);
-            if layout.segment_by.is_none() {
-                segments.insert(Operation::Read.code().to_owned(), *snapshot);
-            }
-            streamed
-        });
-        layout.purged_keys.clone_from(&rules.purged_keys);
-        for (trie, part) in all.iter_mut().zip(Part::ALL) {
-            trie.find_maps(&FieldId { part, path: Path::root() }, rules, &mut |map| {
-                layout.maps.insert(map.clone());
-            });
-        }
-        let mut maps = std::mem::take(&mut layout.maps);
-        maps.retain(|map| personal::without_keys(&map.path, |object, key| layout.is_purged(object, key)).is_none());
-        layout.maps = maps;
-        if layout.segment_by.is_none() && layout.split == Some(Split::Schema) {
-            let room = MAX_SEGMENTS.saturating_sub(layout.schema_names.len());
-            let unknown: Vec<String> =
-                segments.keys().filter(|name| !layout.schema_names.contains(*name)).cloned().collect();
-            layout.schema_names.extend(unknown.into_iter().take(room));
-            // A lone schema's records are the totals over again.
-            let is_selected = |name: &String| rules.selected_segments().any(|each| each == name);
-            segments.retain(|name, _| layout.schema_names.len() > 1 || is_selected(name));
-        }
-        let finish = |mut tries: Tries| {
-            declare_maps(&mut tries, &layout);
-            for keys in &layout.purged_keys {
-                tries.iter_mut().for_each(|trie| trie.withhold(&keys.object.steps(), keys));
-            }
-            flatten(tries)
-        };
-        let mut profile = Profile {
-            messages: self.messages,
-            tombstones: self.tombstones,
-            rowless: self.rowless,
-            undecodable: undecodable.count,
-            first_undecodable: undecodable.first(),
-            refusal: match &self.refusal {
-                Some(refusal) if undecodable.first() == self.undecodable.first() => Some(refusal.to_string()),
-                _ => undecodable.first().map(|_| "it is plain text, unlike the others".to_owned()),
-            },
-            refused: self.visit.refused,
-            wire,
-            fields: finish(all),
-            streamed: streamed.map(finish),
-            segments: segments.into_iter().map(|(name, tries)| (name, finish(tries))).collect(),
-            layout,
-        };
-        protect(&mut profile, rules);
-        profile
     }
 }
 
 /// The event type that a record's envelope, headers or schema give it.
+#[inline]
 fn stated_type(decoded: &Decoded) -> Option<(Split, &str)> {
     let by_header = || decoded.part(Part::Headers).root().get(CLOUD_EVENT_TYPE)?.as_text();
     let by_schema =
@@ -291,43 +307,4 @@ fn stated_type(decoded: &Decoded) -> Option<(Split, &str)> {
     (decoded.operation().map(|operation| (Split::Operation, operation.code())))
         .or_else(|| Some((Split::CloudEvent, by_header()?)))
         .or_else(|| Some((Split::Schema, by_schema()?)))
-}
-
-fn protect(profile: &mut Profile, rules: &TopicRules) {
-    for (id, stats) in &mut profile.fields {
-        let verdict = if stats.values.total > 0 { privacy::verdict(rules, id) } else { rules.sensitivity(id) };
-        stats.protect(id, verdict);
-        let verdict = if stats.sensitive { Some(true) } else { verdict };
-        let others = profile.segments.values_mut().chain(&mut profile.streamed);
-        others.filter_map(|fields| fields.get_mut(id)).for_each(|stats| stats.protect(id, verdict));
-    }
-    if let Some(discriminator) = profile.layout.discriminator() {
-        let renamed = std::mem::take(&mut profile.segments)
-            .into_iter()
-            .map(|(name, fields)| (privacy::segment_name(rules, &discriminator, name), fields));
-        profile.segments = renamed.collect();
-    }
-}
-
-fn merge(ours: &mut Tries, theirs: &Tries) {
-    ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| ours.merge(theirs));
-}
-
-fn empty_tries(layout: &Layout) -> Tries {
-    let mut tries = Tries::default();
-    layout.named.iter().for_each(|field| tries[field.part as usize].declare_named(&field.path.steps()));
-    declare_maps(&mut tries, layout);
-    tries
-}
-
-fn declare_maps(tries: &mut Tries, layout: &Layout) {
-    layout.maps.iter().for_each(|map| tries[map.part as usize].declare_map(&map.path.steps()));
-}
-
-fn flatten(tries: Tries) -> Fields {
-    let mut fields = Fields::new();
-    for (trie, part) in tries.into_iter().zip(Part::ALL) {
-        trie.flatten(FieldId { part, path: Path::root() }, u64::MAX, &mut fields);
-    }
-    fields
 }

@@ -60,7 +60,6 @@ pub struct FieldReport {
     pub null_rate: f64,
     /// Shares of the values that are not null.
     pub types: BTreeMap<String, f64>,
-    /// Exact up to 512, and an estimate beyond.
     pub distinct: u64,
     /// Whether values, minimum, median and maximum are withheld.
     pub sensitive: bool,
@@ -69,6 +68,9 @@ pub struct FieldReport {
     pub numeric: Option<NumericReport>,
     pub text: Option<TextReport>,
     pub array: Option<ArrayReport>,
+    /// Which of `distinct`, `numeric.median` and `text.numeric_rate` are estimates. All other figures are exact.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub estimates: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -116,13 +118,6 @@ type SchemaLine = (Part, Encoding, Declaration, u64);
 
 impl Profile {
     pub fn report(&self) -> ProfileReport {
-        let part = |part: Part| {
-            let shown = self
-                .fields
-                .iter()
-                .filter(|(id, stats)| id.part == part && stats.slots() > 0 && !is_trivial_root(id, stats));
-            shown.map(|(id, stats)| (id.path.clone(), FieldReport::of(&id.path, stats))).collect()
-        };
         let numbers = self.segment_numbers();
         let segments: BTreeMap<_, _> =
             self.segments.iter().map(|(name, fields)| (Some(numbers.get(name).unwrap_or(name)), fields)).collect();
@@ -132,6 +127,18 @@ impl Profile {
             };
             fields.iter().map(line)
         });
+        ProfileReport { sketches: lines.map(|line| line.to_string()).collect(), ..self.figures() }
+    }
+
+    /// The report without the sketches, which are ten times the size of the rest.
+    pub fn figures(&self) -> ProfileReport {
+        let part = |part: Part| {
+            let shown = self
+                .fields
+                .iter()
+                .filter(|(id, stats)| id.part == part && stats.slots() > 0 && !is_trivial_root(id, stats));
+            shown.map(|(id, stats)| (id.path.clone(), FieldReport::of(&id.path, stats))).collect()
+        };
         let schemas = self.wire.schemas_in_order();
         let of_values = schemas.iter().filter(|schema| schema.part == Part::Value && !schema.declaration.is_table);
         let columns = of_values.flat_map(|schema| &schema.declaration.columns);
@@ -152,7 +159,7 @@ impl Profile {
             fields: part(Part::Value),
             key: part(Part::Key),
             headers: part(Part::Headers),
-            sketches: lines.map(|line| line.to_string()).collect(),
+            sketches: Vec::new(),
         }
     }
 
@@ -281,7 +288,14 @@ impl FieldReport {
             middle if middle.compare(max).is_gt() => max,
             middle => middle,
         };
+        let is_sampled = stats.values.estimate.is_some();
+        let estimates = [
+            ("distinct", is_sampled),
+            ("numeric.median", range.is_some() && (is_sampled || is_blurred || !stats.numbers.histogram.is_exact())),
+            ("text.numeric_rate", texts > 0 && is_sampled),
+        ];
         Self {
+            estimates: estimates.into_iter().filter(|(_, is_so)| *is_so).map(|(name, _)| name.to_owned()).collect(),
             count,
             of: stats.slots(),
             presence: ratio(count, stats.slots()),

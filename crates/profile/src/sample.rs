@@ -1,20 +1,36 @@
-//! A few whole records of the open window, held in memory only, to find what offenders have in common.
+//! Some whole records of the open window, held in memory only.
+//!
+//! Each record has a priority, which is a hash of its position, and those of least priority are kept. So the same records
+//! are kept whatever their order of arrival. Beside those of the whole window, each event type keeps a share of its
+//! own, so that a rare one is not crowded out.
 
-use std::collections::BTreeMap;
+mod log;
+mod reservoir;
 
-use super::{Fields, Layout, Outcome, Profiler, hash_of_number, hash_of_text, profiler::lot};
+use std::ops::ControlFlow;
+
+pub(crate) use log::Label;
+use log::Log;
+pub(crate) use reservoir::Limits;
+use reservoir::Reservoir;
 use topicdrift_decode::{Catalog, Decoded, Token};
-use topicdrift_model::{FieldId, Message, OwnedMessage, Position};
+use topicdrift_model::{FieldId, Message, Position, Timestamp};
 
-const MAX_BYTES: usize = 2 << 20;
+use crate::{Fields, Layout, Outcome, Precision, Profiler, hash_of_number, hash_of_text, sketch::scramble};
 
-/// The records with the smallest lots, so that their order of arrival does not matter.
-#[derive(Debug, Default)]
+/// The most records that are profiled one by one to explain an incident.
+const MAX_SPECIMENS: usize = 1024;
+
+#[derive(Debug, Clone, Default)]
 pub struct Sample {
     catalog: Catalog,
-    records: BTreeMap<u64, OwnedMessage>,
-    bytes: usize,
-    lowest_dropped: Option<u64>,
+    precision: Precision,
+    overall: Reservoir,
+    strata: Vec<Reservoir>,
+    /// Also holds records that have been displaced, until there are enough of those to be worth removing.
+    log: Log,
+    /// The size of the log when they were last removed.
+    compacted_size: usize,
 }
 
 /// One sampled record, profiled alone.
@@ -25,67 +41,150 @@ pub struct Specimen {
     pub fields: Fields,
 }
 
+#[inline]
+fn priority(at: Position) -> u64 {
+    scramble(at.offset as u64 ^ (at.partition as u64) << 48)
+}
+
 impl Sample {
-    pub const MAX_RECORDS: usize = 1024;
-
-    pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, ..Self::default() }
+    pub(crate) fn new(catalog: Catalog, precision: Precision) -> Self {
+        Self { catalog, precision, ..Self::default() }
     }
 
-    pub fn catalog(&self) -> &Catalog {
-        &self.catalog
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.log.heap_bytes()
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    /// The event types share one limit on bytes.
+    fn limits_of_stratum(&self) -> Limits {
+        let all = self.precision.strata;
+        Limits { bytes: all.bytes / self.strata.len(), ..all }
     }
 
-    pub fn offer(&mut self, message: &Message<'_>) {
-        let lot = lot(message.position);
-        if message.value.is_none()
-            || message.size() > MAX_BYTES / 4
-            || self.lowest_dropped.is_some_and(|dropped| lot >= dropped)
-        {
+    /// Returns the number of the new stratum.
+    pub(crate) fn add_stratum(&mut self) -> usize {
+        self.strata.push(Reservoir::default());
+        let limits = self.limits_of_stratum();
+        self.strata.iter_mut().for_each(|stratum| stratum.trim(limits));
+        self.strata.len() - 1
+    }
+
+    #[inline]
+    fn threshold(&self, stratum: usize) -> u64 {
+        self.overall.threshold.max(self.strata[stratum].threshold)
+    }
+
+    /// Whether it holds every record of the stratum that is not too large to be sampled.
+    pub(crate) fn is_whole(&self, stratum: usize) -> bool {
+        self.threshold(stratum) == u64::MAX
+    }
+
+    #[inline]
+    pub(crate) fn offer(&mut self, message: &Message<'_>, stratum: usize, day: Timestamp) {
+        let priority = priority(message.position);
+        if priority < self.threshold(stratum) {
+            self.admit(Label { priority, stratum, day }, message);
+        }
+    }
+
+    #[inline(never)]
+    fn admit(&mut self, label: Label, message: &Message<'_>) {
+        let (size, limits) = (message.size(), self.limits_of_stratum());
+        // It would displace too many others.
+        if size > self.precision.strata.bytes / 2 {
             return;
         }
-        self.bytes += message.size();
-        if let Some(replaced) = self.records.insert(lot, message.into()) {
-            self.bytes -= replaced.view().size();
-        }
-        while (self.records.len() > Self::MAX_RECORDS || self.bytes > MAX_BYTES)
-            && let Some((dropped, record)) = self.records.pop_last()
-        {
-            self.bytes -= record.view().size();
-            self.lowest_dropped = Some(dropped);
+        self.overall.offer(label.priority, size, self.precision.overall);
+        self.strata[label.stratum].offer(label.priority, size, limits);
+        self.log.push(label, message);
+        self.compact_past(2.0);
+    }
+
+    /// Removes the displaced records, if the log has grown by this factor since it last did.
+    fn compact_past(&mut self, growth: f64) {
+        let has_displaced = self.overall.threshold < u64::MAX;
+        if has_displaced && self.log.size as f64 > self.compacted_size as f64 * growth {
+            let mut log = std::mem::take(&mut self.log);
+            log.retain(|label| label.priority < self.threshold(label.stratum));
+            (self.compacted_size, self.log) = (log.size, log);
         }
     }
 
-    pub fn records(&self) -> impl ExactSizeIterator<Item = &OwnedMessage> {
-        self.records.values()
+    pub(crate) fn compress(&mut self) {
+        if self.log.is_worth_compressing() {
+            self.compact_past(1.2);
+        }
+        self.log.compress();
+    }
+
+    pub(crate) fn clear(&mut self) {
+        (self.overall, self.compacted_size) = Default::default();
+        self.strata.clear();
+        self.log.clear();
+    }
+
+    /// Goes through the chosen records in order of priority.
+    pub(crate) fn read(
+        &self,
+        is_chosen: impl Fn(Label) -> bool,
+        mut each: impl FnMut(Label, &Message<'_>) -> ControlFlow<()>,
+    ) {
+        let (decompressed, mut headers) = (self.log.decompressed(), Vec::new());
+        let all = log::records(&decompressed).chain(log::records(self.log.loose()));
+        let is_kept = |label: Label| label.priority < self.threshold(label.stratum) && is_chosen(label);
+        let mut records = Vec::from_iter(all.filter(|record| is_kept(record.label)));
+        records.sort_by_key(|record| record.label.priority);
+        let _ = records.iter().try_for_each(|record| each(record.label, &record.message(&mut headers)));
+    }
+
+    /// Goes through at most so many records, in which every event type has its true share.
+    fn read_uniformly(&self, mut most: usize, mut each: impl FnMut(&Message<'_>)) {
+        let threshold = (0..self.strata.len()).map(|stratum| self.threshold(stratum)).min();
+        self.read(
+            |label| Some(label.priority) < threshold,
+            |_, message| {
+                each(message);
+                most -= 1;
+                if most == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        );
+    }
+
+    pub(crate) fn decode_each(&self, most: usize, mut each: impl FnMut(&Decoded)) {
+        let mut decoded = Decoded::new(self.catalog.clone());
+        self.read_uniformly(most, |message| {
+            if message.value.is_some_and(|value| decoded.read(value, message).is_ok()) {
+                each(&decoded);
+            }
+        });
     }
 
     /// One at a time, since a record's profile is hundreds of times its size.
-    pub fn specimens(&self, layout: &Layout) -> impl Iterator<Item = Specimen> {
+    pub fn for_each_specimen(&self, layout: &Layout, mut each: impl FnMut(&Specimen)) {
         let layout = Layout { segment_by: None, ..layout.clone() };
-        self.records().filter_map(move |record| {
-            let mut profiler = Profiler::new(layout.clone(), self.catalog.clone());
-            let has_fields = profiler.add(&record.view()) != Outcome::Rowless;
-            has_fields.then(|| Specimen { position: record.position, fields: profiler.finish_unprotected() })
-        })
+        let mut profiler = Profiler::new(layout.clone(), self.catalog.clone(), self.precision);
+        self.read_uniformly(MAX_SPECIMENS, |message| {
+            if profiler.add(message) != Outcome::Rowless {
+                each(&Specimen { position: message.position, fields: profiler.unprotected_fields() });
+            }
+            profiler.clear(&layout);
+        });
     }
 
     /// Spells out the value of `field` that has this hash, if a record here has it. The caller decides whether it may be shown.
     pub fn spell(&self, field: &FieldId, hash: u64) -> Option<String> {
-        let (mut decoded, steps) = (Decoded::new(self.catalog.clone()), field.path.steps());
-        self.records().find_map(|record| {
-            decoded.read(record.value.as_deref()?, &record.view()).ok()?;
-            let value = decoded.part(field.part).root().find(&steps)?;
+        let (steps, mut spelled) = (field.path.steps(), None);
+        self.decode_each(MAX_SPECIMENS, |decoded| {
+            let Some(value) = decoded.part(field.part).root().find(&steps).filter(|_| spelled.is_none()) else {
+                return;
+            };
             let found = match value.token() {
                 Token::Text(text) => hash_of_text(value.text(text)),
                 Token::Number(number) => hash_of_number(number),
-                _ => return None,
+                _ => return,
             };
-            Some(value.spelled().filter(|_| found == hash)?.into_owned())
-        })
+            spelled = value.spelled().filter(|_| found == hash).map(String::from);
+        });
+        spelled
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{MAX_PATHS, Sample, hash_of_text};
 use topicdrift_config::TopicRules;
-use topicdrift_decode::{Decoded, Token, Value};
+use topicdrift_decode::{Token, Value};
 use topicdrift_model::{Part, Path, Step, personal};
 
 const MIN_RECORDS: usize = 50;
@@ -89,13 +89,11 @@ pub fn find_discriminator(sample: &Sample, rules: &TopicRules, is_drifting: impl
 
 impl Outline {
     fn of(sample: &Sample) -> Self {
-        let (mut outline, mut decoded) = (Self::default(), Decoded::new(sample.catalog().clone()));
-        for record in sample.records().take(MAX_RECORDS) {
-            if record.value.as_deref().is_some_and(|value| decoded.read(value, &record.view()).is_ok()) {
-                outline.add(decoded.part(Part::Value).root(), &Path::root(), MAX_DEPTH);
-                outline.records += 1;
-            }
-        }
+        let mut outline = Self::default();
+        sample.decode_each(MAX_RECORDS, |decoded| {
+            outline.add(decoded.part(Part::Value).root(), &Path::root(), MAX_DEPTH);
+            outline.records += 1;
+        });
         outline
     }
 

@@ -39,32 +39,11 @@ impl TextStats {
         self.traits.is_empty()
     }
 
-    #[inline]
-    pub fn add(&mut self, text: Text<'_>, is_date: bool, times: Tally) {
-        let (bytes, classes) = (text.bytes(), Classes::of(text));
-        let mut traits = (u16::from(classes.has_upper()) * HAS_UPPER) | (u16::from(classes.has_lower()) * HAS_LOWER);
-        let mut length = bytes.len();
-        if !classes.is_ascii(bytes) {
-            length = text.characters();
-            traits |= if is_garbled(text.as_str()) { GARBLED | NOT_ASCII } else { NOT_ASCII };
-        }
-        traits |= match () {
-            () if is_date && bytes[10..].iter().rev().any(|byte| matches!(byte, b'Z' | b'z' | b'+' | b'-')) => {
-                DATE | ZONED
-            }
-            () if is_date => DATE,
-            () if is_uuid(bytes) => UUID,
-            () if is_numeric(text, &classes) => NUMERIC,
-            () if bytes.starts_with(b" ") || bytes.ends_with(b" ") => PADDED,
-            () => 0,
-        };
-        if traits & (DATE | UUID) == 0 && personal::is_contact(bytes) {
-            traits |= CONTACT;
-        }
-        self.traits.entry(traits).merge(times);
-        self.lengths.add(length as u32, times);
+    pub fn add(&mut self, look: TextLook, length: u32, times: Tally) {
+        self.traits.entry(look.traits).merge(times);
+        self.lengths.add(length, times);
         if !self.is_prose {
-            self.shapes.entry(classes.shape(bytes)).merge(times);
+            self.shapes.entry(look.shape).merge(times);
             self.bound_shapes();
         }
     }
@@ -82,6 +61,39 @@ impl TextStats {
         if self.is_prose || self.shapes.len() > MAX_SHAPES {
             (self.is_prose, self.shapes) = (true, Table::default());
         }
+    }
+}
+
+/// What is kept of one text, beside its hash and its length.
+#[derive(Debug, Clone, Copy, Default)]
+#[repr(Rust, packed(2))]
+pub struct TextLook {
+    shape: u64,
+    traits: u16,
+}
+
+impl TextLook {
+    pub fn of(text: Text<'_>) -> Self {
+        let (bytes, classes) = (text.bytes(), Classes::of(text));
+        let mut traits = (u16::from(classes.has_upper()) * HAS_UPPER) | (u16::from(classes.has_lower()) * HAS_LOWER);
+        if !classes.is_ascii(bytes) {
+            traits |= if is_garbled(text.as_str()) { GARBLED | NOT_ASCII } else { NOT_ASCII };
+        }
+        let is_date = time(bytes).is_some();
+        traits |= match () {
+            () if is_date && bytes[10..].iter().rev().any(|byte| matches!(byte, b'Z' | b'z' | b'+' | b'-')) => {
+                DATE | ZONED
+            }
+            () if is_date => DATE,
+            () if is_uuid(bytes) => UUID,
+            () if is_numeric(text, &classes) => NUMERIC,
+            () if bytes.starts_with(b" ") || bytes.ends_with(b" ") => PADDED,
+            () => 0,
+        };
+        if traits & (DATE | UUID) == 0 && personal::is_contact(bytes) {
+            traits |= CONTACT;
+        }
+        Self { shape: classes.shape(bytes), traits }
     }
 }
 

@@ -1,158 +1,235 @@
-//! The tree of paths into which records are counted.
+//! The tree of paths into which records are counted. Both a window's profile and the paper trail are read from it.
 
+mod maps;
+mod reading;
+mod visit;
 mod withheld_keys;
 
 use rustc_hash::FxHashMap;
+use topicdrift_decode::{Key, Token, Value};
+use topicdrift_model::{FieldId, Part, Path, PathLength, Position, Step};
+pub use visit::{MAX_PATHS, Visit, path_limits};
 use withheld_keys::WithheldKeys;
 
-use super::{FieldStats, Fields, ValueType, layout, memo::Memo};
-use crate::sketch::{Tally, ValueSketch};
-use topicdrift_config::TopicRules;
-use topicdrift_decode::{Key, Token, Value};
-use topicdrift_model::{BYTES_PER_PATH, FieldId, MAX_PATH_BYTES, PathLength, Position, Step};
+use crate::{
+    ValueType,
+    column::{Capacity, Column, Scalar},
+    hash_of_text,
+    sketch::Tally,
+};
 
-/// The most paths in one window of a topic, over all its event types. Each counts by its weight.
-pub const MAX_PATHS: usize = 20_000;
 /// An object is checked for being a map each time it gains this many keys, so that a map cannot use up the paths.
 const KEYS_BETWEEN_CHECKS: usize = 128;
 /// A longer key is no field name.
 const MAX_KEY_BYTES: usize = 1024;
 
-/// Why fields go unwatched, worded to follow "as".
-pub fn path_limits() -> String {
-    format!(
-        "there are over {MAX_PATHS} paths (a long one counts once for each {BYTES_PER_PATH} bytes), a path is over \
-         {MAX_PATH_BYTES} bytes long or a key is over 1 kB long"
-    )
-}
-
-/// The record being counted, and what the whole trie shares.
-#[derive(Debug, Default)]
-pub struct Visit {
-    pub at: Position,
-    /// This record alone.
-    pub once: Tally,
-    /// It lies after every record before it.
-    pub is_latest: bool,
-    pub lot: u64,
-    pub paths: usize,
-    pub refused: Tally,
-    /// The trie has counted only a share of the records, which is too few to tell a map by.
-    pub is_share: bool,
-    latest: Option<Position>,
-    record: u64,
-    objects: u64,
-}
-
-impl Visit {
-    #[inline]
-    pub fn start(&mut self, at: Position, lot: u64) {
-        (self.at, self.once, self.lot, self.record) = (at, Tally::one(at), lot, self.record + 1);
-        self.is_latest = self.latest.is_none_or(|latest| latest.precedes(&at));
-        if self.is_latest {
-            self.latest = Some(at);
-        }
-    }
-
-    /// Takes room for one more path, or notes that the record has a value for which there is none.
-    fn admit(&mut self, length: PathLength) -> bool {
-        let fits = length.is_watchable() && self.paths + length.weight() <= MAX_PATHS;
-        match fits {
-            true => self.paths += length.weight(),
-            false => self.refused.add(self.at),
-        }
-        fits
-    }
-
-    /// Takes in the counts of another's visits, whose tries have been merged into ours.
-    pub fn merge(&mut self, other: &Self) {
-        self.refused.merge(other.refused);
-        self.latest = self.latest.max(other.latest);
-    }
+/// One path. A node that has counted no record stands for nothing: it only waits for the next window to need it.
+#[derive(Debug, Clone)]
+#[repr(C)] // Keeps what every value touches together.
+pub struct Node {
+    last_object: u64,
+    last_record: u64,
+    records: u64,
+    last_present: Position,
+    /// One for each type that its values have had.
+    columns: Vec<Column>,
+    /// The config names this path or one inside it, so it stays itself even in a map.
+    is_named: bool,
+    /// It lies on the way to a path that the layout lists, and outlasts a window that lacks it.
+    is_declared: bool,
+    children: Option<Box<Children>>,
+    nulls: Tally,
+    /// Objects that could have held it and did not.
+    missing: Tally,
+    pub id: FieldId,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Node {
-    stats: FieldStats,
-    values: ValueSketch,
-    memo: Memo,
+struct Children {
     /// In order of first sight, which is the order that the next record most likely has.
     keys: Vec<(Key, Node)>,
-    index: FxHashMap<Box<str>, usize>,
-    elements: Option<Box<Node>>,
+    /// The place in `keys` of each key's hash.
+    index: FxHashMap<u64, u32>,
+    elements: Option<Node>,
     /// The values under a map's keys, or under the withheld keys of any other object.
-    entries: Option<Box<Node>>,
+    entries: Option<Node>,
     is_map: bool,
     withheld_keys: WithheldKeys,
-    /// The config names this key, so it stays itself even in a map.
-    is_named: bool,
-    length: PathLength,
-    last_record: u64,
-    last_object: u64,
+}
+
+impl Children {
+    fn position(&self, key: &str) -> Option<usize> {
+        self.index.get(&hash_of_text(key)).map(|position| *position as usize)
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.keys.iter().map(|(_, node)| node).chain(&self.elements).chain(&self.entries)
+    }
+
+    fn nodes_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        self.keys.iter_mut().map(|(_, node)| node).chain(&mut self.elements).chain(&mut self.entries)
+    }
+
+    fn reindex(&mut self) {
+        self.index = self.keys.iter().zip(0..).map(|((key, _), position)| (hash_of_text(key), position)).collect();
+    }
+
+    fn push(&mut self, key: &str, node: Node) -> usize {
+        self.index.insert(hash_of_text(key), self.keys.len() as u32);
+        if self.keys.len() == self.keys.capacity() {
+            // A node is large, so doubling would waste much.
+            self.keys.reserve_exact(self.keys.len() / 4 + 1);
+        }
+        self.keys.push((key.into(), node));
+        self.keys.len() - 1
+    }
+}
+
+fn child_id(parent: &FieldId, step: &Step) -> FieldId {
+    FieldId { part: parent.part, path: parent.path.child(step) }
 }
 
 impl Node {
-    fn new(length: PathLength) -> Self {
-        Self { length, ..Self::default() }
+    fn new(id: FieldId) -> Self {
+        Self {
+            last_object: 0,
+            last_record: 0,
+            records: 0,
+            last_present: Position::default(),
+            columns: Vec::new(),
+            is_named: false,
+            is_declared: false,
+            children: None,
+            nulls: Tally::default(),
+            missing: Tally::default(),
+            id,
+        }
+    }
+
+    pub(crate) fn root(part: Part) -> Self {
+        Self { is_declared: true, ..Self::new(FieldId { part, path: Path::root() }) }
     }
 
     #[inline(never)]
-    pub fn add(&mut self, value: Value<'_>, visit: &mut Visit) {
+    pub(crate) fn add(&mut self, value: Value<'_>, visit: &mut Visit) {
         self.add_in_line(value, visit);
     }
 
     #[inline(always)]
     fn add_in_line(&mut self, value: Value<'_>, visit: &mut Visit) {
-        self.stats.records += u64::from(self.last_record != visit.record);
-        self.last_record = visit.record;
-        match value.token() {
-            // Before the object itself is counted, so that a new key knows how many earlier ones lacked it.
-            Token::Object(_) => self.add_object(value, visit),
-            Token::Array(1..) => self.add_elements(value, visit),
-            _ => {}
+        if self.last_record != visit.record {
+            if self.records == 0 && !self.begin(visit) {
+                return;
+            }
+            (self.last_record, self.records) = (visit.record, self.records + 1);
+            if self.last_present.precedes(&visit.at) {
+                self.last_present = visit.at;
+            }
         }
-        self.stats.add(value, &mut self.values, &mut self.memo, visit);
+        let is_named = self.is_named;
+        match value.token() {
+            Token::Number(number) => self.column(ValueType::Number).add(Scalar::Number(number), is_named, visit),
+            Token::Text(stored) => match value.inspect(stored) {
+                text if text.bytes().is_empty() => self.column(ValueType::String).add_empty(visit),
+                text => self.column(ValueType::String).add(Scalar::Text(text), is_named, visit),
+            },
+            Token::Boolean(truth) => self.column(ValueType::Boolean).add(Scalar::Boolean(truth), is_named, visit),
+            Token::Null => self.nulls.add(visit.at),
+            Token::Object(_) => self.add_object(value, visit),
+            Token::Array(length) => self.add_array(value, length, visit),
+            Token::Bytes(hash) => self.add_bytes(hash, visit),
+            Token::Filler => {}
+        }
     }
 
-    fn add_elements(&mut self, array: Value<'_>, visit: &mut Visit) {
-        if self.elements.is_some() || visit.admit(self.length.element()) {
+    /// Returns whether there is room for this path in the window.
+    #[cold]
+    fn begin(&mut self, visit: &mut Visit) -> bool {
+        self.last_present = visit.at;
+        self.is_declared || visit.admit(self.id.path.length())
+    }
+
+    #[inline(always)]
+    fn column(&mut self, kind: ValueType) -> &mut Column {
+        if self.columns.first().is_some_and(|column| column.kind == kind) {
+            return &mut self.columns[0];
+        }
+        self.other_column(kind)
+    }
+
+    #[inline(never)]
+    fn other_column(&mut self, kind: ValueType) -> &mut Column {
+        let index = self.columns.iter().position(|column| column.kind == kind).unwrap_or_else(|| {
+            self.columns.reserve_exact(1);
+            self.columns.push(Column::new(kind));
+            self.columns.len() - 1
+        });
+        &mut self.columns[index]
+    }
+
+    #[inline(never)]
+    fn add_bytes(&mut self, hash: u64, visit: &Visit) {
+        let is_named = self.is_named;
+        self.column(ValueType::Bytes).add(Scalar::Bytes(hash), is_named, visit);
+    }
+
+    #[inline(never)]
+    fn add_array(&mut self, array: Value<'_>, length: u32, visit: &mut Visit) {
+        if length == 0 {
+            return self.column(ValueType::Array).add_empty(visit);
+        }
+        self.column(ValueType::Array).add(Scalar::Array(length), false, visit);
+        if self.children.as_ref().is_some_and(|it| it.elements.is_some()) || visit.has_room(self.length().element()) {
             let elements = self.elements();
             array.children().for_each(|element| elements.add(element, visit));
         }
     }
 
-    #[inline]
-    fn elements(&mut self) -> &mut Self {
-        self.elements.get_or_insert_with(|| Box::new(Self::new(self.length.element())))
+    fn length(&self) -> PathLength {
+        self.id.path.length()
     }
 
+    #[inline]
+    fn elements(&mut self) -> &mut Self {
+        let new = || Self::new(child_id(&self.id, &Step::Element));
+        self.children.get_or_insert_default().elements.get_or_insert_with(new)
+    }
+
+    #[inline]
     fn entries(&mut self) -> &mut Self {
-        self.entries.get_or_insert_with(|| Box::new(Self::new(self.length.entry())))
+        let new = || Self::new(child_id(&self.id, &Step::Entry));
+        self.children.get_or_insert_default().entries.get_or_insert_with(new)
     }
 
     fn has_room_for_entries(&self, visit: &mut Visit) -> bool {
-        self.entries.is_some() || visit.admit(self.length.entry())
+        self.children.as_ref().is_some_and(|it| it.entries.is_some()) || visit.has_room(self.length().entry())
     }
 
+    #[inline(never)]
     fn add_object(&mut self, object: Value<'_>, visit: &mut Visit) {
-        if object.is_map() && !self.is_map {
-            if !self.has_room_for_entries(visit) {
-                return;
-            }
-            self.fold();
+        if !object.is_map() || self.is_map() || self.fold_now(visit) {
+            self.add_keys(object, visit);
         }
+        // After its keys, so that a new one knows how many earlier objects lacked it.
+        self.column(ValueType::Object).count(visit);
+    }
+
+    #[inline(always)]
+    fn add_keys(&mut self, object: Value<'_>, visit: &mut Visit) {
         visit.objects += 1;
         let (this_object, mut expected, mut found) = (visit.objects, 0, 0);
+        let mut children = &mut **self.children.get_or_insert_default();
         for child in object.children() {
-            let node = match self.keys.get_mut(expected) {
+            let node = match children.keys.get_mut(expected) {
                 Some((key, node)) if child.is_named(key) => node,
-                _ => match self.index.get(child.name()) {
+                _ => match children.position(child.name()) {
                     Some(position) => {
-                        expected = *position;
-                        &mut self.keys[expected].1
+                        expected = position;
+                        &mut children.keys[position].1
                     }
                     None => {
                         found += usize::from(self.add_under_new_key(child, this_object, visit));
+                        children = self.children.get_or_insert_default();
                         continue;
                     }
                 },
@@ -165,200 +242,94 @@ impl Node {
                 node.add_in_line(child, visit);
             }
         }
-        if found < self.keys.len() {
-            let absent = self.keys.iter_mut().filter(|(_, node)| node.last_object != this_object);
-            absent.for_each(|(_, node)| node.stats.missing.add(visit.at));
+        if found < children.keys.len() {
+            let absent = children.keys.iter_mut().filter(|(_, node)| node.last_object != this_object);
+            absent.for_each(|(_, node)| node.missing.add(visit.at));
         }
     }
 
     /// Returns whether the key got a node of its own.
     #[inline(never)]
     fn add_under_new_key(&mut self, child: Value<'_>, object: u64, visit: &mut Visit) -> bool {
-        if self.is_map || self.withheld_keys.take(child.name()) {
+        let (key, children) = (child.name(), self.children.get_or_insert_default());
+        if children.is_map || children.withheld_keys.take(key) {
             if self.has_room_for_entries(visit) {
                 self.entries().add(child, visit);
             }
             return false;
         }
-        let Some(position) = self.admit(child.name(), visit) else { return false };
-        let node = &mut self.keys[position].1;
+        if key.len() > MAX_KEY_BYTES {
+            visit.refuse();
+            return false;
+        }
+        if !visit.has_room(self.length().key(key)) {
+            return false;
+        }
+        let node = self.key(key);
         node.last_object = object;
         node.add(child, visit);
-        if !visit.is_share && self.keys.len().is_multiple_of(KEYS_BETWEEN_CHECKS) && self.looks_like_map() {
-            visit.paths = visit.paths.saturating_sub(self.size());
-            self.fold();
-            visit.paths += self.size();
-        }
-        true
+        let is_due = self.children.as_ref().is_some_and(|it| it.keys.len().is_multiple_of(KEYS_BETWEEN_CHECKS));
+        !(is_due && self.looks_like_map() && self.fold_now(visit))
     }
 
-    fn admit(&mut self, name: &str, visit: &mut Visit) -> Option<usize> {
-        if name.len() > MAX_KEY_BYTES {
-            visit.refused.add(visit.at);
-            return None;
-        }
-        visit.admit(self.length.key(name)).then(|| self.insert(name, self.stats.of_type(ValueType::Object)))
+    /// A key that is new has been missing from every object so far.
+    fn key(&mut self, key: &str) -> &mut Self {
+        let missing = self.objects();
+        let children = self.children.get_or_insert_default();
+        let new = || Self { missing, ..Self::new(child_id(&self.id, &Step::Key(key.to_owned()))) };
+        let position = children.position(key).unwrap_or_else(|| children.push(key, new()));
+        &mut children.keys[position].1
     }
 
-    fn insert(&mut self, name: &str, missing: Tally) -> usize {
-        self.index.insert(name.into(), self.keys.len());
-        let stats = FieldStats { missing, ..FieldStats::default() };
-        // A node is large, and many objects have fewer keys than the four that a first push makes room for.
-        self.keys.reserve_exact(usize::from(self.keys.len() < 4));
-        self.keys.push((name.into(), Self { stats, ..Self::new(self.length.key(name)) }));
-        self.keys.len() - 1
-    }
-
-    fn position(&mut self, name: &str, missing: Tally) -> usize {
-        self.index.get(name).copied().unwrap_or_else(|| self.insert(name, missing))
-    }
-
-    /// The same keys and maps, with nothing counted.
-    pub fn outline(&self) -> Self {
-        let boxed = |node: &Option<Box<Self>>| node.as_ref().map(|node| Box::new(node.outline()));
-        Self {
-            keys: self.keys.iter().map(|(name, node)| (name.clone(), node.outline())).collect(),
-            index: self.index.clone(),
-            elements: boxed(&self.elements),
-            entries: boxed(&self.entries),
-            is_named: self.is_named,
-            is_map: self.is_map,
-            ..Self::new(self.length)
-        }
-    }
-
-    /// The weight of its path and of all below it.
-    pub fn size(&self) -> usize {
-        let below =
-            self.keys.iter().map(|(_, node)| node).chain(self.elements.as_deref()).chain(self.entries.as_deref());
-        self.length.weight() + below.map(Self::size).sum::<usize>()
-    }
-
-    /// Marks the object at `steps` as a map.
-    pub fn declare_map(&mut self, steps: &[Step]) {
-        steps.iter().try_fold(self, |node, step| node.descend(step, false)).into_iter().for_each(Self::fold);
-    }
-
-    /// Makes room for a path that the config names.
-    pub fn declare_named(&mut self, steps: &[Step]) {
-        steps.iter().try_fold(self, |node, step| node.descend(step, true));
-    }
-
-    fn descend(&mut self, step: &Step, is_named: bool) -> Option<&mut Self> {
-        match step {
-            Step::Element => Some(self.elements()),
-            Step::Entry => {
-                if is_named {
-                    self.fold();
-                }
-                Some(self.entries())
-            }
-            Step::Key(name) if self.is_map && !is_named && !self.index.contains_key(name.as_str()) => None,
-            Step::Key(name) => {
-                let position = self.position(name, self.stats.of_type(ValueType::Object));
-                let node = &mut self.keys[position].1;
-                node.is_named |= is_named;
-                Some(node)
-            }
-        }
-    }
-
-    fn looks_like_map(&self) -> bool {
-        let counts: Vec<(&str, u64)> = self
-            .keys
-            .iter()
-            .map(|(name, node)| (&**name, node.stats.present().count))
-            .filter(|(_, count)| *count > 0)
-            .collect();
-        layout::keys_are_data(&counts, self.stats.of_type(ValueType::Object).count.max(1), self.has_alike_values())
-    }
-
-    fn has_alike_values(&self) -> bool {
-        let holding = |test: &dyn Fn(&FieldStats) -> Tally| {
-            self.keys.iter().filter(|(_, node)| test(&node.stats).count > 0).count()
-        };
-        let present = holding(&FieldStats::present);
-        ValueType::ALL.iter().any(|kind| holding(&|stats| stats.of_type(*kind)) * 10 >= present * 9)
-    }
-
-    fn fold(&mut self) {
-        self.is_map = true;
-        self.move_to_entries(|_, node| !node.is_named);
-    }
-
-    fn move_to_entries(&mut self, is_chosen: impl Fn(&str, &Self) -> bool) {
-        let entries = self.entries.get_or_insert_with(|| Box::new(Self::new(self.length.entry())));
-        self.keys.extract_if(.., |(name, node)| is_chosen(name, node)).for_each(|(_, node)| entries.merge(&node));
-        self.index = self.keys.iter().enumerate().map(|(position, (name, _))| (Box::from(&**name), position)).collect();
-        entries.stats.missing = Tally::default();
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        let (our_objects, their_objects) =
-            (self.stats.of_type(ValueType::Object), other.stats.of_type(ValueType::Object));
-        self.stats.merge(&other.stats);
+    pub(crate) fn merge(&mut self, other: &Self, capacity: Capacity) {
+        self.missing.merge(other.missing);
         self.is_named |= other.is_named;
-        self.values.merge(&other.values);
-        self.stats.settle(&other.memo, &mut self.values);
-        for (name, node) in &mut self.keys {
-            if !other.index.contains_key(&**name) {
-                node.stats.missing.merge(their_objects);
-            }
-        }
-        for (name, theirs) in &other.keys {
-            let position = self.position(name, our_objects);
-            self.keys[position].1.merge(theirs);
-        }
-        other.elements.iter().for_each(|theirs| self.elements().merge(theirs));
-        other.entries.iter().for_each(|theirs| self.entries().merge(theirs));
-        self.withheld_keys.merge(other.withheld_keys);
-        if self.is_map || other.is_map {
-            self.fold();
-        }
-    }
-
-    /// Folds every object that has turned out to be a map, and reports each map's place.
-    pub fn find_maps(&mut self, id: &FieldId, rules: &TopicRules, found: &mut dyn FnMut(&FieldId)) {
-        if (!self.keys.is_empty() && self.looks_like_map()) || self.has_private_keys(id, rules) {
-            self.fold();
-        }
-        if self.is_map {
-            found(id);
-        }
-        let keys = self
-            .keys
-            .iter_mut()
-            .filter(|(_, node)| node.is_container())
-            .map(|(name, node)| (Step::Key(name.to_string()), node));
-        let others = [(Step::Element, &mut self.elements), (Step::Entry, &mut self.entries)];
-        for (step, node) in keys.chain(others.into_iter().filter_map(|(step, node)| Some((step, node.as_deref_mut()?))))
-        {
-            node.find_maps(&FieldId { part: id.part, path: id.path.child(&step) }, rules, found);
-        }
-    }
-
-    fn is_container(&self) -> bool {
-        !self.keys.is_empty() || self.elements.is_some() || self.entries.is_some()
-    }
-
-    /// Lists this field and all inside it.
-    pub fn flatten(self, id: FieldId, parent_records: u64, into: &mut Fields) {
-        let Self { mut stats, mut values, memo, keys, elements, mut entries, is_map, .. } = self;
-        if stats.records == 0 {
+        if other.records == 0 {
             return;
         }
-        entries.iter_mut().for_each(|entries| entries.stats.is_withheld_key = !is_map);
-        // Folding adds up the records of keys that may have shared one.
-        stats.records = stats.records.min(parent_records);
-        stats.parent_records = parent_records;
-        stats.settle(&memo, &mut values);
-        stats.values = values.finish();
-        let others = [(Step::Element, elements), (Step::Entry, entries)]
-            .into_iter()
-            .filter_map(|(step, node)| Some((step, *node?)));
-        for (step, node) in keys.into_iter().map(|(name, node)| (Step::Key(name.to_string()), node)).chain(others) {
-            node.flatten(FieldId { part: id.part, path: id.path.child(&step) }, stats.records, into);
+        if let Some(theirs) = &other.children {
+            let lacking = |key: &str| theirs.position(key).is_none();
+            let ours = self.children.iter_mut().flat_map(|ours| &mut ours.keys);
+            ours.filter(|(key, _)| lacking(key)).for_each(|(_, node)| node.missing.merge(other.objects()));
+            // Folding a map moves nodes to other paths, and those cannot be copied as they are.
+            let is_same_path = self.id == other.id;
+            for (key, node) in &theirs.keys {
+                let (objects, ours) = (self.objects(), self.children.get_or_insert_default());
+                if is_same_path && ours.position(key).is_none() {
+                    ours.push(key, Self { missing: [objects, node.missing].into_iter().sum(), ..node.clone() });
+                } else {
+                    self.key(key).merge(node, capacity);
+                }
+            }
+            theirs.elements.iter().for_each(|node| self.elements().merge(node, capacity));
+            theirs.entries.iter().for_each(|node| self.entries().merge(node, capacity));
+            self.children.get_or_insert_default().withheld_keys.merge(theirs.withheld_keys);
+            if self.is_map() || theirs.is_map {
+                self.fold(capacity);
+            }
         }
-        into.insert(id, stats);
+        let is_later = self.records == 0 || self.last_present < other.last_present;
+        self.last_present = if is_later { other.last_present } else { self.last_present };
+        self.records += other.records;
+        self.nulls.merge(other.nulls);
+        let capacity = Capacity { has_rules: self.is_named, ..capacity };
+        other.columns().for_each(|theirs| self.column(theirs.kind).merge(theirs, capacity));
+    }
+
+    /// Forgets the counts, and the paths that the window did not have. The rest are likely to come again.
+    pub(crate) fn clear(&mut self) {
+        (self.records, self.nulls, self.missing) = Default::default();
+        self.columns.retain(|column| column.tally.count > 0);
+        self.columns.iter_mut().for_each(Column::clear);
+        let Some(children) = &mut self.children else { return };
+        let is_kept = |node: &Self| node.records > 0 || node.is_declared;
+        if !children.keys.iter().all(|(_, node)| is_kept(node)) {
+            children.keys.retain(|(_, node)| is_kept(node));
+            children.reindex();
+        }
+        children.elements.take_if(|node| !is_kept(node));
+        children.entries.take_if(|node| !is_kept(node));
+        children.withheld_keys = WithheldKeys::default();
+        children.nodes_mut().for_each(Self::clear);
     }
 }

@@ -104,21 +104,21 @@ impl Wire {
         }
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
-        for (ours, theirs) in self.formats.iter_mut().zip(other.formats) {
-            theirs.into_iter().for_each(|(format, seen)| ours.entry(format).or_default().merge(seen));
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (ours, theirs) in self.formats.iter_mut().zip(&other.formats) {
+            theirs.iter().for_each(|(format, seen)| ours.entry(*format).or_default().merge(*seen));
         }
-        for (key, theirs) in other.schemas {
-            if let Some(ours) = self.schemas.get_mut(&key) {
+        for (key, theirs) in &other.schemas {
+            if let Some(ours) = self.schemas.get_mut(key) {
                 ours.seen.merge(theirs.seen);
                 ours.latest_change = ours.latest_change.max(theirs.latest_change);
             } else if self.schemas.len() < MAX_SCHEMAS {
-                self.schemas.insert(key, theirs);
+                self.schemas.insert(*key, theirs.clone());
             }
         }
         self.over_limit.merge(other.over_limit);
-        if self.over_limit.first() == other.over_limit.first() {
-            self.limit = other.limit;
+        if other.over_limit.count > 0 && self.over_limit.first() == other.over_limit.first() {
+            self.limit.clone_from(&other.limit);
         }
         self.snapshot.merge(other.snapshot);
         self.snapshot_starts.merge(other.snapshot_starts);

@@ -12,7 +12,6 @@
 mod budget;
 mod checkpoint;
 mod clock;
-mod cores;
 mod decisions;
 pub mod heap;
 pub mod metrics;
@@ -49,7 +48,6 @@ use std::{
 use tracing::{debug, info, warn};
 
 pub use budget::Budget;
-pub use cores::cores;
 pub use decisions::apply_queued;
 pub use selection::Selection;
 pub use view::{Companion, ServiceView};

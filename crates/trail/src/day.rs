@@ -15,7 +15,7 @@ pub struct Day(pub i32);
 
 impl Day {
     pub fn of(time: Timestamp) -> Self {
-        Self(spellable(time).0.div_euclid(DAY_MILLIS) as i32)
+        Self(time.spellable().0.div_euclid(DAY_MILLIS) as i32)
     }
 
     pub fn start(self) -> Timestamp {
@@ -35,11 +35,6 @@ impl Day {
         // 1970 began on a Thursday.
         self.plus(-(self.0 + 3).rem_euclid(7))
     }
-}
-
-/// The nearest time in the years 1 to 9999. A producer can state any other, and SQL could not hold it.
-pub fn spellable(time: Timestamp) -> Timestamp {
-    time.clamp(Timestamp(-62_135_596_800_000), Timestamp(Timestamp::LATEST.0 - 1))
 }
 
 impl fmt::Display for Day {

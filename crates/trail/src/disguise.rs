@@ -5,7 +5,7 @@
 
 use topicdrift_config::Salt;
 use topicdrift_model::FieldId;
-use topicdrift_profile::sketch::{REGISTER_BITS, Registers};
+use topicdrift_profile::sketch::{HyperLogLog, REGISTER_BITS};
 
 /// A register's number is split into a low part of this many bits, and a high part of no more.
 const LOW_BITS: u32 = REGISTER_BITS.div_ceil(2);
@@ -42,8 +42,8 @@ impl Disguise {
         same_rank >> REGISTER_BITS << REGISTER_BITS | self.register(hash as usize % (1 << REGISTER_BITS)) as u64
     }
 
-    pub fn registers(&self, plain: &Registers) -> Registers {
-        let mut shuffled = Registers::default();
+    pub fn registers(&self, plain: &HyperLogLog) -> HyperLogLog {
+        let mut shuffled = HyperLogLog::default();
         plain.0.iter().enumerate().for_each(|(index, rank)| shuffled.0[self.register(index)] = *rank);
         shuffled
     }
@@ -61,7 +61,7 @@ mod tests {
         let mut salt = Salt::default();
         salt.key = Some(HashKey::from_secret("a"));
         let disguise = Disguise::of(&FieldId::value(Path::root()), salt).unwrap();
-        let (mut plain, mut disguised) = (Registers::default(), Registers::default());
+        let (mut plain, mut disguised) = (HyperLogLog::default(), HyperLogLog::default());
         for hash in (0..5000).map(scramble) {
             plain.note(hash);
             disguised.note(disguise.hash(hash));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Day, HistoryRecord,
-    observer::{Seen, Shown, Standing, is_named},
+    observer::{Seen, Shown, Standing},
     record::{Declared, Entry},
     schedule::News,
     sighting::{Sighting, Sightings, pack},
@@ -69,13 +69,13 @@ impl Ledger {
     }
 
     pub fn knows(&self, seen: &Seen<'_>) -> bool {
-        self.fields.get(&*seen.field).is_some_and(|all| all.iter().any(|known| known.is(seen)))
+        self.fields.get(seen.field).is_some_and(|all| all.iter().any(|known| known.is(seen)))
     }
 
     pub fn note(&mut self, mut seen: Seen<'_>, is_block_open: bool) {
-        let all = match self.fields.get_mut(&*seen.field) {
+        let all = match self.fields.get_mut(seen.field) {
             Some(all) => all,
-            None => self.fields.entry(seen.field.clone().into_owned()).or_default(),
+            None => self.fields.entry(seen.field.clone()).or_default(),
         };
         if seen.segment_by.is_some() && all.len() >= MAX_PER_FIELD && !all.iter().any(|known| known.is(&seen)) {
             (seen.segment, seen.segment_by) = (None, None);
@@ -85,7 +85,7 @@ impl Ledger {
             // Most fields never have a second signature, and a first push would make room for four.
             all.reserve_exact(1);
             all.push(Known { entry, longest: None, is_provisional: is_block_open, seen_on: None });
-            self.provisional.extend(is_block_open.then(|| seen.field.clone().into_owned()));
+            self.provisional.extend(is_block_open.then(|| seen.field.clone()));
             (self.next_number, self.news) = (self.next_number + 1, News::Urgent);
             all.len() - 1
         });
@@ -251,6 +251,12 @@ pub fn is_map_key(field: &FieldId, layout: &Layout) -> bool {
             && matches!(field.path.steps().get(map.path.steps().len()), Some(Step::Key(key)) if !is_named(layout, map, key))
     };
     layout.maps.iter().any(is_spelled_in)
+}
+
+/// A key that the config names stays itself, even in a map.
+fn is_named(layout: &Layout, map: &FieldId, key: &str) -> bool {
+    let id = FieldId { part: map.part, path: map.path.child(&Step::Key(key.to_owned())) };
+    layout.named.iter().any(|named| named.is_within(&id))
 }
 
 struct Batch {

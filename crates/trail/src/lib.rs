@@ -1,5 +1,10 @@
 //! The paper trail: which signatures each field had on each day, and the topic's daily profiles.
 //!
+//! - [`Trail`] is one topic's, and is saved with its state. It reads the tries of the topic's profiler, when a block closes
+//!   and at each checkpoint, and gives a [`TrailOutput`] to be written.
+//! - Its ledger numbers the signatures, and writes them as [`HistoryRecord`]s when its schedule allows.
+//! - Its calendar adds blocks up into a [`DailyProfile`] for each day and week.
+//!
 //! Every figure in the history is an earliest, a latest, a least or a greatest. So it does no harm to write what an open
 //! block has shown, and to write it again after a restart: the records fold to the same trail.
 
@@ -25,11 +30,11 @@ pub use sighting::{First, Sighting, unpack};
 
 use calendar::Calendar;
 use ledger::{Ledger, is_map_key};
-use observer::{Caution, Standing};
+use observer::{Caution, Observer, Standing};
 use schedule::{News, Schedule};
 use topicdrift_config::TopicRules;
 use topicdrift_model::{FieldId, Path, Purge, Timestamp, TopicName};
-use topicdrift_profile::{Profile, Profiler};
+use topicdrift_profile::{Layout, Profile, Profiler};
 
 /// How long new keys wait for their object to show whether it is a map, where a block stays open.
 const HOLD_MILLIS: i64 = 600_000;
@@ -71,25 +76,57 @@ pub struct Checkpoint<'a> {
 
 impl Trail {
     /// `window` is the day of the block's last window.
-    pub fn close_block(&mut self, block: &OpenBlock, profile: &Profile, window: Day, rules: &TopicRules) {
-        block.observer.report(&profile.layout, &[], &mut |seen| self.ledger.note(seen, false));
+    pub fn close_block(
+        &mut self,
+        (block, profiler): (&OpenBlock, &Profiler),
+        profile: &Profile,
+        window: Day,
+        rules: &TopicRules,
+    ) {
+        for observer in block.observers(profiler, &profile.layout) {
+            observer.report(&mut |seen| self.ledger.note(seen, false));
+        }
         self.ledger.close_block(&profile.layout, window);
-        self.calendar.add(&block.days(profile, rules), window, |field| may_profile(&self.ledger, field));
+        self.calendar.add(&block.days(profiler, profile, rules), window, |field| may_profile(&self.ledger, field));
+    }
+
+    /// Tells the ledger what an open block has shown, and returns whether any key was held back.
+    fn note(
+        &mut self,
+        mut observers: Vec<Observer<'_>>,
+        layout: &Layout,
+        caution: Caution,
+        is_provisional: bool,
+    ) -> bool {
+        let mut is_holding = false;
+        for observer in &mut observers {
+            is_holding |= observer.hold_back(caution, &|field| self.ledger.standing(field));
+        }
+        self.ledger.withdraw(|field| is_map_key(field, layout));
+        observers.iter().for_each(|observer| observer.report(&mut |seen| self.ledger.note(seen, is_provisional)));
+        is_holding
+    }
+
+    /// Takes what a crowded profiler has of each day and schema, and then lets it merge them.
+    pub fn relieve(&mut self, block: &mut OpenBlock, profiler: &mut Profiler, rules: &TopicRules) {
+        let layout = profiler.profile(rules).layout;
+        self.note(block.observers(profiler, &layout), &layout, Caution::Least, false);
+        block.merged_days.extend(profiler.groups().iter().filter_map(|group| group.day));
+        block.searched = 0;
+        profiler.merge_groups();
     }
 
     /// Gives what is due. `profiler` is that of the open `block`.
     pub fn take(&mut self, block: &mut OpenBlock, profiler: &Profiler, at: &Checkpoint<'_>) -> TrailOutput {
-        let snapshot = std::cell::LazyCell::new(|| profiler.snapshot(at.rules));
+        let snapshot = std::cell::LazyCell::new(|| profiler.profile(at.rules));
         let is_overdue = at.is_final || block.holding_since.is_some_and(|since| at.now.0 - since.0 >= HOLD_MILLIS);
-        let has_new_signature = block.search(|seen| !self.ledger.knows(&seen));
+        let has_new_signature = block.search(profiler, |seen| !self.ledger.knows(seen));
         if has_new_signature || block.has_judged || (is_overdue && (block.has_unnoted || block.holding_since.is_some()))
         {
             let caution = if is_overdue { Caution::Least } else { Caution::Full };
-            let held_back = block.observer.doubts(&snapshot.layout, caution, |field| self.ledger.standing(field));
-            self.ledger.withdraw(|field| is_map_key(field, &snapshot.layout));
-            block.observer.report(&snapshot.layout, &held_back, &mut |seen| self.ledger.note(seen, true));
+            let is_holding = self.note(block.observers(profiler, &snapshot.layout), &snapshot.layout, caution, true);
             let since = block.holding_since.filter(|_| !is_overdue).unwrap_or(at.now);
-            block.holding_since = held_back.contains(&true).then_some(since);
+            block.holding_since = is_holding.then_some(since);
             (block.has_unnoted, block.has_judged) = (false, false);
             block.has_unprofiled |= self.ledger.news() == News::Urgent;
         }
@@ -98,7 +135,7 @@ impl Trail {
         let (news, today) = (self.ledger.news(), Day::of(at.now));
         let are_profiles_due = at.is_final || news == News::Urgent || self.schedule.are_profiles_due(at.now);
         if are_profiles_due && (block.has_unprofiled || self.calendar.has_changed()) {
-            let open_days = if profiler.messages() > 0 { block.days(&snapshot, at.rules) } else { Vec::new() };
+            let open_days = if profiler.is_empty() { Vec::new() } else { block.days(profiler, &snapshot, at.rules) };
             output.profiles = self.calendar.take(&open_days, today, |field| may_profile(&self.ledger, field));
             at.purges.iter().for_each(|purge| output.profiles.iter_mut().for_each(|profile| profile.purge(purge)));
             block.has_unprofiled = false;
@@ -118,23 +155,9 @@ impl Trail {
         self.calendar.stored_periods()
     }
 
-    /// About when `take` will next give something if no record comes. That is within a day, since profiles expire.
-    pub fn due_at(&self, block: &OpenBlock, now: Timestamp) -> Timestamp {
-        let has_profiles = block.has_unprofiled || self.calendar.has_changed();
-        let is_due = |then: &Timestamp| {
-            block.holding_since.is_some()
-                || (has_profiles && self.schedule.are_profiles_due(*then))
-                || self.schedule.are_records_due(self.ledger.news(), *then)
-        };
-        let tomorrow = now.0 + 86_400_000;
-        let mut times = (now.0..tomorrow).step_by(HOLD_MILLIS as usize).skip(1).map(Timestamp);
-        times.find(is_due).unwrap_or(Timestamp(tomorrow))
-    }
-
     /// Erases a field's values from all that is not yet written.
-    pub fn purge(&mut self, block: &mut OpenBlock, purge: &Purge, rules: &TopicRules) {
+    pub fn purge(&mut self, purge: &Purge) {
         self.calendar.purge(purge);
-        block.observer.purge(&purge.path, rules);
     }
 
     /// Takes back all that it has of the paths that spell a withheld key.

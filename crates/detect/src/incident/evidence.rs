@@ -103,10 +103,10 @@ impl<'a> Evidence<'a> {
             .map(|(predicate, scores)| (self.baseline.scorer(predicate, self.salt), Vec::new(), scores))
             .collect();
         let mut records = Vec::new();
-        for specimen in self.sample.specimens(&self.profile.layout) {
+        self.sample.for_each_specimen(&self.profile.layout, |specimen| {
             columns.iter_mut().for_each(|(score, column, _)| column.push(score(&specimen.fields).unwrap_or(f32::NAN)));
-            records.push(self.reduce(&specimen));
-        }
+            records.push(self.reduce(specimen));
+        });
         for (_, column, scores) in columns {
             *scores = Some(Scores(column.into()));
         }

@@ -82,8 +82,8 @@ impl Orders {
 
     fn judge(&mut self, edit: Edit) -> (Vec<Finding>, Tick, Profile, Sample) {
         let tick = next_tick(&mut self.clock, PER_BLOCK as u64);
-        let mut profiler = Profiler::new(self.baseline.layout.clone(), Default::default());
-        let (mut sample, random) = (Sample::default(), &mut self.random);
+        let mut profiler = Profiler::new(self.baseline.layout.clone(), Default::default(), Default::default());
+        let random = &mut self.random;
         for index in 0..PER_BLOCK {
             let mut record = json!({
                 "id": format!("ord-{}", random.u64(1 << 40..1 << 41)),
@@ -99,9 +99,9 @@ impl Orders {
                 Position { timestamp: Timestamp(tick.span.start.0 + index), partition: index as i32 % 2, offset };
             let message = Message { position, key: None, value: Some(value.as_bytes()), headers: &[], damage: None };
             profiler.add(&message);
-            sample.offer(&message);
         }
-        let profile = profiler.finish(&self.rules);
+        let profile = profiler.profile(&self.rules);
+        let sample = profiler.into_sample();
         let context = Context { rules: &self.rules, tick, sample: &sample, salt: Salt::default() };
         (self.baseline.judge(&profile, &context, true), tick, profile, sample)
     }

@@ -133,7 +133,7 @@ impl TopicEngine {
         state.clock.end_learning();
         let events = state.incidents.close_for(&Selector::default(), note, &state.baseline);
         self.follow_privacy();
-        self.block = super::Block::new(self.state.baseline.layout.clone(), &self.catalog);
+        self.block.clear(&self.state.baseline.layout);
         Ok(self.announce(events))
     }
 

@@ -1,6 +1,6 @@
 //! Judges a block of windows: for good when it is complete, and against a copy of the baseline while it is open.
 
-use super::{Block, TopicEngine, width};
+use super::{TopicEngine, width};
 use topicdrift_detect::{
     BlockClock, Context,
     incident::{EventContext, Evidence},
@@ -14,7 +14,6 @@ const BACKLOG_TAIL: i64 = 200;
 
 impl TopicEngine {
     pub(super) fn close_window(&mut self, window: Span, must_learn: bool) {
-        self.gather();
         let held_records = std::mem::take(&mut self.block.in_open_window) > 0;
         self.block.windows += u64::from(held_records);
         self.progress.windows += u64::from(held_records);
@@ -47,16 +46,15 @@ impl TopicEngine {
 
     fn judge_and_learn(&mut self, window: Span) {
         let (reached, violations) = (self.reached_by_block(), std::mem::take(&mut self.block.violations));
-        let state = &mut self.state;
-        let mut block = std::mem::replace(&mut self.block, Block::new(Default::default(), &self.catalog));
+        let (state, block) = (&mut self.state, &mut self.block);
         let (span, content) = block.extent(window);
         let (is_backlog, is_table) = (state.backlog_ends.is_some(), state.table_ends.is_some());
         let step = if is_table { BlockClock::pass } else { BlockClock::advance };
         let tick = step(&mut state.clock, span, width(&self.rules), content, is_backlog);
-        let mut profile = block.profiler.finish(&self.rules);
-        state.name_event_types(&mut block.trail, Some(&mut profile));
-        state.trail.close_block(&block.trail, &profile, Day::of(window.start), &self.rules);
-        let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
+        let mut profile = block.profiler.profile(&self.rules);
+        state.name_event_types(block, &self.rules, Some(&mut profile));
+        state.trail.close_block((&block.trail, &block.profiler), &profile, Day::of(window.start), &self.rules);
+        let context = Context { rules: &self.rules, tick, sample: block.profiler.sample(), salt: state.salt };
         let mut findings = match is_table {
             true => state.baseline.judge_table(&profile, &context),
             false => state.baseline.judge(&profile, &context, true),
@@ -64,7 +62,7 @@ impl TopicEngine {
         let setting = EventContext { name: &self.name, rules: &self.rules, window, block: tick.block };
         if is_backlog {
             let is_last = self.windows.left_of_backlog().is_none();
-            let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
+            let evidence = Evidence::new(&state.baseline, &profile, block.profiler.sample(), state.salt);
             findings.retain(|finding| finding.severity == Severity::Page || finding.detector.is_rule());
             evidence.expect(findings.iter().filter_map(|finding| finding.predicate.as_ref()));
             let (broken, mended): (Vec<_>, Vec<_>) =
@@ -75,7 +73,7 @@ impl TopicEngine {
             self.events.extend(state.incidents.file(broken, &evidence, &setting));
             state.baseline.let_pass(&reported);
         } else {
-            let evidence = Evidence::new(&state.baseline, &profile, &block.sample, state.salt);
+            let evidence = Evidence::new(&state.baseline, &profile, block.profiler.sample(), state.salt);
             self.events.extend(state.incidents.review(&state.baseline, &setting));
             self.events.extend(state.incidents.file(findings, &evidence, &setting));
             state.holds.note_violations(&state.incidents, (&violations, &state.baseline.violations()), &reached);
@@ -84,11 +82,11 @@ impl TopicEngine {
         let state = &mut self.state;
         state.baseline.expire(&profile, (&self.rules, &tick, state.salt), state.incidents.followed_fields());
         if !state.baseline.layout.is_split() && (tick.block + 1).is_power_of_two() {
-            state.baseline.seek_event_types(&block.sample, &self.rules, tick.learning);
+            state.baseline.seek_event_types(self.block.profiler.sample(), &self.rules, tick.learning);
         }
         state.resume_from.extend(self.windows.offsets());
         state.resume_window = self.windows.open().map(|open| open.start);
-        self.block = Block::new(state.baseline.layout.clone(), &self.catalog);
+        self.block.clear(&state.baseline.layout);
     }
 
     /// Judges the open block against a copy of the baseline, and opens incidents if a rule is broken or something is at
@@ -102,16 +100,16 @@ impl TopicEngine {
         block.has_news = least == Severity::Page;
         let (span, content) = block.extent(window);
         let tick = state.clock.clone().advance(span, width(&self.rules), content, false);
-        let mut profile = block.profiler.snapshot(&self.rules);
-        state.name_event_types(&mut block.trail, Some(&mut profile));
+        let mut profile = block.profiler.profile(&self.rules);
+        state.name_event_types(block, &self.rules, Some(&mut profile));
         let mut baseline = state.baseline.clone();
-        let context = Context { rules: &self.rules, tick, sample: &block.sample, salt: state.salt };
+        let context = Context { rules: &self.rules, tick, sample: block.profiler.sample(), salt: state.salt };
         let mut findings = baseline.judge(&profile, &context, false);
         // Other logged moves can wait for the window to close, but a short snapshot may be all that comes for days.
         findings.retain(|finding| finding.severity > Severity::Log || finding.kind == Kind::SnapshotStarted);
         if findings.iter().any(|finding| finding.severity.max(Severity::Ticket) >= least || finding.detector.is_rule())
         {
-            let evidence = Evidence::new(&baseline, &profile, &block.sample, state.salt);
+            let evidence = Evidence::new(&baseline, &profile, block.profiler.sample(), state.salt);
             let setting = EventContext { name: &self.name, rules: &self.rules, window, block: tick.block };
             self.events.extend(state.incidents.file(findings, &evidence, &setting));
         }

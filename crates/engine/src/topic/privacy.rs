@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{TopicEngine, TopicState};
+use super::{Block, TopicEngine, TopicState};
 use topicdrift_config::TopicRules;
 use topicdrift_detect::Rewrite;
 use topicdrift_model::{FieldId, Path, Purge, Step, Timestamp, personal};
 use topicdrift_profile::{Profile, privacy};
-use topicdrift_trail::OpenBlock;
 
 /// Past this many bytes of an object's other keys, old events lose the rest too, so that the status stays small.
 const MAX_KEPT_BYTES: usize = 8 << 10;
@@ -15,7 +14,6 @@ const MAX_KEPT_BYTES: usize = 8 << 10;
 impl TopicEngine {
     /// Returns the open incidents that held anything of what it erased.
     pub(super) fn purge(&mut self, asked: Purge, now: Timestamp) -> Result<Vec<String>, String> {
-        self.gather();
         let state = &mut self.state;
         let windows = state.incidents.open_events().into_iter().map(|event| event.window).chain(self.windows.open());
         let through = windows.map(|window| window.start).fold(now, Timestamp::max);
@@ -46,7 +44,7 @@ impl TopicEngine {
     fn erase(&mut self, purge: &Purge) -> Vec<String> {
         let state = &mut self.state;
         state.baseline.purge(&purge.path);
-        state.trail.purge(&mut self.block.trail, purge, &self.rules);
+        state.trail.purge(purge);
         self.events.iter_mut().for_each(|event| purge.redact(event));
         let incidents = state.incidents.redact(purge);
         state.withhold_event_types(&self.rules);
@@ -157,7 +155,7 @@ impl TopicState {
     /// Puts numbers in place of the hashes by which a block knows its withheld event types.
     ///
     /// To be called before the block is judged or its trail is read.
-    pub(super) fn name_event_types(&mut self, block: &mut OpenBlock, profile: Option<&mut Profile>) {
+    pub(super) fn name_event_types(&mut self, block: &mut Block, rules: &TopicRules, profile: Option<&mut Profile>) {
         let (salt, mut released) = (self.salt, BTreeMap::new());
         let mut shown = |name: String| match privacy::segment_hash(&name) {
             Some(hash) => self.pseudonyms.alias(hash, salt),
@@ -166,7 +164,7 @@ impl TopicState {
                 Some(name)
             }
         };
-        block.rename_segments(&mut shown);
+        block.trail.name_event_types(&block.profiler, rules, &mut shown);
         if let Some(profile) = profile.filter(|profile| profile.layout.discriminator().is_some()) {
             let segments = std::mem::take(&mut profile.segments).into_iter();
             profile.segments = segments.filter_map(|(name, fields)| Some((shown(name)?, fields))).collect();

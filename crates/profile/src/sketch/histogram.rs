@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Tally, hints::Hints};
+use super::Tally;
 
 /// Five bits of mantissa: 32 bins for each doubling, each about 2% wide.
 const SHIFT: u32 = 47;
@@ -17,10 +17,11 @@ pub struct Bin(pub i32, pub Tally, pub f64, pub f64);
 /// Each bin keeps its extremes, so quantiles are exact for small whole numbers and close in a narrow range.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Histogram(pub Vec<Bin>, #[serde(skip)] pub Hints);
+pub struct Histogram(pub Vec<Bin>);
 
+/// The number of the bin that holds `value`. Numbers rise with values.
 #[inline]
-fn key(value: f64) -> i32 {
+pub fn key(value: f64) -> i32 {
     let bin = |size: f64| (size.to_bits() >> SHIFT) as i32;
     let size = bin(value.abs()).clamp(bin(MAGNITUDES.0), bin(MAGNITUDES.1));
     size * (i32::from(value > 0.0) - i32::from(value < 0.0))
@@ -34,7 +35,7 @@ impl Histogram {
 
     #[inline(always)]
     fn insert(&mut self, bin: Bin) {
-        match self.1.find(&self.0, bin.0, bin.0 as usize, |held| held.0) {
+        match self.0.binary_search_by_key(&bin.0, |held| held.0) {
             Ok(index) => {
                 let Bin(_, tally, low, high) = &mut self.0[index];
                 tally.merge(bin.1);
@@ -66,6 +67,11 @@ impl Histogram {
         let rank = share * self.total().checked_sub(1)? as f64;
         let (below, above) = (self.ranked(rank.floor() as u64)?, self.ranked(rank.ceil() as u64)?);
         Some(if below == above { below } else { below * (1.0 - rank.fract()) + above * rank.fract() })
+    }
+
+    /// Whether no bin has lost track of which values it holds.
+    pub fn is_exact(&self) -> bool {
+        self.0.iter().all(|Bin(_, tally, low, high)| low == high || tally.count <= 2)
     }
 
     fn ranked(&self, mut rank: u64) -> Option<f64> {

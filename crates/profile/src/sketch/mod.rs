@@ -1,19 +1,21 @@
 //! Bounded summaries. Each gives the same result whatever the order of its input.
 
-mod hints;
+mod distinct;
 mod histogram;
+mod hyperloglog;
 mod lengths;
-mod registers;
 mod table;
 mod values;
 
-pub use histogram::{Bin, Histogram};
+pub use distinct::DistinctSample;
+pub use histogram::{Bin, Histogram, key as bin_of};
+pub use hyperloglog::{HyperLogLog, REGISTER_BITS};
 pub use lengths::Lengths;
-pub use registers::{REGISTER_BITS, Registers};
-pub use table::{Table, Tally};
-pub use values::{Census, Counted, SMALL_SET, ValueSketch};
+pub use table::{Table, Tally, scale_up};
+pub use values::{Counted, SMALL_SET, ValueSummary};
 
 /// Spreads the bits of `word` evenly. Stored hashes depend on it, so it must never change.
+#[inline]
 pub fn scramble(word: u64) -> u64 {
     xxhash_rust::xxh3::xxh3_64(&word.to_le_bytes())
 }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::hints::Hints;
 use topicdrift_model::Position;
 
 /// How many records did something, and the first that did. Only the count is ever stored.
@@ -65,20 +64,28 @@ impl std::iter::Sum for Tally {
     }
 }
 
+/// Scales the counts of a sample up to `total`, and rounds them so that they add up to it.
+pub fn scale_up<'a>(tallies: impl Iterator<Item = &'a mut Tally>, sampled: u64, total: u64) {
+    let (mut read, mut written) = (0, 0);
+    for tally in tallies {
+        read += tally.count;
+        let due = (u128::from(read) * u128::from(total) / u128::from(sampled)) as u64;
+        (tally.count, written) = (due - written, due);
+    }
+}
+
 /// Tallies in order of key. The caller bounds the keys.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Table<K>(pub Vec<(K, Tally)>, #[serde(skip)] pub Hints);
+pub struct Table<K>(pub Vec<(K, Tally)>);
 
-impl<K: Ord + Copy + Into<u64>> Table<K> {
+impl<K: Ord + Copy> Table<K> {
     #[inline(always)]
     pub fn entry(&mut self, key: K) -> &mut Tally {
-        let slot = (key.into().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 55) as usize;
-        let index = self.1.find(&self.0, key, slot, |(key, _)| *key).unwrap_or_else(|index| self.open(index, key));
+        let index = self.0.binary_search_by_key(&key, |(key, _)| *key).unwrap_or_else(|index| self.open(index, key));
         &mut self.0[index].1
     }
 
-    #[cold]
     fn open(&mut self, index: usize, key: K) -> usize {
         self.0.insert(index, (key, Tally::default()));
         index

@@ -1,9 +1,9 @@
 //! Keys that may not be shown: those that look personal or were purged, and those that vary where values are withheld.
 
-use super::Node;
-use crate::{ValueType, hash_of_text};
+use super::{Node, child_id};
+use crate::{column::Capacity, hash_of_text};
 use topicdrift_config::{PurgedKeys, TopicRules};
-use topicdrift_model::{FieldId, Part, Step, personal};
+use topicdrift_model::{Part, Step, personal};
 
 /// Where values are withheld, keys are data if the average one is in no more than this share of objects.
 const VARYING_PRESENCE: f64 = 0.75;
@@ -31,39 +31,39 @@ impl WithheldKeys {
 
 impl Node {
     /// Moves the purged keys of the object at `steps` under `*`.
-    pub fn withhold(&mut self, steps: &[Step], purged: &PurgedKeys) {
+    pub fn withhold(&mut self, steps: &[Step], purged: &PurgedKeys, capacity: Capacity) {
         let Some((step, rest)) = steps.split_first() else {
-            return self.move_to_entries(|key, _| purged.withholds(key));
+            return self.move_to_entries(|key, _| purged.withholds(key), capacity);
         };
+        let Some(children) = &mut self.children else { return };
         let inner = match step {
-            Step::Element => self.elements.as_deref_mut(),
-            Step::Entry => self.entries.as_deref_mut(),
-            Step::Key(key) => self.index.get(key.as_str()).map(|position| &mut self.keys[*position].1),
+            Step::Element => children.elements.as_mut(),
+            Step::Entry => children.entries.as_mut(),
+            Step::Key(key) => children.position(key).map(|position| &mut children.keys[position].1),
         };
-        inner.into_iter().for_each(|inner| inner.withhold(rest, purged));
+        inner.into_iter().for_each(|inner| inner.withhold(rest, purged, capacity));
     }
 
     /// Whether the object is a map on less evidence than usual, since its keys would give something away.
     ///
     /// An object with a fixed key is none, and nor is the list of headers, so a new field in either is still reported.
-    pub(super) fn has_private_keys(&self, id: &FieldId, rules: &TopicRules) -> bool {
-        if self.is_map || (id.part == Part::Headers && id.path.is_root()) {
-            return false;
-        }
-        let objects = self.stats.of_type(ValueType::Object).count;
-        let keys = || self.keys.iter().map(|(_, node)| &node.stats).filter(|stats| stats.present().count > 0);
-        let held: u64 = keys().map(|stats| stats.present().count).sum();
-        let commonest = keys().map(|stats| stats.present().count).max().unwrap_or(0);
-        let withheld = self.entries.as_ref().map_or(0, |entries| entries.stats.present().count);
-        if self.withheld_keys.are_several() && withheld >= held && commonest * 2 < objects {
+    pub(super) fn has_private_keys(&self, rules: &TopicRules) -> bool {
+        let is_headers = self.id.part == Part::Headers && self.id.path.is_root();
+        let Some(children) = self.children.as_ref().filter(|_| !is_headers) else { return false };
+        let objects = self.objects().count;
+        let keys = || self.keys().map(|(_, node)| node);
+        let held: u64 = keys().map(Self::present).sum();
+        let commonest = keys().map(Self::present).max().unwrap_or(0);
+        let withheld = children.entries.as_ref().map_or(0, Self::present);
+        if children.withheld_keys.are_several() && withheld >= held && commonest * 2 < objects {
             return true;
         }
         // A field that was removed or renamed does not come back after it was first missed.
-        let recurring = keys().filter(|stats| stats.missing.first().is_some_and(|at| Some(at) < stats.last_present));
+        let recurring = keys().filter(|node| node.missing.first().is_some_and(|at| at < node.last_present));
         commonest < objects
             && recurring.count() >= 2
             && held as f64 <= VARYING_PRESENCE * objects as f64 * keys().count() as f64
             && self.has_alike_values()
-            && rules.sensitivity(&FieldId { part: id.part, path: id.path.child(&Step::Entry) }) == Some(true)
+            && rules.sensitivity(&child_id(&self.id, &Step::Entry)) == Some(true)
     }
 }

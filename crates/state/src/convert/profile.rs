@@ -6,7 +6,7 @@ use topicdrift_decode::{Encoding, Framing, SchemaKind, SchemaRef, SchemaSource, 
 use topicdrift_model::{Column, Declaration, FieldId, Signature};
 use topicdrift_profile::{
     FieldStats, Layout, NumberStats, Split, ValueType,
-    sketch::{Bin, Census, Counted, Histogram, Lengths, Registers, Table, Tally},
+    sketch::{Bin, Counted, Histogram, Lengths, Table, Tally, ValueSummary},
     text::TextStats,
 };
 
@@ -16,12 +16,12 @@ structs! {
 
     FieldStats => FieldStats {
         missing, nulls, types, empty, records, parent_records, text, numbers, arrays, values, sensitive;
-        last_present, lags, is_withheld_key
+        last_present, lags, sample_size, is_withheld_key
     }
     TextStats => TextStats { traits, shapes, is_prose, lengths }
     NumberStats => NumberStats { decimals, histogram; range }
     Lengths => Lengths { table, sum, longest }
-    Census => Census { total, distinct, repeats, common; registers }
+    ValueSummary => Census { total, distinct, repeats, common; estimate }
     Counted => Counted { hash, tally, label }
 
     WireFormat => WireFormat { encoding, framing }
@@ -44,16 +44,15 @@ enums! {
 reshaped! {
     impl for Tally => u64 { |Tally { count, first: _ }| *count, |count| Tally::from(count) }
     impl[K: Convert] for Table<K> => v2::Table<K::Stored> {
-        |Table(tallies, _hints)| tallies.store(),
-        |tallies| Table(Convert::load(tallies), Default::default()),
+        |Table(tallies)| tallies.store(),
+        |tallies| Table(Convert::load(tallies)),
     }
     impl for Histogram => v2::Histogram {
-        |Histogram(bins, _hints)| bins.store(),
-        |bins| Histogram(Convert::load(bins), Default::default()),
+        |Histogram(bins)| bins.store(),
+        |bins| Histogram(Convert::load(bins)),
     }
     impl for Bin => (i32, u64, f64, f64) {
         |Bin(number, tally, lowest, highest)| (*number, tally.store(), *lowest, *highest),
         |(number, count, lowest, highest)| Bin(number, Tally::load(count), lowest, highest),
     }
-    impl for Registers => Box<[u8]> { |Registers(ranks)| ranks.clone(), |ranks| Registers(ranks) }
 }

@@ -1,7 +1,9 @@
 //! Conversions of the paper trail's state, and of daily profiles.
 
-use super::{Convert, enums, structs};
+use super::{Convert, enums, reshaped, structs};
 use crate::v2;
+use topicdrift_decode::Number;
+use topicdrift_profile::{FieldStats, sketch::HyperLogLog};
 use topicdrift_trail::{DailyProfile, First, Period, Sighting, Trail, calendar, ledger, schedule, summary};
 
 structs! {
@@ -22,12 +24,50 @@ structs! {
     summary::Summary => Summary {
         messages, tombstones, undecodable, deletes, sample_rate, formats, signatures, segment_by, maps, fields,
     }
-    summary::Field => SummaryField { stats, parent_objects, parent, range, values }
-    summary::Values => SummaryValues { total, exact, many }
 }
 
 enums! {
     schedule::News => News { None, Detail, Notable, Urgent }
     Period => Period { Day(day), Week(monday) }
-    summary::Bound => Bound { Whole(number), Real(number) }
+}
+
+reshaped! {
+    impl for Number => v2::Bound {
+        |number| match *number {
+            Number::Whole(whole) => v2::Bound::Whole(whole),
+            Number::Real(real) => v2::Bound::Real(real),
+        },
+        |bound| match bound {
+            v2::Bound::Whole(whole) => Number::Whole(whole),
+            v2::Bound::Real(real) => Number::Real(real),
+        },
+    }
+    // Version 1 kept whole tables of lengths and finer histograms, which are reduced to what a report shows.
+    impl for summary::Field => v2::SummaryField {
+        |field| {
+            let (stats, summary::Field { parent_objects, parent, values, .. }) = (field.stats(), field);
+            let (range, parent, values) = (stats.numbers.range.store(), parent.store(), values.store());
+            v2::SummaryField { stats: stats.store(), parent_objects: *parent_objects, parent, range, values }
+        },
+        |v2::SummaryField { stats, parent_objects, parent, range, values }| {
+            let (mut field, mut stats) = (summary::Field::default(), FieldStats::load(stats));
+            (field.parent_objects, field.parent) = (parent_objects, Convert::load(parent));
+            (field.values, stats.numbers.range) = (Convert::load(values), Convert::load(range));
+            field.add(&stats);
+            field
+        },
+    }
+    impl for summary::Values => v2::SummaryValues {
+        |summary::Values { total, exact, many }| v2::SummaryValues {
+            total: *total,
+            exact: exact.iter().map(|(hash, count, label)| (*hash, (*count, label.clone()))).collect(),
+            many: many.as_ref().map(|many| many.0.clone()),
+        },
+        |v2::SummaryValues { total, exact, many }| {
+            let many = many.as_deref().map(HyperLogLog::from_registers);
+            let mut values = summary::Values { total, exact: Vec::new(), many };
+            exact.iter().for_each(|(hash, (count, label))| values.count(*hash, *count, label));
+            values
+        },
+    }
 }

@@ -68,7 +68,9 @@ impl Value {
         let (Self::Compound(entries), Self::Compound(others)) = (self, newer) else {
             return (self != newer).then(|| format!(": {self:?} became {newer:?}"));
         };
-        entries.iter().find_map(|(key, value)| {
+        // A day's or week's summary of a field is reduced to what its report shows, and has a test of its own.
+        let is_summary = entries.iter().any(|(key, _)| *key == Self::Text("parent_objects".into()));
+        entries.iter().filter(|_| !is_summary).find_map(|(key, value)| {
             let lost = match others.iter().find(|(other, _)| other == key) {
                 Some((_, other)) if *key == Self::Text("histories".into()) => value.keyed().lost_in(&other.keyed())?,
                 Some((_, other)) => value.lost_in(other)?,
@@ -150,18 +152,56 @@ fn of_directory(directory: &Path) -> Records {
     store.under(&[String::new().."~".to_owned()]).unwrap()
 }
 
+fn fixture(version: u32) -> Vec<Records> {
+    let folder = tempfile::tempdir().unwrap();
+    let archive = format!("{}/../../tests/fixtures/release-v{version}.tar.xz", env!("CARGO_MANIFEST_DIR"));
+    assert!(process::Command::new("tar").args(["xf", &archive]).current_dir(&folder).status().unwrap().success());
+    let topics = ["state", "commands"].map(|name| of_topic(&folder.path().join(format!("topicdrift.{name}.jsonl"))));
+    topics.into_iter().chain(["local", "replay"].map(|name| of_directory(&folder.path().join(name)))).collect()
+}
+
+#[test]
+fn a_day_that_was_still_gathering_gives_the_report_that_the_release_wrote() {
+    let mut compared = 0;
+    for records in &fixture(1) {
+        for topic in records.chunks().filter_map(|(key, _)| key.strip_prefix("state/")?.strip_suffix("/0/0")) {
+            let state: TopicState = records.get(Key::State(topic)).unwrap().unwrap();
+            for (day, open) in &state.trail.calendar.days {
+                let written = records.get::<DailyProfile>(Key::Profile(topic, &format!("{day}.day"))).unwrap();
+                let ours = open.summary.report();
+                let Some(theirs) = written.map(|it| it.report).filter(|it| it.messages == ours.messages) else {
+                    continue;
+                };
+                assert!(theirs.fields.keys().eq(ours.fields.keys()));
+                for (mut ours, theirs) in ours.fields.into_values().zip(theirs.fields.into_values()) {
+                    let is_close = |ours: f64, theirs: f64| (ours - theirs).abs() <= 0.12 * theirs.abs();
+                    for estimate in std::mem::take(&mut ours.estimates) {
+                        if estimate == "distinct" {
+                            assert!(is_close(ours.distinct as f64, theirs.distinct as f64), "{ours:?} {theirs:?}");
+                            ours.distinct = theirs.distinct;
+                        } else if let ("numeric.median", Some(ours), Some(theirs)) =
+                            (&*estimate, &mut ours.numeric, &theirs.numeric)
+                        {
+                            let [one, other] =
+                                [&ours.median, &theirs.median].map(|it| it.as_ref().unwrap().as_f64().unwrap());
+                            assert!(is_close(one, other), "{ours:?} {theirs:?}");
+                            ours.median.clone_from(&theirs.median);
+                        }
+                    }
+                    assert_eq!(format!("{ours:?}"), format!("{theirs:?}"));
+                    compared += 1;
+                }
+            }
+        }
+    }
+    assert!(compared >= 20, "{compared}");
+}
+
 #[test]
 fn nothing_that_a_release_stored_is_dropped_or_changed() {
     for version in 1..FORMAT_VERSION {
-        let folder = tempfile::tempdir().unwrap();
-        let archive = format!("{}/../../tests/fixtures/release-v{version}.tar.xz", env!("CARGO_MANIFEST_DIR"));
-        assert!(process::Command::new("tar").args(["xf", &archive]).current_dir(&folder).status().unwrap().success());
-        let topics =
-            ["state", "commands"].map(|name| of_topic(&folder.path().join(format!("topicdrift.{name}.jsonl"))));
-        let directories = ["local", "replay"].map(|name| of_directory(&folder.path().join(name)));
-
         let mut written = Vec::new();
-        for records in topics.iter().chain(&directories) {
+        for records in &fixture(version) {
             let keys = records.chunks().filter_map(|(chunk, _)| chunk.strip_suffix("/0"));
             for (key, value) in keys.zip(records.values::<Value>().map(Result::unwrap)) {
                 assert_eq!(value.lost_in(&stored_again(records, key)), None, "{key} of version {version}");

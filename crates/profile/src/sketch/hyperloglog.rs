@@ -1,18 +1,25 @@
 //! HyperLogLog: an estimate of how many distinct hashes have been noted.
 
-/// 2,048 registers give a standard error of 2.3%.
-pub const REGISTER_BITS: u32 = 11;
+/// 512 registers give a standard error of 4.6%.
+pub const REGISTER_BITS: u32 = 9;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Registers(pub Box<[u8]>);
+pub struct HyperLogLog(pub Box<[u8]>);
 
-impl Default for Registers {
+impl Default for HyperLogLog {
     fn default() -> Self {
         Self(vec![0; 1 << REGISTER_BITS].into())
     }
 }
 
-impl Registers {
+impl HyperLogLog {
+    /// Takes any power of two of registers that is at least ours. The result is as if their hashes had been noted here.
+    pub fn from_registers(registers: &[u8]) -> Self {
+        let mut folded = Self::default();
+        registers.chunks(folded.0.len()).for_each(|part| folded.merge(&Self(part.into())));
+        folded
+    }
+
     #[inline]
     pub fn note(&mut self, hash: u64) {
         let register = &mut self.0[(hash % (1 << REGISTER_BITS)) as usize];

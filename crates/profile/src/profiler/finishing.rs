@@ -1,0 +1,175 @@
+//! Makes a profile of what has been counted. It works on copies of the tries, so counting can go on.
+
+use std::{collections::BTreeMap, ops::ControlFlow};
+
+use topicdrift_config::TopicRules;
+use topicdrift_decode::{Decoded, Encoding, Operation};
+use topicdrift_model::{Part, Timestamp, personal};
+
+use super::{Profiler, grouping::MAX_SEGMENTS};
+use crate::{
+    Fields, Layout, Profile, Split,
+    column::Capacity,
+    group::{Class, Counts, Tries},
+    privacy,
+};
+
+impl Profiler {
+    /// The profile so far, with what `rules` or their look mark as sensitive erased.
+    pub fn profile(&self, rules: &TopicRules) -> Profile {
+        self.assemble(None, rules)
+    }
+
+    /// The same for the records of the day that began at `day`, without their event types.
+    pub fn profile_of_day(&self, day: Timestamp, rules: &TopicRules) -> Profile {
+        self.assemble(Some(day), rules)
+    }
+
+    /// The fields of a single record, which must never leave memory, since nothing in them is erased.
+    pub(crate) fn unprotected_fields(&self) -> Fields {
+        let is_broken = self.texts > 0 && !self.layout.is_text;
+        let tries = self.estimate(None).1.into_iter().flatten().next_back().filter(|_| !is_broken);
+        tries.as_ref().map(flatten).unwrap_or_default()
+    }
+
+    /// The counts of the chosen groups, and one copy of their tries for each stratum, filled in from the sample.
+    fn estimate(&self, day: Option<Timestamp>) -> (Counts, Vec<Option<Tries>>) {
+        let (mut counts, capacity) = (Counts::default(), self.visit.capacity);
+        let mut strata: Vec<(Option<Tries>, usize)> = vec![(None, 0); self.strata.len()];
+        for group in self.groups.iter().filter(|group| day.is_none() || group.day == day) {
+            counts.merge(&group.counts);
+            let (tries, records) = &mut strata[group.stratum];
+            *records = (*records + group.counts.messages as usize).min(self.precision.overall.records);
+            merge_into(tries, &group.tries, capacity);
+        }
+        let mut decoded = Decoded::new(self.decoded.catalog().clone());
+        self.sample.read(
+            |label| day.is_none_or(|day| label.day == day),
+            |label, message| {
+                if let (Some(tries), records) = &mut strata[label.stratum]
+                    && message.value.is_some_and(|value| decoded.read(value, message).is_ok())
+                    && decoded.has_row()
+                {
+                    for (trie, part) in tries.0.iter_mut().zip(Part::ALL) {
+                        trie.add_sampled(decoded.part(part).root(), message.position, *records);
+                    }
+                }
+                ControlFlow::Continue(())
+            },
+        );
+        for (stratum, (tries, _)) in strata.iter_mut().enumerate() {
+            let roots = tries.iter_mut().flat_map(|tries| &mut tries.0);
+            roots.for_each(|trie| trie.scale_up(self.sample.is_whole(stratum), capacity.hash_slots));
+        }
+        (counts, strata.into_iter().map(|(tries, _)| tries).collect())
+    }
+
+    fn assemble(&self, day: Option<Timestamp>, rules: &TopicRules) -> Profile {
+        let (mut counts, strata) = self.estimate(day);
+        let (mut layout, capacity) = (self.layout.clone(), self.visit.capacity.unlimited());
+        layout.is_text = self.is_mostly_text();
+        let mut undecodable = counts.undecodable;
+        if !layout.is_text {
+            undecodable.merge(counts.texts);
+            counts.wire.formats[0].retain(|format, _| format.encoding != Encoding::Text);
+        }
+
+        // In order of name, so that the order of the records has no say in how estimates are rounded.
+        let mut strata = Vec::from_iter(self.strata.iter().zip(strata).filter_map(|(it, tries)| Some((it, tries?))));
+        strata.sort_by_key(|(stratum, _)| (&stratum.segment, stratum.class as u8));
+        let (mut all, mut snapshot, mut segments) = (None, None, BTreeMap::new());
+        for (stratum, tries) in strata {
+            match (stratum.class, &stratum.segment) {
+                (Class::Text, _) if !layout.is_text => {}
+                (Class::Snapshot, _) => merge_into(&mut snapshot, &tries, capacity),
+                (Class::Plain, Some(name)) => _ = segments.insert(name.clone(), tries),
+                _ if all.is_none() => all = Some(tries),
+                _ => merge_into(&mut all, &tries, capacity),
+            }
+        }
+        self.learn_schema_names(&mut layout, segments.keys());
+        // A lone schema's records are the totals over again.
+        let has_lone_schema = layout.segment_by.is_none() && layout.split == Some(Split::Schema) && !layout.is_split();
+        let is_shown =
+            |name: &str| day.is_none() && (!has_lone_schema || rules.selected_segments().any(|it| it == name));
+        if all.is_none() && segments.first_key_value().is_some_and(|(name, _)| !is_shown(name)) {
+            all = segments.pop_first().map(|(_, tries)| tries);
+        }
+        segments.values().for_each(|tries| merge_into(&mut all, tries, capacity));
+        segments.retain(|name, _| is_shown(name));
+        let mut all = all.unwrap_or_else(|| Tries::new(&layout, capacity));
+        let streamed = snapshot.map(|snapshot| {
+            let streamed = all.clone();
+            all.merge(&snapshot, capacity);
+            if layout.segment_by.is_none() && is_shown(Operation::Read.code()) {
+                segments.insert(Operation::Read.code().to_owned(), snapshot);
+            }
+            streamed
+        });
+
+        layout.purged_keys.clone_from(&rules.purged_keys);
+        let mut maps = std::mem::take(&mut layout.maps);
+        all.0.iter_mut().for_each(|trie| trie.find_maps(rules, capacity, &mut maps));
+        maps.retain(|map| personal::without_keys(&map.path, |object, key| layout.is_purged(object, key)).is_none());
+        layout.maps = maps;
+        let finish = |mut tries: Tries| {
+            tries.conform(&layout, capacity);
+            flatten(&tries)
+        };
+        let mut profile = Profile {
+            messages: counts.messages,
+            tombstones: counts.tombstones,
+            rowless: counts.rowless,
+            undecodable: undecodable.count,
+            first_undecodable: undecodable.first(),
+            refusal: match &counts.refusal {
+                Some(refusal) if undecodable.first() == counts.undecodable.first() => Some(refusal.to_string()),
+                _ => undecodable.first().map(|_| "it is plain text, unlike the others".to_owned()),
+            },
+            refused: self.visit.refused,
+            wire: counts.wire,
+            fields: finish(all),
+            streamed: streamed.map(finish),
+            segments: segments.into_iter().map(|(name, tries)| (name, finish(tries))).collect(),
+            layout,
+        };
+        protect(&mut profile, rules);
+        profile
+    }
+
+    fn learn_schema_names<'a>(&self, layout: &mut Layout, names: impl Iterator<Item = &'a String>) {
+        if layout.segment_by.is_none() && layout.split == Some(Split::Schema) {
+            let unknown = names.filter(|name| !self.layout.schema_names.contains(*name));
+            layout.schema_names.extend(unknown.take(MAX_SEGMENTS.saturating_sub(layout.schema_names.len())).cloned());
+        }
+    }
+}
+
+fn merge_into(ours: &mut Option<Tries>, theirs: &Tries, capacity: Capacity) {
+    match ours {
+        Some(ours) => ours.merge(theirs, capacity),
+        None => *ours = Some(theirs.clone()),
+    }
+}
+
+fn flatten(tries: &Tries) -> Fields {
+    let mut fields = Vec::new();
+    tries.0.iter().for_each(|trie| trie.flatten(u64::MAX, false, &mut fields));
+    fields.into_iter().collect()
+}
+
+fn protect(profile: &mut Profile, rules: &TopicRules) {
+    for (id, stats) in &mut profile.fields {
+        let verdict = if stats.values.total > 0 { privacy::verdict(rules, id) } else { rules.sensitivity(id) };
+        stats.protect(id, verdict);
+        let verdict = if stats.sensitive { Some(true) } else { verdict };
+        let others = profile.segments.values_mut().chain(&mut profile.streamed);
+        others.filter_map(|fields| fields.get_mut(id)).for_each(|stats| stats.protect(id, verdict));
+    }
+    if let Some(discriminator) = profile.layout.discriminator() {
+        let renamed = std::mem::take(&mut profile.segments)
+            .into_iter()
+            .map(|(name, fields)| (privacy::segment_name(rules, &discriminator, name), fields));
+        profile.segments = renamed.collect();
+    }
+}

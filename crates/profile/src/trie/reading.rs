@@ -1,0 +1,139 @@
+//! Reads a trie out: for the paper trail as it stands, and for a profile once the sample has been laid over it.
+
+use topicdrift_decode::{Token, Value};
+use topicdrift_model::{FieldId, Position};
+
+use super::Node;
+use crate::{
+    FieldStats, ValueType,
+    column::{Column, Scalar},
+    sketch::Tally,
+};
+
+impl Node {
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| column.tally.count > 0)
+    }
+
+    pub fn has_nulls(&self) -> bool {
+        self.nulls.count > 0
+    }
+
+    /// Its values, null or not.
+    pub fn present(&self) -> u64 {
+        self.nulls.count + self.columns.iter().map(|column| column.tally.count).sum::<u64>()
+    }
+
+    pub fn objects(&self) -> Tally {
+        self.columns().find(|column| column.kind == ValueType::Object).map(|column| column.tally).unwrap_or_default()
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.is_named
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = (&str, &Self)> {
+        let keys = self.children.iter().flat_map(|children| &children.keys);
+        keys.filter(|(_, node)| node.records > 0).map(|(key, node)| (&**key, node))
+    }
+
+    pub fn element_node(&self) -> Option<&Self> {
+        self.children.as_ref()?.elements.as_ref()
+    }
+
+    pub fn entry_node(&self) -> Option<&Self> {
+        self.children.as_ref()?.entries.as_ref()
+    }
+
+    fn sum(&self, figure: &impl Fn(&Self) -> usize) -> usize {
+        figure(self) + self.children.iter().flat_map(|it| it.nodes()).map(|node| node.sum(figure)).sum::<usize>()
+    }
+
+    /// The room that it and all below it take up under the limit on paths.
+    pub(crate) fn size(&self) -> usize {
+        self.sum(&|node| if node.records > 0 && !node.is_declared { node.id.path.weight() } else { 0 })
+    }
+
+    /// How many types, null among them, it and the paths below it have had between them.
+    pub(crate) fn signatures(&self) -> usize {
+        self.sum(&|node| node.columns().count() + usize::from(node.has_nulls()))
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        let columns = |node: &Self| node.columns.iter().map(Column::heap_bytes).sum::<usize>();
+        self.sum(&|node| size_of::<Self>() + 2 * node.id.path.as_str().len() + columns(node))
+    }
+
+    /// Takes a value of a sampled record, which was counted here before. `records` is how many will come.
+    pub(crate) fn add_sampled(&mut self, value: Value<'_>, at: Position, records: usize) {
+        let (kind, scalar) = match value.token() {
+            Token::Number(number) => (ValueType::Number, Scalar::Number(number)),
+            Token::Text(stored) if !value.inspect(stored).bytes().is_empty() => {
+                (ValueType::String, Scalar::Text(value.inspect(stored)))
+            }
+            Token::Bytes(hash) => (ValueType::Bytes, Scalar::Bytes(hash)),
+            Token::Array(length @ 1..) => {
+                if let Some(elements) = self.children.as_mut().and_then(|it| it.elements.as_mut()) {
+                    value.children().for_each(|element| elements.add_sampled(element, at, records));
+                }
+                (ValueType::Array, Scalar::Array(length))
+            }
+            Token::Object(_) => return self.add_sampled_keys(value, at, records),
+            _ => return,
+        };
+        if let Some(column) = self.columns.iter_mut().find(|column| column.kind == kind) {
+            column.add_sampled(scalar, at, records);
+        }
+    }
+
+    fn add_sampled_keys(&mut self, object: Value<'_>, at: Position, records: usize) {
+        let Some(children) = &mut self.children else { return };
+        // A key given twice was counted once. Counting never numbers an object this high.
+        self.last_record = self.last_record.max(1 << 63) + 1;
+        let mut expected = 0;
+        for child in object.children() {
+            let is_expected = children.keys.get(expected).is_some_and(|(key, _)| child.is_named(key));
+            if let Some(position) = if is_expected { Some(expected) } else { children.position(child.name()) } {
+                let node = &mut children.keys[position].1;
+                if std::mem::replace(&mut node.last_object, self.last_record) != self.last_record {
+                    node.add_sampled(child, at, records);
+                }
+                expected = position + 1;
+            } else if let Some(entries) = &mut children.entries {
+                entries.add_sampled(child, at, records);
+            }
+        }
+    }
+
+    /// To be called after the last sampled record. `is_whole` says that every record was sampled.
+    pub(crate) fn scale_up(&mut self, is_whole: bool, hash_slots: usize) {
+        self.columns.iter_mut().for_each(|column| column.scale_up(is_whole, hash_slots));
+        self.children.iter_mut().flat_map(|it| it.nodes_mut()).for_each(|node| node.scale_up(is_whole, hash_slots));
+    }
+
+    /// Lists this field and all inside it.
+    pub(crate) fn flatten(&self, parent_records: u64, is_withheld_key: bool, into: &mut Vec<(FieldId, FieldStats)>) {
+        if self.records == 0 {
+            return;
+        }
+        // Folding adds up the records of keys that may have shared one.
+        let records = self.records.min(parent_records);
+        let mut stats = FieldStats {
+            missing: self.missing,
+            nulls: self.nulls,
+            records,
+            parent_records,
+            last_present: (self.present() > 0).then_some(self.last_present),
+            values: Column::summarise(&self.columns),
+            is_withheld_key,
+            ..FieldStats::default()
+        };
+        self.columns().for_each(|column| column.describe(&mut stats));
+        into.push((self.id.clone(), stats));
+        if let Some(children) = &self.children {
+            let others = children.keys.iter().map(|(_, node)| node).chain(&children.elements);
+            others.for_each(|node| node.flatten(records, false, into));
+            children.entries.iter().for_each(|entries| entries.flatten(records, !children.is_map, into));
+        }
+    }
+}
