@@ -75,7 +75,7 @@ impl FieldBaseline {
             }
             series.accept(statistic.is_rate(), is_young);
         }
-        // A value that has gone is news if it comes back.
+        // A value that has gone is reported as new if it comes back.
         gone.into_iter().for_each(|fingerprint| self.values.forget(fingerprint));
     }
 

@@ -1,7 +1,7 @@
 //! The sampled records of one block, examined only when there is a finding to explain.
 //!
-//! Each record is profiled alone, read and dropped. Only its values of fields that have few, and one figure for each
-//! probe, are kept.
+//! Each record is profiled alone, read and dropped. All that is kept of it is its values of fields that have few, and
+//! one score for each predicate.
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -11,7 +11,7 @@ use std::{
 
 use crate::{Baseline, Finding, Predicate, Salt};
 use topicdrift_model::{FieldId, Position};
-use topicdrift_profile::{Profile, Sample, Specimen};
+use topicdrift_profile::{Profile, Sample, Specimen, sketch::Counted};
 
 /// A fault has mended after this many sound records, and this many times its usual gap between offenders.
 const SOUND_RUN: usize = 20;
@@ -29,10 +29,10 @@ impl Scores {
 }
 
 /// What is kept of one sampled record.
-pub struct SampledRecord<'a> {
+pub struct SampledRecord {
     pub position: Position,
-    /// The hash of its one value in each field that has few. Only such a field can name a producer.
-    pub values: Box<[(&'a FieldId, u64)]>,
+    /// The [`Evidence::candidates`] that it has as its one value of their field, by index.
+    pub values: Box<[u32]>,
 }
 
 /// The predicates on each field, with their scores once those have been read.
@@ -43,13 +43,26 @@ pub struct Evidence<'a> {
     pub profile: &'a Profile,
     sample: &'a Sample,
     salt: Salt,
-    records: OnceCell<Vec<SampledRecord<'a>>>,
+    candidates: OnceCell<Vec<(&'a FieldId, &'a Counted)>>,
+    records: OnceCell<Vec<SampledRecord>>,
     predicates: RefCell<Predicates>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(baseline: &'a Baseline, profile: &'a Profile, sample: &'a Sample, salt: Salt) -> Self {
-        Self { baseline, profile, sample, salt, records: OnceCell::new(), predicates: RefCell::default() }
+        let (candidates, records, predicates) = Default::default();
+        Self { baseline, profile, sample, salt, candidates, records, predicates }
+    }
+
+    /// The values that could name a producer, which are those of the fields that have few. Sorted by field and hash.
+    pub fn candidates(&self) -> &[(&'a FieldId, &'a Counted)] {
+        self.candidates.get_or_init(|| {
+            let sets = self.profile.fields.iter().filter(|(_, stats)| stats.values.is_repeating_set());
+            let mut all =
+                Vec::from_iter(sets.flat_map(|(id, it)| it.values.common.iter().map(move |value| (id, value))));
+            all.sort_by_key(|(id, value)| (*id, value.hash));
+            all
+        })
     }
 
     /// Registers predicates whose scores may be asked for, so that one pass over the sample serves them all.
@@ -63,7 +76,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    pub fn records(&self) -> &[SampledRecord<'a>] {
+    pub fn records(&self) -> &[SampledRecord] {
         self.records.get_or_init(|| self.read_sample())
     }
 
@@ -96,7 +109,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Also scores every predicate that has no scores yet.
-    fn read_sample(&self) -> Vec<SampledRecord<'a>> {
+    fn read_sample(&self) -> Vec<SampledRecord> {
         let mut predicates = self.predicates.borrow_mut();
         let unscored = predicates.values_mut().flatten().filter(|(_, scores)| scores.is_none());
         let mut columns: Vec<_> = unscored
@@ -113,11 +126,11 @@ impl<'a> Evidence<'a> {
         records
     }
 
-    fn reduce(&self, specimen: &Specimen) -> SampledRecord<'a> {
+    fn reduce(&self, specimen: &Specimen) -> SampledRecord {
         let values = specimen.fields.iter().filter_map(|(id, stats)| {
             let [only] = &stats.values.common[..] else { return None };
-            let (id, in_block) = self.profile.fields.get_key_value(id)?;
-            in_block.values.is_repeating_set().then_some((id, only.hash))
+            let found = self.candidates().binary_search_by_key(&(id, only.hash), |(id, value)| (id, value.hash));
+            found.ok().map(|index| index as u32)
         });
         SampledRecord { position: specimen.position, values: values.collect() }
     }

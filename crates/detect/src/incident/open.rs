@@ -83,7 +83,7 @@ impl Incident {
         &mut self,
         finding: Finding,
         member: TrackedFinding,
-        setting: &EventContext<'_>,
+        context: &EventContext<'_>,
     ) -> Option<DriftEvent> {
         let is_worse = finding.severity > self.latest.severity;
         let is_new_owner = finding.severity == Severity::Page
@@ -93,31 +93,31 @@ impl Incident {
             (self.latest.baseline, self.latest.observed) = (finding.baseline.clone(), finding.observed.clone());
             // The new summary has yet to say that it was judged on a sample.
             self.latest.sample_rate = None;
-            self.opened_in = setting.block;
+            self.opened_in = context.block;
         }
         if is_worse && !finding.owners.is_empty() {
             self.latest.owners.clear();
         }
         self.add(finding, member);
-        (is_worse || is_new_owner).then(|| self.publish(EventState::Escalated, setting))
+        (is_worse || is_new_owner).then(|| self.publish(EventState::Escalated, context))
     }
 
-    pub fn publish(&mut self, state: EventState, setting: &EventContext<'_>) -> DriftEvent {
+    pub fn publish(&mut self, state: EventState, context: &EventContext<'_>) -> DriftEvent {
         let mute = self.latest.decision.take().filter(|_| self.is_muted() && state != EventState::Resolved);
         let state = if mute.is_some() { EventState::Muted } else { state };
         let event = &mut self.latest;
-        event.window = setting.window;
-        if let Some(share) = setting.rules.sample.filter(|_| !matches!(event.kind, Kind::DataGap | Kind::TopicSilent)) {
+        event.window = context.window;
+        if let Some(share) = context.rules.sample.filter(|_| !matches!(event.kind, Kind::DataGap | Kind::TopicSilent)) {
             if event.sample_rate.replace(share).is_none() {
                 event.summary = format!("{}; judged on a sample of {} of messages", event.summary, percent(share));
             }
         }
         if event.owners.is_empty() {
-            event.owners = setting.rules.owners();
+            event.owners = context.rules.owners();
         }
         event.owners.sort();
         event.owners.dedup();
-        (event.labels, event.runbook) = setting.rules.annotations(event.segment.as_deref(), &event.owners);
+        (event.labels, event.runbook) = context.rules.annotations(event.segment.as_deref(), &event.owners);
         self.issue(state, mute)
     }
 

@@ -59,7 +59,7 @@ impl IncidentTracker {
         &mut self,
         mut findings: Vec<Finding>,
         evidence: &Evidence<'_>,
-        setting: &EventContext<'_>,
+        context: &EventContext<'_>,
     ) -> Vec<DriftEvent> {
         findings.sort_by_key(|finding| {
             (finding.severity == Severity::Log, finding.rank, std::cmp::Reverse(finding.severity))
@@ -73,7 +73,7 @@ impl IncidentTracker {
         let mut groups: Vec<Vec<(Finding, TrackedFinding)>> = Vec::new();
         for finding in findings {
             let member = TrackedFinding::from(&finding);
-            if self.decisions.absorbs(&finding, &member, evidence, setting.block) {
+            if self.decisions.absorbs(&finding, &member, evidence, context.block) {
                 continue;
             }
             // A side effect of a better finding must not escalate an old log line beside it.
@@ -83,7 +83,7 @@ impl IncidentTracker {
             let mut candidates =
                 self.open.iter_mut().filter(|incident| !is_side_effect || incident.latest.severity > Severity::Log);
             if let Some(incident) = candidates.find(|incident| incident.covers(&finding, &member, evidence)) {
-                events.extend(incident.absorb(finding, member, setting));
+                events.extend(incident.absorb(finding, member, context));
                 continue;
             }
             let is_related = |group: &Vec<(Finding, TrackedFinding)>| {
@@ -94,8 +94,8 @@ impl IncidentTracker {
             related.push((finding, member));
             groups.push(related);
         }
-        events.extend(groups.into_iter().map(|group| self.open(group, evidence, setting)));
-        events.extend(std::iter::from_fn(|| self.make_room(setting)));
+        events.extend(groups.into_iter().map(|group| self.open(group, evidence, context)));
+        events.extend(std::iter::from_fn(|| self.make_room(context)));
         events
     }
 
@@ -104,16 +104,16 @@ impl IncidentTracker {
         &mut self,
         finding: Finding,
         evidence: &Evidence<'_>,
-        setting: &EventContext<'_>,
+        context: &EventContext<'_>,
     ) -> Vec<DriftEvent> {
         let member = TrackedFinding::from(&finding);
-        let opened = self.open(vec![(finding, member)], evidence, setting);
-        [opened].into_iter().chain(self.make_room(setting)).collect()
+        let opened = self.open(vec![(finding, member)], evidence, context);
+        [opened].into_iter().chain(self.make_room(context)).collect()
     }
 
     /// Closes one incident if too many are open. `resolved` is the only state for that, so the summary says what really
     /// happened.
-    fn make_room(&mut self, setting: &EventContext<'_>) -> Option<DriftEvent> {
+    fn make_room(&mut self, context: &EventContext<'_>) -> Option<DriftEvent> {
         let candidates = self.open.iter().enumerate().filter(|_| self.open.len() > MAX_OPEN);
         let (least, _) = candidates.min_by_key(|(_, incident)| incident.latest.severity)?;
         let mut incident = self.open.remove(least);
@@ -121,14 +121,14 @@ impl IncidentTracker {
             "no longer followed, though it may go on, as the topic has over {MAX_OPEN} open incidents. The drift was: {}",
             incident.latest.summary
         );
-        Some(incident.publish(EventState::Resolved, setting))
+        Some(incident.publish(EventState::Resolved, context))
     }
 
     fn open(
         &mut self,
         mut group: Vec<(Finding, TrackedFinding)>,
         evidence: &Evidence<'_>,
-        setting: &EventContext<'_>,
+        context: &EventContext<'_>,
     ) -> DriftEvent {
         let lead = lead_of(&group);
         group[..=lead].rotate_right(1);
@@ -144,7 +144,7 @@ impl IncidentTracker {
         let is_confined =
             rest.iter().all(|(other, _)| other.field != finding.field || other.segment == finding.segment);
         let segment = finding.segment.clone().filter(|_| is_confined);
-        let name = serde_json::json!([setting.name.cluster, setting.name.topic, part, segment, path, finding.kind])
+        let name = serde_json::json!([context.name.cluster, context.name.topic, part, segment, path, finding.kind])
             .to_string();
         if self.counters.len() >= MAX_COUNTERS {
             self.counters.pop_first();
@@ -172,13 +172,13 @@ impl IncidentTracker {
             state: EventState::Opened,
             severity: finding.severity,
             kind: finding.kind,
-            cluster: setting.name.cluster.clone(),
-            topic: setting.name.topic.clone(),
+            cluster: context.name.cluster.clone(),
+            topic: context.name.topic.clone(),
             summary: sentence(&finding, segment.as_deref(), cause.as_ref()),
             segment,
             part,
             path,
-            window: setting.window,
+            window: context.window,
             baseline: finding.baseline,
             observed: finding.observed,
             first_seen: finding.first_seen,
@@ -196,13 +196,13 @@ impl IncidentTracker {
             identity,
             published: BTreeMap::new(),
             since: finding.since,
-            opened_in: setting.block,
+            opened_in: context.block,
         };
         rest.into_iter().for_each(|(finding, member)| incident.add(finding, member));
         if let Some(mute) = self.decisions.mute_for(&incident.latest) {
             (incident.latest.state, incident.latest.decision) = (EventState::Muted, Some(mute));
         }
-        let event = incident.publish(EventState::Opened, setting);
+        let event = incident.publish(EventState::Opened, context);
         self.decisions.note_opening(&incident);
         // A logged addition asks for no decision, so nothing would ever close it.
         if incident.latest.severity > Severity::Log || incident.lead().detector != Detector::Addition {
@@ -212,42 +212,42 @@ impl IncidentTracker {
     }
 
     /// Resolves each incident of which nothing holds any more.
-    pub fn review(&mut self, baseline: &Baseline, setting: &EventContext<'_>) -> Vec<DriftEvent> {
-        self.resolve(setting, |incident| {
+    pub fn review(&mut self, baseline: &Baseline, context: &EventContext<'_>) -> Vec<DriftEvent> {
+        self.resolve(context, |incident| {
             // An incident opened on a window that was still filling needs time for the baseline to see the drift too.
-            setting.block >= incident.opened_in + 3
+            context.block >= incident.opened_in + 3
                 && !matches!(incident.lead().detector, Detector::Addition | Detector::Silence | Detector::Gap)
                 && !incident.holds(baseline)
         })
     }
 
-    pub fn end_silence(&mut self, setting: &EventContext<'_>) -> Vec<DriftEvent> {
-        self.resolve(setting, |incident| incident.lead().detector == Detector::Silence)
+    pub fn end_silence(&mut self, context: &EventContext<'_>) -> Vec<DriftEvent> {
+        self.resolve(context, |incident| incident.lead().detector == Detector::Silence)
     }
 
     pub fn has_open_gap(&self) -> bool {
         self.open.iter().any(|incident| incident.lead().detector == Detector::Gap)
     }
 
-    pub fn end_gaps(&mut self, setting: &EventContext<'_>) -> Vec<DriftEvent> {
-        self.resolve(setting, |incident| incident.lead().detector == Detector::Gap)
+    pub fn end_gaps(&mut self, context: &EventContext<'_>) -> Vec<DriftEvent> {
+        self.resolve(context, |incident| incident.lead().detector == Detector::Gap)
     }
 
     /// Closes every incident, since the topic is gone.
-    pub fn give_up(&mut self, setting: &EventContext<'_>) -> Vec<DriftEvent> {
+    pub fn give_up(&mut self, context: &EventContext<'_>) -> Vec<DriftEvent> {
         let closed = |mut incident: Incident| {
             let summary = &mut incident.latest.summary;
             *summary = format!("no longer followed, as the topic is gone. The drift was: {summary}");
-            incident.publish(EventState::Resolved, setting)
+            incident.publish(EventState::Resolved, context)
         };
         self.open.drain(..).map(closed).collect()
     }
 
-    fn resolve(&mut self, setting: &EventContext<'_>, is_over: impl Fn(&Incident) -> bool) -> Vec<DriftEvent> {
+    fn resolve(&mut self, context: &EventContext<'_>, is_over: impl Fn(&Incident) -> bool) -> Vec<DriftEvent> {
         let resolved = |mut incident: Incident| {
             incident.latest.summary = format!("back to normal. The drift was: {}", incident.latest.summary);
             incident.latest.observed.clear();
-            incident.publish(EventState::Resolved, setting)
+            incident.publish(EventState::Resolved, context)
         };
         self.open.extract_if(.., |incident| is_over(incident)).map(resolved).collect()
     }

@@ -12,7 +12,7 @@ use crate::{
 use topicdrift_model::{Kind, Severity};
 use topicdrift_profile::{ValueType, naming};
 
-/// A number under one of these names is a code, and a new one is news. Any other is a quantity.
+/// A number under one of these names is a code, and a new one earns a ticket. Any other is a quantity.
 const CODE_NAMES: [&str; 10] = ["category", "code", "flag", "id", "kind", "mode", "state", "status", "type", "version"];
 const MAX_VALUES_NAMED: usize = 5;
 
