@@ -104,7 +104,9 @@ impl Baseline {
 
         // The totals have first claim on the paths that are left.
         let mut room_for_segments = room;
-        self.whole.admit(&profile.fields, &mut room_for_segments);
+        if !profile.segments.is_empty() {
+            self.whole.admit(&profile.fields, &mut room_for_segments);
+        }
         let mut within_segments = Vec::new();
         for name in profile.segments.keys() {
             if room_for_segments > 0 || self.segments.contains_key(name) {

@@ -86,10 +86,10 @@ impl FieldBaseline {
         Self { values: ValueSet::relearning(), ..Self::new(id, false) }
     }
 
-    /// A field known from other event types, which this event type has lacked in all of its `objects` so far.
-    pub fn missing_so_far(id: &FieldId, objects: u64) -> Self {
+    /// For a field known from other event types, which this event type has lacked in all of its `objects` so far.
+    pub fn note_missing_so_far(&mut self, objects: u64) {
         let history = History::constant(true, objects as f32, (objects / 8).min(1000) as u32);
-        Self { histories: Histories::from_iter([(Statistic::Missing, history)]), ..Self::new(id, false) }
+        self.histories.insert(Statistic::Missing, history);
     }
 
     pub fn is_sensitive(&self) -> bool {
@@ -115,8 +115,8 @@ impl FieldBaseline {
     }
 
     pub fn count_types(&mut self, stats: &FieldStats) {
-        self.present += stats.present().count;
-        self.types.iter_mut().zip(stats.types).for_each(|(count, tally)| *count += tally.count);
+        self.present += stats.nulls.count + stats.types.iter().map(|tally| tally.count).sum::<u64>();
+        self.types.iter_mut().zip(&stats.types).for_each(|(count, tally)| *count += tally.count);
     }
 
     pub fn observe(

@@ -66,9 +66,15 @@ impl ReferenceBuilder {
         self.records += stats.values.total.min(stats.evidence());
         self.repeats = (self.repeats.0 + stats.values.repeats.0, self.repeats.1 + stats.values.repeats.1);
         self.too_many |= !stats.values.is_set();
+        // Most values of a varied field are new, and a Bloom filter shows that without a search.
+        let bit = |fingerprint: u64| (fingerprint as usize / 64 % 16, 1 << (fingerprint % 64));
+        let mut filter = [0u64; 16];
+        self.counts.iter().map(|(known, _)| bit(*known)).for_each(|(word, bit)| filter[word] |= bit);
         for value in stats.values.common.iter().take(SMALL_SET) {
             let fingerprint = salt.fingerprint(value.hash);
-            match self.counts.iter_mut().find(|(known, _)| *known == fingerprint) {
+            let (word, bit) = bit(fingerprint);
+            let candidates = if filter[word] & bit == 0 { &mut [] } else { &mut self.counts[..] };
+            match candidates.iter_mut().find(|(known, _)| *known == fingerprint) {
                 Some((_, count)) => *count += value.tally.count,
                 None => self.counts.push((fingerprint, value.tally.count)),
             }

@@ -1,6 +1,6 @@
 //! The baselines of all fields of one event type, or of a whole topic.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, cmp::Ordering, collections::BTreeMap};
 
 use super::{Context, Finding, additions, field::FieldBaseline, wording};
 use topicdrift_model::{FieldId, Path};
@@ -16,11 +16,25 @@ pub struct Scope {
 /// A field's statistics in a profile. If the field is absent but its parent is there, it is missing from every one of
 /// the parent's objects.
 pub fn stats_of<'a>(fields: &'a Fields, id: &FieldId, parent: Option<&FieldId>) -> Option<Cow<'a, FieldStats>> {
-    if let Some(stats) = fields.get(id) {
-        return Some(Cow::Borrowed(stats));
-    }
+    fields.get(id).map(Cow::Borrowed).or_else(|| stats_of_absent(fields, id, parent))
+}
+
+fn stats_of_absent<'a>(fields: &Fields, id: &FieldId, parent: Option<&FieldId>) -> Option<Cow<'a, FieldStats>> {
     let parent = fields.get(parent?).filter(|parent| parent.of_type(ValueType::Object).count > 0)?;
     is_keyed(id).then(|| Cow::Owned(FieldStats::absent_from(parent)))
+}
+
+/// Returns a function that looks up keys in `map`, given in rising order. It walks the map once, and so compares about
+/// one path for each key where a search would compare a dozen.
+pub(crate) fn cursor<'a, V>(map: &'a BTreeMap<FieldId, V>) -> impl FnMut(&FieldId) -> Option<&'a V> {
+    let mut entries = map.iter().peekable();
+    move |id| loop {
+        match entries.peek()?.0.cmp(id) {
+            Ordering::Less => entries.next(),
+            Ordering::Equal => return entries.next().map(|(_, value)| value),
+            Ordering::Greater => return None,
+        };
+    }
 }
 
 /// Whether the path ends in an object's key. An array's element or a map's entry cannot be missing.
@@ -50,7 +64,8 @@ impl Scope {
             *room = left.unwrap_or(0);
             left.is_some()
         };
-        fields.keys().filter(|id| !self.fields.contains_key(id)).take_while(fits).collect()
+        let mut known = cursor(&self.fields);
+        fields.keys().filter(|id| known(id).is_none()).take_while(fits).collect()
     }
 
     /// Judges and then learns one block. For an event type, `within` is its name and the scope of the topic's totals.
@@ -73,19 +88,22 @@ impl Scope {
         let mut findings = additions::judge(self, &unknown, fields, segment, context);
         let mut skipped = Vec::new();
         for id in unknown {
-            let objects = id.parent().and_then(|parent| self.field(&parent)).map_or(0, FieldBaseline::objects);
+            let mut field = FieldBaseline::new(id, false);
+            let objects = field.parent.as_ref().and_then(|parent| self.field(parent)).map_or(0, FieldBaseline::objects);
             if objects > 0 && is_keyed(id) && within.is_some_and(|(_, whole)| whole.fields.contains_key(id)) {
-                self.insert(id.clone(), FieldBaseline::missing_so_far(id, objects));
-                continue;
+                field.note_missing_so_far(objects);
+            } else if objects > 0 {
+                // The field may have appeared partway through this block, which would understate its presence.
+                skipped.push(id);
+                field.is_late = !context.tick.learning;
             }
-            let is_late = objects > 0;
-            // The field may have appeared partway through this block, which would understate its presence.
-            skipped.extend(is_late.then_some(id));
-            self.insert(id.clone(), FieldBaseline::new(id, is_late && !context.tick.learning));
+            self.insert(id.clone(), field);
         }
         let discriminator = profile.layout.discriminator();
+        let mut present = cursor(fields);
         for (id, baseline) in &mut self.fields {
-            let Some(stats) = stats_of(fields, id, baseline.parent.as_ref()) else { continue };
+            let absent = || stats_of_absent(fields, id, baseline.parent.as_ref());
+            let Some(stats) = present(id).map(Cow::Borrowed).or_else(absent) else { continue };
             let was_refused = profile.refused.count > 0 && matches!(stats, Cow::Owned(_));
             if !was_refused && skipped.binary_search(&id).is_err() {
                 let (rules, context) = (context.rules.field(segment, id), &context.of(id));

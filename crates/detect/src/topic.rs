@@ -4,12 +4,12 @@ use super::{
     Context, Detector, Finding, Predicate,
     criteria::Criteria,
     reference::ReferenceProfile,
-    series::{Reading, Series, Shift},
+    series::{Figure, Series, Shift},
     spelling::{amount, percent, rounded},
     statistic::Statistic,
 };
 use topicdrift_config::FieldRules;
-use topicdrift_model::{FieldId, Kind, Path, Severity};
+use topicdrift_model::{FieldId, Kind, Path, Position, Severity};
 use topicdrift_profile::{Profile, path_limits, sketch::Tally};
 
 /// A message that is too large comes now and then, and must not be reported each time.
@@ -42,12 +42,13 @@ impl TopicBaseline {
         let mut findings = Vec::new();
 
         let undecodable = profile.undecodable_tally().with_count(profile.undecodable - past_limits(profile).count);
-        let reading = Reading::rate(undecodable, (profile.profiled() + profile.rowless).into(), u64::MAX);
-        let observe = |series: &mut Series, statistic, reading: Reading| {
+        let rate = Figure::share([undecodable.count, profile.profiled() + profile.rowless], u64::MAX);
+        let observe = |series: &mut Series, statistic, figure, first: Option<Position>| {
             let criteria = Criteria::of(statistic, &FieldRules::default(), &ReferenceProfile::default(), false);
-            series.observe(reading.figure, &|rising| reading.first(rising), &criteria, tick, evidence)
+            series.observe(figure, &|rising| first.filter(|_| rising), &criteria, tick, evidence)
         };
-        if let Some(shift) = reading.and_then(|it| observe(&mut self.undecodable, Statistic::Undecodable, it)) {
+        let first = profile.first_undecodable.filter(|_| undecodable.count > 0);
+        if let Some(shift) = rate.and_then(|rate| observe(&mut self.undecodable, Statistic::Undecodable, rate, first)) {
             let (before, now) = (shift.from.get(), shift.to.get());
             let reason = profile.refusal.as_ref().map(|why| format!("; of one, {why}")).unwrap_or_default();
             let summary = format!("{} of messages are undecodable (was {}){reason}", percent(now), percent(before));
@@ -59,8 +60,8 @@ impl TopicBaseline {
         }
 
         let per_window = profile.messages as f64 / tick.elapsed as f64;
-        let reading = Reading::level(per_window.ln(), 1.0, per_window, Tally::from(profile.messages), u64::MAX);
-        if is_complete && let Some(shift) = observe(&mut self.volume, Statistic::Volume, reading) {
+        let volume = Figure::level(per_window.ln(), 1.0, per_window, profile.messages);
+        if is_complete && let Some(shift) = observe(&mut self.volume, Statistic::Volume, volume, None) {
             let (before, now) = (f64::from(shift.from.shown), f64::from(shift.to.shown));
             let summary = format!("about {} messages now arrive in a window (was {})", amount(now), amount(before));
             let finding = Finding::new(Kind::VolumeShifted, None, detector(Statistic::Volume), since(&shift), summary);

@@ -127,11 +127,12 @@ impl ValueSet {
         let always_closed = always_closed && !tick.learning && !(self.is_relearning && self.total < RELEARNING);
         let is_closed = always_closed || (may_close && !self.has_tail() && !self.is_growing());
         let may_close = may_close && self.rarities() * 4 <= self.members.len() + 4;
-        let mut news = Vec::new();
+        let (mut news, mut oldest) = (Vec::new(), tick.block);
         for value in summary.common.iter().take(SMALL_SET + 1) {
             let fingerprint = salt.fingerprint(value.hash);
             if let Some(member) = self.members.iter_mut().find(|member| member.fingerprint == fingerprint) {
                 member.count += value.tally.count;
+                oldest = oldest.min(member.joined_in);
                 if member.label.is_none() {
                     member.label.clone_from(&value.label);
                 }
@@ -156,12 +157,7 @@ impl ValueSet {
             });
         }
         self.total += summary.total;
-        let joined = summary
-            .common
-            .iter()
-            .filter_map(|value| self.member(salt.fingerprint(value.hash)))
-            .map(|member| member.joined_in);
-        if let Some(oldest) = joined.min().filter(|_| summary.total >= 10 * summary.distinct) {
+        if !summary.common.is_empty() && summary.total >= 10 * summary.distinct {
             self.turnover.follow(oldest, tick.learning);
         }
         news.extend(self.members.iter_mut().filter_map(|member| member.review(self.total, tick)));

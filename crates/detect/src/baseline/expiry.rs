@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Baseline;
-use crate::{Finding, Salt, Tick, field::FieldBaseline};
+use crate::{Finding, Salt, Tick, field::FieldBaseline, scope::cursor};
 use topicdrift_config::TopicRules;
 use topicdrift_model::{FieldId, Kind, Path};
 use topicdrift_profile::{DAYS_UNTIL_GONE, MAX_PATHS, Profile};
@@ -30,8 +30,9 @@ impl Baseline {
             return;
         }
         let (mut fields, mut segments) = (BTreeSet::new(), BTreeSet::new());
+        let mut present = cursor(&profile.fields);
         for (id, field) in self.whole.fields.iter_mut().filter(|(id, _)| !id.path.is_root()) {
-            fields.extend(is_gone(field, profile.fields.contains_key(id), tick).then(|| id.clone()));
+            fields.extend(is_gone(field, present(id).is_some(), tick).then(|| id.clone()));
         }
         for (name, scope) in &mut self.segments {
             let is_seen = profile.segments.contains_key(name);

@@ -15,7 +15,7 @@ pub mod running;
 use super::{clock::Tick, criteria::Criteria};
 use alarm::{Alarm, Episode};
 pub use norm::{Norm, digits, points_for, rough_share, roughly};
-pub use point::{Figure, Reading};
+pub use point::Figure;
 use point::{Point, mean, slide};
 use rare::Rare;
 use regime::Settling;

@@ -1,8 +1,6 @@
 //! One statistic's figure in one block, and in a run of blocks.
 
 use crate::clock::Tick;
-use topicdrift_model::Position;
-use topicdrift_profile::sketch::Tally;
 
 /// A weighted figure. Figures add up to their weighted mean.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -19,6 +17,20 @@ pub struct Figure {
 impl Figure {
     pub fn rate(value: f32, weight: f32) -> Self {
         Self { value, weight, variance: 0.0, shown: value }
+    }
+
+    /// The rate of `hits` among all, if there are any. `records` caps the weight, since values of one record are not
+    /// independent.
+    #[inline]
+    pub fn share([hits, others]: [u64; 2], records: u64) -> Option<Self> {
+        let total = hits.saturating_add(others);
+        let value = if hits == 0 { 0.0 } else { (hits as f64 / total as f64) as f32 };
+        (total.min(records) > 0).then(|| Self::rate(value, total.min(records) as f32))
+    }
+
+    pub fn level(value: f64, variance: f64, shown: f64, observations: u64) -> Self {
+        let (weight, shown) = (observations.max(1) as f32, shown.clamp(-1e37, 1e37) as f32);
+        Self { value: value as f32, weight, variance: variance as f32, shown }
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -67,39 +79,6 @@ impl Figure {
         let deviance =
             |side: Self| f64::from(side.weight) * (term(side.get(), pooled) + term(1.0 - side.get(), 1.0 - pooled));
         (2.0 * (deviance(self) + deviance(usual))).max(0.0).sqrt()
-    }
-}
-
-/// A figure fresh from a profile, with the first record on each side of it.
-#[derive(Debug, Clone, Copy)]
-pub struct Reading {
-    pub figure: Figure,
-    first_high: Option<Position>,
-    first_low: Option<Position>,
-}
-
-impl Reading {
-    /// `records` caps the weight, since values of one record are not independent.
-    #[inline]
-    pub fn rate(hits: Tally, others: Tally, records: u64) -> Option<Self> {
-        let total = hits.count.saturating_add(others.count);
-        let value = (hits.count as f64 / total as f64) as f32;
-        let figure = Figure::rate(value, total.min(records) as f32);
-        (figure.weight > 0.0).then_some(Self { figure, first_high: hits.first(), first_low: others.first() })
-    }
-
-    #[inline]
-    pub fn level(value: f64, variance: f64, shown: f64, among: Tally, records: u64) -> Self {
-        let weight = among.count.min(records).max(1) as f32;
-        let figure =
-            Figure { value: value as f32, weight, variance: variance as f32, shown: shown.clamp(-1e37, 1e37) as f32 };
-        Self { figure, first_high: among.first(), first_low: among.first() }
-    }
-
-    /// The first record that pulls the figure up, or down.
-    pub fn first(&self, rising: bool) -> Option<Position> {
-        // A tally that came from a file or from a draw has no position.
-        if rising { self.first_high } else { self.first_low }.filter(|first| *first != Position::default())
     }
 }
 
