@@ -35,7 +35,7 @@ pub fn check_own(patient: &Patient, report: &mut Checklist) -> Result<()> {
     check_groups(patient, report)?;
     match Writer::try_out(patient.home().0.connection(), &patient.own) {
         Ok(()) => report.ok("transactions", format!("they work under ids that start with {}-", patient.own.prefix)),
-        Err(Fault::Passing(why) | Fault::Lasting(why)) => report.fail("transactions", why),
+        Err(Fault::Retriable(why) | Fault::Fatal(why)) => report.fail("transactions", why),
         Err(Fault::Cancelled) => Ok(()),
     }
 }

@@ -22,9 +22,9 @@ const WITHOUT_TRANSACTIONS: &str = "keep our topics on a cluster that has them w
 #[derive(Debug)]
 pub enum Fault {
     /// Acquiring the shard again may well work.
-    Passing(Error),
+    Retriable(Error),
     /// Retrying cannot help, so the service stops.
-    Lasting(Error),
+    Fatal(Error),
     /// The shard was taken away before it was restored.
     Cancelled,
 }
@@ -68,7 +68,7 @@ impl Writer {
         // The partitioner is Java's, so that any client can work out where a topic's events lie.
         let tuning = [("transaction.timeout.ms", timeout.as_str()), ("partitioner", "murmur2_random")];
         let context = Deliveries::of_checkpoints(&topics.state);
-        let producer = connection.client(&tuning, &[("transactional.id", id)], context).map_err(Fault::Lasting)?;
+        let producer = connection.client(&tuning, &[("transactional.id", id)], context).map_err(Fault::Fatal)?;
         let writer = Self { producer, topics: topics.clone(), shard };
         let outcome = writer.retry(INIT_TIMEOUT, is_cancelled, || writer.producer.init_transactions(ATTEMPT));
         match outcome {
@@ -143,7 +143,7 @@ impl Writer {
         let remedy = match error.rdkafka_error_code() {
             Some(Code::TransactionalIdAuthorizationFailed | Code::ClusterAuthorizationFailed) => {
                 let cause = format!("this user lacks Write on transactional ids that start with {prefix}-");
-                return Fault::Lasting(Error::new(cause, "grant it, or use --local, which writes nothing"));
+                return Fault::Fatal(Error::new(cause, "grant it, or use --local, which writes nothing"));
             }
             Some(Code::TopicAuthorizationFailed) => {
                 format!("grant this user Write on topics that start with {prefix}.")
@@ -154,10 +154,10 @@ impl Writer {
             }
             _ => {
                 let help = format!("check that the brokers are up; if they lack transactions, {WITHOUT_TRANSACTIONS}");
-                return Fault::Passing(Error::new(cause, help));
+                return Fault::Retriable(Error::new(cause, help));
             }
         };
-        Fault::Lasting(Error::new(cause, remedy))
+        Fault::Fatal(Error::new(cause, remedy))
     }
 }
 
@@ -179,7 +179,7 @@ mod tests {
         let cluster = MockCluster::new(1).unwrap();
         cluster.apiversion(RDKafkaApiKey::InitProducerId, None, None).unwrap();
         let connection = Connection::new([("bootstrap.servers".to_owned(), cluster.bootstrap_servers())]).unwrap();
-        let Err(Fault::Lasting(why)) = Writer::try_out(&connection, &OwnTopics::new("test")) else {
+        let Err(Fault::Fatal(why)) = Writer::try_out(&connection, &OwnTopics::new("test")) else {
             panic!("it should be refused for good");
         };
         assert!(["--own-brokers", "--prefix", "--local"].iter().all(|flag| why.help.contains(flag)), "{}", why.help);

@@ -226,8 +226,8 @@ fn work(context: &Context, shard: i32, signals: &Signals) -> Result<()> {
                 break;
             }
             Err(Fault::Cancelled) => continue,
-            Err(Fault::Lasting(why)) => return Err(why),
-            Err(Fault::Passing(why)) => why,
+            Err(Fault::Fatal(why)) => return Err(why),
+            Err(Fault::Retriable(why)) => why,
         };
         meter.count_failure();
         let had_recovered = signals.is_ready.swap(false, Ordering::Relaxed) && started.elapsed() > MAX_BACKOFF;

@@ -205,7 +205,7 @@ impl Fetcher for Consumer<'_> {
 
 impl Home for Replica<'_> {
     fn producer(&self, _: &OwnTopics, _: i32, id: &str, _: &dyn Fn() -> bool) -> ShardResult<Box<dyn Producer + '_>> {
-        self.step().map_err(Fault::Passing)?;
+        self.step().map_err(Fault::Retriable)?;
         Ok(Box::new(Writer { replica: *self, client: RefCell::new(self.world.log.borrow_mut().init(id)) }))
     }
 
@@ -246,29 +246,29 @@ impl Producer for Writer<'_> {
 
     /// A refusal here leaves the transaction as it is, able to commit.
     fn send(&self, record: &Outgoing<'_>) -> ShardResult {
-        self.replica.step().map_err(Fault::Passing)?;
+        self.replica.step().map_err(Fault::Retriable)?;
         self.replica.world.log.borrow_mut().send(&mut self.client.borrow_mut(), record);
         Ok(())
     }
 
     /// It has a step on either side, so that a commit can land unbeknown to its producer.
     fn commit(&self) -> ShardResult<Option<i64>> {
-        self.replica.step().map_err(Fault::Passing)?;
+        self.replica.step().map_err(Fault::Retriable)?;
         let outcome = self.replica.world.log.borrow_mut().commit(&mut self.client.borrow_mut());
-        self.replica.step().and(outcome.map_err(failure)).map_err(Fault::Passing)
+        self.replica.step().and(outcome.map_err(failure)).map_err(Fault::Retriable)
     }
 
     fn serve_events(&self) {}
 
     fn abort(&self) -> ShardResult {
-        self.replica.step().map_err(Fault::Passing)?;
+        self.replica.step().map_err(Fault::Retriable)?;
         self.replica
             .world
             .log
             .borrow_mut()
             .abort(&mut self.client.borrow_mut())
             .map_err(failure)
-            .map_err(Fault::Passing)
+            .map_err(Fault::Retriable)
     }
 }
 

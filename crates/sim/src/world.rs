@@ -249,7 +249,7 @@ impl<'a> World<'a> {
     }
 
     fn note(&self, fault: Fault) {
-        if let Fault::Lasting(why) = fault {
+        if let Fault::Fatal(why) = fault {
             self.fatal.replace(Some(why.cause));
         }
     }

@@ -64,9 +64,9 @@ impl Checkpointer<'_> {
             Self::Local { store, print, .. } => {
                 // Standard output has no transactions. Printing first means that a crash repeats an event, with its
                 // id, and loses none.
-                updates.iter().flat_map(|update| &update.events).try_for_each(print).map_err(Fault::Lasting)?;
+                updates.iter().flat_map(|update| &update.events).try_for_each(print).map_err(Fault::Fatal)?;
                 let dequeued = applied.iter().flat_map(|number| Store::dequeue(*number));
-                store.commit(updates, dequeued.collect()).map_err(Fault::Lasting)
+                store.commit(updates, dequeued.collect()).map_err(Fault::Fatal)
             }
         }
     }

@@ -24,7 +24,7 @@ pub fn claim_and_read(
     is_cancelled: &dyn Fn() -> bool,
 ) -> ShardResult<(Records, i64)> {
     let claim = Records::default().put(Key::Claim, &Claim { nonce: fastrand::u64(..) });
-    let (claim_key, claim_bytes) = claim.map_err(Fault::Lasting)?.swap_remove(0);
+    let (claim_key, claim_bytes) = claim.map_err(Fault::Fatal)?.swap_remove(0);
     let claim_offset = writer.commit(&[Outgoing {
         to: Destination::State,
         key: &claim_key,
@@ -35,11 +35,11 @@ pub fn claim_and_read(
     let mut cached = load_cache(ports, shard).filter(|(_, next)| Some(*next) <= claim_offset);
     let topics = &ports.options.own_topics;
     let passing = |why: String| {
-        Fault::Passing(Error::new(format!("cannot restore shard {shard}: {why}"), "check that the brokers are up"))
+        Fault::Retriable(Error::new(format!("cannot restore shard {shard}: {why}"), "check that the brokers are up"))
     };
-    let reader = ports.home.scan(topics).map_err(Fault::Lasting)?;
-    let start = ports.home.held(&topics.state, shard).map_err(Fault::Passing)?.start;
-    reader.start(&topics.state, shard, start).map_err(Fault::Passing)?;
+    let reader = ports.home.scan(topics).map_err(Fault::Fatal)?;
+    let start = ports.home.held(&topics.state, shard).map_err(Fault::Retriable)?.start;
+    reader.start(&topics.state, shard, start).map_err(Fault::Retriable)?;
 
     let mut records = Records::default();
     let mut progressed_at = clock::now();
@@ -49,9 +49,9 @@ pub fn claim_and_read(
             let key = String::from_utf8_lossy(record.key.unwrap_or_default()).into_owned();
             read = Some((record.offset, key, record.value.map(<[u8]>::to_vec)));
         });
-        let (offset, key, bytes) = match (delivered.map_err(Fault::Passing)?, read) {
+        let (offset, key, bytes) = match (delivered.map_err(Fault::Retriable)?, read) {
             (_, Some(record)) => record,
-            (Delivered::Denied, _) => return Err(Fault::Lasting(denied(&topics.state))),
+            (Delivered::Denied, _) => return Err(Fault::Fatal(denied(&topics.state))),
             _ if clock::since(progressed_at) > STALL_TIMEOUT => return Err(passing(reader.last_complaint())),
             _ => continue,
         };
@@ -66,12 +66,12 @@ pub fn claim_and_read(
         records.apply(without_profile((key, bytes)));
         // The layout, at the head of the log, shows whether the cache is a copy of this log.
         if let Some((copy, next)) = cached.take_if(|_| is_layout) {
-            let layout = records.get::<Layout>(Key::Layout).map_err(Fault::Lasting)?;
+            let layout = records.get::<Layout>(Key::Layout).map_err(Fault::Fatal)?;
             if copy.get(Key::Layout).is_ok_and(|copied| copied == layout) {
                 debug!("shard {shard} is cached up to offset {next}");
                 records = copy;
-                reader.stop(&topics.state, shard).map_err(Fault::Passing)?;
-                reader.start(&topics.state, shard, next).map_err(Fault::Passing)?;
+                reader.stop(&topics.state, shard).map_err(Fault::Retriable)?;
+                reader.start(&topics.state, shard, next).map_err(Fault::Retriable)?;
             }
         }
     }

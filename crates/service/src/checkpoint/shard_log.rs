@@ -42,16 +42,16 @@ impl<'a> ShardLog<'a> {
     pub fn acquire(ports: Ports<'a>, shard: i32, is_cancelled: &dyn Fn() -> bool) -> ShardResult<Self> {
         let writer = ShardWriter::fence(ports, shard, is_cancelled)?;
         let (records, next_offset) = restore::claim_and_read(ports, &writer, shard, is_cancelled)?;
-        records.check_versions().map_err(Fault::Lasting)?;
-        let next_command = records.get(Key::NextCommand).map_err(Fault::Lasting)?.unwrap_or_default();
-        let layout: Option<Layout> = records.get(Key::Layout).map_err(Fault::Lasting)?;
-        layout.iter().try_for_each(|layout| check_layout(layout, ports)).map_err(Fault::Lasting)?;
+        records.check_versions().map_err(Fault::Fatal)?;
+        let next_command = records.get(Key::NextCommand).map_err(Fault::Fatal)?.unwrap_or_default();
+        let layout: Option<Layout> = records.get(Key::Layout).map_err(Fault::Fatal)?;
+        layout.iter().try_for_each(|layout| check_layout(layout, ports)).map_err(Fault::Fatal)?;
         let cache = write_cache(ports.cache, shard, |cache| cache.replace(shard, &records, next_offset));
         let mut log = Self { ports, shard, writer, records: records.into(), cache, next_offset, next_command };
         if layout.is_none() {
             let cluster_id = Some(ports.watched.id().to_owned());
             let layout = Layout { log_id: fastrand::u64(..), shards: ports.shards, cluster_id };
-            let changes = log.records.get_mut().put(Key::Layout, &layout).map_err(Fault::Lasting)?;
+            let changes = log.records.get_mut().put(Key::Layout, &layout).map_err(Fault::Fatal)?;
             log.transact(Vec::new(), changes)?;
         }
         Ok(log)
@@ -99,8 +99,8 @@ impl<'a> ShardLog<'a> {
     }
 
     pub fn commit(&mut self, updates: &mut [TopicUpdate<'_>], next_command: Option<i64>) -> ShardResult {
-        self.purge_profiles(updates).map_err(Fault::Passing)?;
-        let changes = self.stage(updates, next_command).map_err(Fault::Lasting)?;
+        self.purge_profiles(updates).map_err(Fault::Retriable)?;
+        let changes = self.stage(updates, next_command).map_err(Fault::Fatal)?;
         let mut published = Vec::new();
         for update in &*updates {
             for event in &update.events {

@@ -27,7 +27,7 @@ impl Shard<'_> {
         {
             let inbox = match self.checkpointer.inbox() {
                 Ok(inbox) => inbox,
-                Err(why) if self.ports.options.exit_at_end => return Err(Fault::Passing(why)),
+                Err(why) if self.ports.options.exit_at_end => return Err(Fault::Retriable(why)),
                 Err(why) => {
                     if self.inbox_failed_at.replace(clock::now()).is_none() {
                         warn!("shard {} cannot take decisions: {why}; {}", self.number, why.help);

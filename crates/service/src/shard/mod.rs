@@ -144,7 +144,7 @@ impl<'a> Shard<'a> {
             self.make_room()?;
             clock::sleep(POLL / 10);
         } else if rest.is_zero() {
-            self.read_batch(pressure == Pressure::Tight).map_err(Fault::Passing)?;
+            self.read_batch(pressure == Pressure::Tight).map_err(Fault::Retriable)?;
         } else {
             self.reading.throttle = Some(Throttle::ReadRate);
             clock::sleep(rest.min(POLL));
@@ -231,7 +231,7 @@ impl<'a> Shard<'a> {
     fn forget(&mut self, topic: &str) -> ShardResult {
         let Some(watch) = self.watches.remove(topic) else { return Ok(()) };
         self.forgotten.push(topic.to_owned());
-        self.reader.iter().try_for_each(|reader| watch.unassign(&**reader)).map_err(Fault::Passing)
+        self.reader.iter().try_for_each(|reader| watch.unassign(&**reader)).map_err(Fault::Retriable)
     }
 
     fn checkpoint(&mut self, occasion: Occasion) -> ShardResult {

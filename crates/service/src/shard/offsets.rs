@@ -65,7 +65,7 @@ impl Shard<'_> {
         let why = self.reader.as_ref().map(|reader| reader.last_complaint()).unwrap_or_default();
         let cause = format!("partition {partition} of {topic:?} stalled: {why}");
         let stalled = Error::new(cause, "check that its leader is up and can be reached from here");
-        Err(Fault::Lasting(if self.was_denied { denied(topic) } else { stalled }))
+        Err(Fault::Fatal(if self.was_denied { denied(topic) } else { stalled }))
     }
 
     fn probe_opaque_topics(&mut self) -> ShardResult {
@@ -74,9 +74,7 @@ impl Shard<'_> {
         for watch in due.take_while(|_| clock::since(now) < PROBE_BUDGET) {
             let scanner = match &mut self.scanner {
                 Some(scanner) => scanner,
-                none => {
-                    none.insert(self.ports.watched.scanner().map_err(Fault::Lasting)?.with_patience(PROBE_PATIENCE))
-                }
+                none => none.insert(self.ports.watched.scanner().map_err(Fault::Fatal)?.with_patience(PROBE_PATIENCE)),
             };
             watch.guard(|watch| watch.probe(scanner, now));
         }

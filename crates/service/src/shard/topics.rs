@@ -102,7 +102,7 @@ impl<'a> Shard<'a> {
     ) -> ShardResult {
         match self.follow_topic(topic, partitions, id) {
             // It is tried again with the next listing, and holds up no other topic.
-            Err(Fault::Passing(why)) if !self.ports.options.exit_at_end => warn!(%topic, "{why}"),
+            Err(Fault::Retriable(why)) if !self.ports.options.exit_at_end => warn!(%topic, "{why}"),
             outcome => outcome?,
         }
         Ok(())
@@ -116,12 +116,12 @@ impl<'a> Shard<'a> {
         }
         if let Some(Partition { id, .. }) = added.iter().find(|partition| !partition.has_leader) {
             let why = format!("partition {id} of {topic:?} has no leader");
-            return Err(Fault::Passing(Error::new(why, "check that the brokers are up")));
+            return Err(Fault::Retriable(Error::new(why, "check that the brokers are up")));
         }
         let ids: Vec<i32> = added.iter().map(|partition| partition.id).collect();
-        let retained = self.ports.watched.retained(topic, &ids).map_err(Fault::Passing)?;
+        let retained = self.ports.watched.retained(topic, &ids).map_err(Fault::Retriable)?;
         if self.reader.is_none() {
-            self.reader = Some(self.ports.watched.follow().map_err(Fault::Lasting)?);
+            self.reader = Some(self.ports.watched.follow().map_err(Fault::Fatal)?);
         }
         if let Some(watch) = self.watches.get_mut(topic) {
             info!(%topic, "now has {} partitions", partitions.len());
