@@ -178,7 +178,10 @@ def check_budget(binary: Path, broker: str, scratch: Path, topics: int) -> None:
             time.sleep(8)
             peak, stalled = peak_mib(service), metric(address, "stalled_topics")
         if budget in BUDGETS_MIB:
-            check(peak <= budget and stalled < topics, f"the peak is {peak:.0f} MiB, with {stalled} of {topics} quarantined")
+            check(
+                peak <= budget and stalled < topics,
+                f"the peak is {peak:.0f} MiB, with {stalled} of {topics} quarantined",
+            )
         else:
             check(peak > max(BUDGETS_MIB), f"the load needs more than the budgets: {peak:.0f} MiB")
 
