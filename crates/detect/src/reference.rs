@@ -81,9 +81,13 @@ impl ReferenceBuilder {
         }
         self.counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         self.counts.truncate(MAX_COUNTED_VALUES);
-        self.counts.shrink_to_fit();
         self.text.merge(&stats.text);
         self.numbers.merge(&stats.numbers.histogram);
+        // A rare field keeps its builder for many windows.
+        self.counts.shrink_to_fit();
+        self.numbers.0.shrink_to_fit();
+        self.text.shapes.0.shrink_to_fit();
+        self.text.lengths.table.0.shrink_to_fit();
         self.fractional += stats.numbers.decimals.select(|decimals| decimals > 0).count;
         self.near_clock += stats.lags.select(|lag| lag.abs() < 86_400.0).count;
     }

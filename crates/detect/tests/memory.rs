@@ -88,10 +88,9 @@ fn a_baseline_is_small_once_its_sparklines_are_full() {
 }
 
 #[test]
-#[ignore = "takes minutes without --release"]
-fn a_baseline_stays_small_for_weeks() {
-    for (windows, per_window) in [(2, 100), (4032, 70), (4032, 200), (100, 3000)] {
-        let bytes = bytes_per_field(windows, per_window);
-        println!("{windows} windows of {per_window} messages: {bytes} bytes for each field");
-    }
+#[ignore = "takes a minute without --release"]
+fn a_baseline_stays_small_through_a_daily_cycle() {
+    let bytes = bytes_per_field(300, 200);
+    println!("{bytes} bytes for each field");
+    assert!(bytes <= MOST_BYTES_PER_FIELD);
 }

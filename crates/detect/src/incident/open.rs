@@ -107,10 +107,10 @@ impl Incident {
         let state = if mute.is_some() { EventState::Muted } else { state };
         let event = &mut self.latest;
         event.window = context.window;
-        if let Some(share) = context.rules.sample.filter(|_| !matches!(event.kind, Kind::DataGap | Kind::TopicSilent)) {
-            if event.sample_rate.replace(share).is_none() {
-                event.summary = format!("{}; judged on a sample of {} of messages", event.summary, percent(share));
-            }
+        if let Some(share) = context.rules.sample.filter(|_| !matches!(event.kind, Kind::DataGap | Kind::TopicSilent))
+            && event.sample_rate.replace(share).is_none()
+        {
+            event.summary = format!("{}; judged on a sample of {} of messages", event.summary, percent(share));
         }
         if event.owners.is_empty() {
             event.owners = context.rules.owners();
