@@ -29,7 +29,7 @@ pub use framing::{Encoding, Framing, SchemaRef, WireFormat};
 pub use number::Number;
 pub use refusal::{MAX_BYTES, Refusal};
 pub use schema::{Schema, SchemaKind, SchemaSource};
-pub use tape::{Tape, Token, Value};
+pub use tape::{Packed, Tape, Token, Value};
 pub use text::{HEAD_BYTES, Key, Text};
 
 use capture::Change;

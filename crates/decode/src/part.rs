@@ -6,7 +6,7 @@ use super::{
     Catalog, avro,
     connect::{Envelopes, Opened},
     cursor::Cursor,
-    framing::{self, Encoding, Frame, Framing, WireFormat},
+    framing::{self, Encoding, Frame, Framing, SchemaRef, WireFormat},
     json, protobuf,
     refusal::{Limit, MAX_BYTES, Read, Refusal},
     schema::{Root, Roots, Schema, shape::Id},
@@ -24,6 +24,9 @@ pub struct PartReader {
     pub format: Option<WireFormat>,
     pub declaration: Option<Arc<Declaration>>,
     pub lacks_column_types: bool,
+    /// The latest record's, which spare the next one the catalog's lock and the counting of references.
+    last_schema: Option<(SchemaRef, Arc<Schema>)>,
+    last_declaration: Option<Arc<Declaration>>,
     envelopes: Envelopes,
     entries: Vec<protobuf::Entry>,
 }
@@ -94,7 +97,7 @@ impl PartReader {
 
     /// `None` if the bytes name no schema, and the topic has none for them.
     fn by_schema(&mut self, part: Part, bytes: &[u8], headers: &[Header], catalog: &Catalog) -> Option<Read> {
-        (self.format, self.declaration, self.lacks_column_types) = (None, None, false);
+        (self.format, self.last_declaration, self.lacks_column_types) = (None, self.declaration.take(), false);
         if bytes.len() > MAX_BYTES {
             return Some(Err(Refusal::Limit(Limit::Size)));
         }
@@ -109,7 +112,8 @@ impl PartReader {
 
     fn framed(&mut self, part: Part, frame: &Frame<'_>, headers: &[Header], catalog: &Catalog) -> Read {
         let setting = |name| framing::apicurio_header(part, name, headers);
-        let schema = match catalog.schema(&frame.schema) {
+        let last = self.last_schema.take().filter(|(id, _)| *id == frame.schema);
+        let schema = match last.map_or_else(|| catalog.schema(&frame.schema), |(_, schema)| Ok(schema)) {
             Ok(schema) if setting("encoding") != Some(b"JSON") => schema,
             // JSON needs no schema to be read.
             answer => {
@@ -118,19 +122,26 @@ impl PartReader {
                 return if is_json { Ok(()) } else { Err(answer.err().unwrap_or(Refusal::Malformed("JSON"))) };
             }
         };
+        let outcome = self.framed_body(&schema, frame, setting("msgType"));
+        self.last_schema = Some((frame.schema.clone(), schema));
+        outcome
+    }
+
+    /// `class` is the Java class that one of Apicurio's headers names.
+    fn framed_body(&mut self, schema: &Schema, frame: &Frame<'_>, class: Option<&[u8]>) -> Read {
         let Roots::Protobuf(messages) = &schema.roots else {
             let has_raw_bytes = matches!(frame.framing, Framing::Confluent | Framing::ConfluentHeader);
-            return self.body(&schema, frame.body, [None; 2], has_raw_bytes);
+            return self.body(schema, frame.body, [None; 2], has_raw_bytes);
         };
         if let Some((id, body)) =
             apicurio_type_name(frame.body).and_then(|(name, body)| Some((messages.named(name)?, body)))
         {
-            return self.body(&schema, body, [Some(id), None], false);
+            return self.body(schema, body, [Some(id), None], false);
         }
         if matches!(frame.framing, Framing::Apicurio | Framing::ApicurioHeader) {
-            let class = setting("msgType").and_then(|class| str::from_utf8(class).ok()?.rsplit(['.', '$']).next());
+            let class = class.and_then(|class| str::from_utf8(class).ok()?.rsplit(['.', '$']).next());
             let id = class.and_then(|name| messages.named(name)).or_else(|| messages.indexed(std::iter::empty(), true));
-            return self.body(&schema, frame.body, [id, None], false);
+            return self.body(schema, frame.body, [id, None], false);
         }
         let mut input = Cursor::new(frame.indexes.unwrap_or(frame.body), "Protobuf framing");
         let count = if input.rest.is_empty() { 0 } else { input.zigzag()? };
@@ -144,7 +155,7 @@ impl PartReader {
                 counts_map_entries,
             )
         });
-        self.body(&schema, if frame.indexes.is_some() { frame.body } else { input.rest }, candidates, false)
+        self.body(schema, if frame.indexes.is_some() { frame.body } else { input.rest }, candidates, false)
     }
 
     /// Of two `candidates` for a Protobuf message's type, the first that fits is taken.
@@ -178,7 +189,9 @@ impl PartReader {
     }
 
     fn declare(&mut self, root: &Root) {
-        (self.declaration, self.lacks_column_types) = (Some(root.declaration.clone()), root.lacks_column_types);
+        let same = self.last_declaration.take().filter(|last| Arc::ptr_eq(last, &root.declaration));
+        self.declaration = same.or_else(|| Some(root.declaration.clone()));
+        self.lacks_column_types = root.lacks_column_types;
     }
 }
 

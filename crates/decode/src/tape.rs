@@ -64,20 +64,39 @@ impl Token {
     }
 }
 
+/// A token as the tape holds it, in half the space. The commonest numbers have variants of their own.
+#[derive(Debug, Clone, Copy)]
+pub enum Packed {
+    Null,
+    Boolean(bool),
+    Integer(i64),
+    Real(f64),
+    /// The place of a larger whole number in the tape's list of them.
+    Wide(u32),
+    Text(Stored),
+    Bytes(u64),
+    Object {
+        entries: u32,
+        is_map: bool,
+    },
+    Array(u32),
+    Filler,
+}
+
 #[derive(Debug, Clone, Copy)]
 struct Item {
     name: Stored,
-    token: Token,
+    token: Packed,
     index: u32,
     /// The index after this value and everything inside it.
     end: u32,
-    is_map: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Tape {
     items: Vec<Item>,
     text: String,
+    wide_numbers: Vec<i128>,
     /// Inside an envelope, the row.
     root: u32,
     /// The schema's names with which `text` starts, if it does.
@@ -88,6 +107,7 @@ impl Tape {
     #[inline]
     pub fn clear(&mut self) {
         self.items.clear();
+        self.wide_numbers.clear();
         self.text.clear();
         (self.root, self.names) = (0, None);
     }
@@ -97,6 +117,7 @@ impl Tape {
     pub fn start_with(&mut self, names: &Arc<str>) {
         if self.names.as_ref().is_some_and(|held| Arc::ptr_eq(held, names)) {
             self.items.clear();
+            self.wide_numbers.clear();
             self.text.truncate(names.len());
             self.root = 0;
         } else {
@@ -146,16 +167,38 @@ impl Tape {
     /// Invalid UTF-8 becomes U+FFFD, so that it shows as one field's encoding and not as a lost message.
     #[inline]
     pub fn store_lossy(&mut self, bytes: &[u8]) -> Stored {
+        if bytes.is_ascii() {
+            // SAFETY: ASCII is UTF-8. Most texts are short, and a full check of those costs more than their decoding.
+            return self.store(unsafe { str::from_utf8_unchecked(bytes) });
+        }
         match simdutf8::basic::from_utf8(bytes) {
             Ok(text) => self.store(text),
             Err(_) => self.store(&String::from_utf8_lossy(bytes)),
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn pack(&mut self, token: Token) -> Packed {
+        match token {
+            Token::Null => Packed::Null,
+            Token::Boolean(truth) => Packed::Boolean(truth),
+            Token::Number(Number::Whole(whole)) => i64::try_from(whole).map(Packed::Integer).unwrap_or_else(|_| {
+                self.wide_numbers.push(whole);
+                Packed::Wide(self.wide_numbers.len() as u32 - 1)
+            }),
+            Token::Number(Number::Real(real)) => Packed::Real(real),
+            Token::Text(text) => Packed::Text(text),
+            Token::Bytes(hash) => Packed::Bytes(hash),
+            Token::Object(entries) => Packed::Object { entries, is_map: false },
+            Token::Array(length) => Packed::Array(length),
+            Token::Filler => Packed::Filler,
+        }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, name: Stored, token: Token) -> usize {
-        let index = self.items.len();
-        self.items.push(Item { name, token, index: index as u32, end: index as u32 + 1, is_map: false });
+        let (index, token) = (self.items.len(), self.pack(token));
+        self.items.push(Item { name, token, index: index as u32, end: index as u32 + 1 });
         index
     }
 
@@ -169,21 +212,23 @@ impl Tape {
     }
 
     /// Ends the object or array that was pushed at `index`.
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, index: usize, token: Token) {
-        let end = self.items.len() as u32;
+        let (end, token) = (self.items.len() as u32, self.pack(token));
         let item = &mut self.items[index];
         (item.token, item.end) = (token, end);
     }
 
     /// Marks the object at `index` as one whose keys are data.
     pub fn mark_map(&mut self, index: usize) {
-        self.items[index].is_map = true;
+        if let Packed::Object { is_map, .. } = &mut self.items[index].token {
+            *is_map = true;
+        }
     }
 
     /// Puts a scalar in the place of the value at `index` and of all inside it.
     pub fn replace(&mut self, index: usize, token: Token) {
-        self.items[index].token = token;
+        self.items[index].token = self.pack(token);
     }
 
     /// Lets the latest object, at `index`, be the one value inside it, or null if it has none.
@@ -200,11 +245,11 @@ impl Tape {
     pub fn mark_filler(&mut self, marker: &str, as_bytes: Token) {
         for item in &mut self.items {
             let is_filler = match (item.token, as_bytes) {
-                (Token::Text(Stored(start, end)), _) => self.text[start as usize..end as usize] == *marker,
-                (Token::Bytes(ours), Token::Bytes(theirs)) => ours == theirs,
+                (Packed::Text(Stored(start, end)), _) => self.text[start as usize..end as usize] == *marker,
+                (Packed::Bytes(ours), Token::Bytes(theirs)) => ours == theirs,
                 _ => false,
             };
-            item.token = if is_filler { Token::Filler } else { item.token };
+            item.token = if is_filler { Packed::Filler } else { item.token };
         }
     }
 
@@ -217,6 +262,7 @@ impl Tape {
         self.root = index as u32;
     }
 
+    #[inline]
     pub fn root(&self) -> Value<'_> {
         self.at(self.root as usize)
     }
@@ -235,15 +281,26 @@ pub struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn token(self) -> Token {
-        self.item.token
+        match self.item.token {
+            Packed::Null => Token::Null,
+            Packed::Boolean(truth) => Token::Boolean(truth),
+            Packed::Integer(whole) => Token::whole(whole),
+            Packed::Real(real) => Token::Number(Number::Real(real)),
+            Packed::Wide(index) => Token::whole(self.tape.wide_numbers[index as usize]),
+            Packed::Text(text) => Token::Text(text),
+            Packed::Bytes(hash) => Token::Bytes(hash),
+            Packed::Object { entries, .. } => Token::Object(entries),
+            Packed::Array(length) => Token::Array(length),
+            Packed::Filler => Token::Filler,
+        }
     }
 
-    /// Its place in the document, which no other value there shares.
-    #[inline]
-    pub fn place(self) -> u32 {
-        self.item.index.wrapping_sub(self.tape.root)
+    /// For the loop that every value passes through.
+    #[inline(always)]
+    pub fn packed(self) -> Packed {
+        self.item.token
     }
 
     pub(super) fn index(self) -> usize {
@@ -253,7 +310,7 @@ impl<'a> Value<'a> {
     /// Whether a schema declares that this object's keys are data.
     #[inline]
     pub fn is_map(self) -> bool {
-        self.item.is_map
+        matches!(self.item.token, Packed::Object { is_map: true, .. })
     }
 
     /// The key under which it lies.
@@ -280,7 +337,7 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub fn children(self) -> impl Iterator<Item = Value<'a>> {
-        let is_container = matches!(self.token(), Token::Object(_) | Token::Array(_));
+        let is_container = matches!(self.item.token, Packed::Object { .. } | Packed::Array(_));
         let (tape, end) = (self.tape, if is_container { self.item.end } else { 0 });
         let (items, mut next) = (&tape.items[..end as usize], self.item.index + 1);
         std::iter::from_fn(move || {
@@ -291,6 +348,7 @@ impl<'a> Value<'a> {
     }
 
     /// The value at a path of plain keys.
+    #[inline]
     pub fn find(self, steps: &[Step]) -> Option<Self> {
         steps.iter().try_fold(self, |value, step| if let Step::Key(key) = step { value.get(key) } else { None })
     }
@@ -301,10 +359,12 @@ impl<'a> Value<'a> {
         self.is_object().then(|| self.children().find(is_wanted))?
     }
 
+    #[inline]
     pub fn is_object(self) -> bool {
         matches!(self.token(), Token::Object(_))
     }
 
+    #[inline]
     pub fn as_text(self) -> Option<&'a str> {
         if let Token::Text(text) = self.token() { Some(self.text(text)) } else { None }
     }
@@ -317,7 +377,7 @@ impl<'a> Value<'a> {
     pub(super) fn digest(self) -> u64 {
         self.tape.items[self.index()..self.item.end as usize].iter().fold(0, |hash, item| {
             let hash = xxh3_64_with_seed(self.text(item.name).as_bytes(), hash);
-            match item.token {
+            match (Self { item, ..self }).token() {
                 Token::Text(text) => xxh3_64_with_seed(self.text(text).as_bytes(), hash),
                 Token::Number(number) => hash ^ number.as_float().to_bits(),
                 Token::Boolean(truth) => hash.wrapping_add(1 + u64::from(truth)),
@@ -339,6 +399,7 @@ impl<'a> Value<'a> {
     }
 
     /// A scalar as a person would write it.
+    #[inline]
     pub fn spelled(self) -> Option<std::borrow::Cow<'a, str>> {
         match self.token() {
             Token::Text(text) => Some(self.text(text).into()),

@@ -1,5 +1,7 @@
 //! Short texts and keys, held so that they can be read and compared a vector at a time.
 
+use wide::u8x16;
+
 /// How many leading bytes of a text can be had as whole vectors.
 pub const HEAD_BYTES: usize = 64;
 const KEY_HEAD_BYTES: usize = size_of::<u128>();
@@ -42,8 +44,17 @@ impl<'a> Text<'a> {
     /// How many characters it has.
     #[inline]
     pub fn characters(self) -> usize {
-        let bytes = self.bytes();
-        if bytes.is_ascii() { bytes.len() } else { bytes.iter().filter(|byte| **byte as i8 >= -0x40).count() }
+        let (mut continuations, mut rest, mut left) = (0, self.buffer, self.length);
+        loop {
+            let chunk = u8x16::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)));
+            let marks =
+                (chunk & u8x16::splat(0xc0)).simd_eq(u8x16::splat(0x80)).to_bitmask() & ((1 << left.min(16)) - 1);
+            continuations += if marks == 0 { 0 } else { marks.count_ones() as usize };
+            if left <= 16 {
+                return self.length - continuations;
+            }
+            (rest, left) = (&rest[16..], left - 16);
+        }
     }
 
     #[inline]
@@ -109,6 +120,15 @@ impl std::ops::Deref for Key {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn characters_are_counted_whatever_follows_the_text() {
+        let buffer = "aé東🙂bcdefghijklmnoé".repeat(4);
+        for (end, _) in buffer.char_indices() {
+            assert_eq!(Text::leading(buffer.as_bytes(), end).characters(), buffer[..end].chars().count());
+            assert_eq!(Text::from(&buffer[..end]).characters(), buffer[..end].chars().count());
+        }
+    }
 
     #[test]
     fn a_key_equals_only_its_own_name_whatever_follows_it() {

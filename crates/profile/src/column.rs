@@ -111,18 +111,19 @@ impl Column {
         self.empty.add(visit.at);
     }
 
+    /// `scalar` is a function so that, once this is inlined, only the rare paths ever build one in memory.
     #[inline(always)]
-    pub(crate) fn add(&mut self, scalar: Scalar<'_>, is_named: bool, visit: &Visit) {
+    pub(crate) fn add<'a>(&mut self, scalar: impl Fn() -> Scalar<'a> + Copy, is_named: bool, visit: &Visit) {
         self.count(visit);
-        let hash = scalar.hash();
+        let hash = scalar().hash();
         let Some(overflow) = &mut self.overflow else {
             return match self.table.find(hash) {
                 Some(row) => row.tally.add(visit.at),
-                None => self.add_new(hash, scalar, Capacity { has_rules: is_named, ..visit.capacity }, visit.at),
+                None => self.add_new(hash, scalar(), is_named, visit),
             };
         };
         overflow.add(hash, scalar);
-        let length = match scalar {
+        let length = match scalar() {
             Scalar::Text(text) => text.characters() as u32,
             Scalar::Array(length) => length,
             Scalar::Number(number) => return self.note_number(number),
@@ -132,14 +133,15 @@ impl Column {
         self.note_length(length);
     }
 
+    #[cold]
     #[inline(never)]
-    fn add_new(&mut self, hash: u64, scalar: Scalar<'_>, capacity: Capacity, at: Position) {
-        let features = self.table.insert_scalar(hash, Tally::one(at), scalar);
+    fn add_new(&mut self, hash: u64, scalar: Scalar<'_>, is_named: bool, visit: &Visit) {
+        let features = self.table.insert_scalar(hash, Tally::one(visit.at), scalar);
         features.length().into_iter().for_each(|length| self.note_length(length));
         if let Scalar::Number(number) = scalar {
             self.note_number(number);
         }
-        self.bound(capacity);
+        self.bound(Capacity { has_rules: is_named, ..visit.capacity });
     }
 
     #[inline(always)]
@@ -151,7 +153,8 @@ impl Column {
     fn note_number(&mut self, number: Number) {
         let float = number.as_float();
         // Whole numbers this large can differ and still round to the same float.
-        if float < self.bounds.0 || float > self.bounds.1 || float.abs() >= 9e15 {
+        let is_inside = float > self.bounds.0 && float < self.bounds.1;
+        if !is_inside && (float < self.bounds.0 || float > self.bounds.1 || float.abs() >= 9e15) {
             self.widen((number, number));
         }
     }

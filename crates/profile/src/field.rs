@@ -63,6 +63,8 @@ pub struct FieldStats {
     /// It is the `*` of an object that is no map, and stands for those of its keys that are withheld.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_withheld_key: bool,
+    #[serde(skip)]
+    pub name_hints: privacy::NameHints,
 }
 
 pub fn hash_of_text(text: &str) -> u64 {
@@ -123,7 +125,7 @@ impl FieldStats {
             self.values.withhold_labels();
             self.numbers.range = None;
             self.numbers.histogram.coarsen();
-        } else if verdict.is_none() && position::is_exact(&id.path, self) {
+        } else if verdict.is_none() && self.name_hints.is_position && position::is_exact(&id.path, self) {
             position::blur(self);
         }
     }

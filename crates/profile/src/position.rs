@@ -31,7 +31,7 @@ fn is_named(path: &Path, names: &[&str], levels: usize) -> bool {
     keys.take(levels).flat_map(|key| words(&key)).any(|word| names.contains(&word.as_str()))
 }
 
-fn is_named_position(path: &Path) -> bool {
+pub(crate) fn is_named_position(path: &Path) -> bool {
     is_named(path, AXES, 1) || is_named(path, PLACES, 2)
 }
 

@@ -192,6 +192,26 @@ const LONG_NUMBER: i128 = 10_000_000;
 /// So many numbers, nearly all with the right check digit, are no accident.
 const TELLING_NUMBERS: usize = 10;
 
+/// What a field's name says. Reading its words is slow, so that is done once, when the path is first seen.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct NameHints {
+    pub is_sensitive: bool,
+    is_account: bool,
+    is_short_tax_word: bool,
+    pub is_position: bool,
+}
+
+impl NameHints {
+    pub fn of(field: &FieldId) -> Self {
+        Self {
+            is_sensitive: is_named_sensitive(field),
+            is_account: names_an_account(field),
+            is_short_tax_word: ends_with_one_of(&field.path, SHORT_TAX_WORDS),
+            is_position: position::is_named_position(&field.path),
+        }
+    }
+}
+
 /// What the config or the name says of a field. `None` leaves it to the look of the values.
 pub fn verdict(rules: &TopicRules, field: &FieldId) -> Option<bool> {
     rules.sensitivity(field).or_else(|| is_named_sensitive(field).then_some(true))
@@ -265,7 +285,7 @@ fn names_an_account(field: &FieldId) -> bool {
 
 /// Whether a field that neither the config nor its name alone marks is sensitive by its values.
 pub(super) fn has_sensitive_values(field: &FieldId, stats: &FieldStats) -> bool {
-    has_sensitive_text(field, stats) || has_sensitive_numbers(field, stats)
+    has_sensitive_text(field, stats) || has_sensitive_numbers(stats)
 }
 
 fn has_sensitive_text(field: &FieldId, stats: &FieldStats) -> bool {
@@ -281,13 +301,13 @@ fn has_sensitive_text(field: &FieldId, stats: &FieldStats) -> bool {
     let is_sensitive =
         |label: &str| looks_sensitive(label) || is_credential(label) || position::is_spelled_in(&field.path, label);
     contacts * ONE_CONTACT_IN >= stats.text.traits.total()
-        || names_an_account(field)
-        || ends_with_one_of(&field.path, SHORT_TAX_WORDS)
+        || stats.name_hints.is_account
+        || stats.name_hints.is_short_tax_word
         || stats.values.common.iter().filter_map(|value| value.label.as_deref()).any(is_sensitive)
 }
 
 /// Looks at just those numbers that could be shown or stored: the set's, and the extremes.
-fn has_sensitive_numbers(field: &FieldId, stats: &FieldStats) -> bool {
+fn has_sensitive_numbers(stats: &FieldStats) -> bool {
     let Some((least, greatest)) = stats.numbers.range.filter(|(_, most)| most.as_float() >= LONG_NUMBER as f64) else {
         return false;
     };
@@ -308,7 +328,7 @@ fn has_sensitive_numbers(field: &FieldId, stats: &FieldStats) -> bool {
         || labels().any(|whole: i128| personal::is_valid_card(&whole.to_string()) == Some(true))
         || has_check_digit(&personal::passes_luhn)
         || [6, 8, 20].into_iter().any(|cycle| has_check_digit(&|digits| passes_modulo_eleven(digits, cycle)))
-        || (!long.is_empty() && ends_with_one_of(&field.path, SHORT_TAX_WORDS))
+        || (!long.is_empty() && stats.name_hints.is_short_tax_word)
 }
 
 /// The check digit of many tax numbers. The others are weighted 2, 3, 4 from the right, and again after `cycle` of them.

@@ -6,7 +6,7 @@ mod visit;
 mod withheld_keys;
 
 use rustc_hash::FxHashMap;
-use topicdrift_decode::{Key, Token, Value};
+use topicdrift_decode::{Key, Number, Packed, Token, Value};
 use topicdrift_model::{FieldId, Part, Path, PathLength, Position, Step};
 pub use visit::{MAX_PATHS, Visit, path_limits};
 use withheld_keys::WithheldKeys;
@@ -15,6 +15,7 @@ use crate::{
     ValueType,
     column::{Capacity, Column, Scalar},
     hash_of_text,
+    privacy::NameHints,
     sketch::Tally,
 };
 
@@ -37,6 +38,7 @@ pub struct Node {
     is_named: bool,
     /// It lies on the way to a path that the layout lists, and outlasts a window that lacks it.
     is_declared: bool,
+    name_hints: NameHints,
     children: Option<Box<Children>>,
     nulls: Tally,
     /// Objects that could have held it and did not.
@@ -99,6 +101,7 @@ impl Node {
             columns: Vec::new(),
             is_named: false,
             is_declared: false,
+            name_hints: NameHints::of(&id),
             children: None,
             nulls: Tally::default(),
             missing: Tally::default(),
@@ -127,18 +130,28 @@ impl Node {
             }
         }
         let is_named = self.is_named;
-        match value.token() {
-            Token::Number(number) => self.column(ValueType::Number).add(Scalar::Number(number), is_named, visit),
-            Token::Text(stored) => match value.inspect(stored) {
+        match value.packed() {
+            Packed::Integer(whole) => {
+                self.column(ValueType::Number).add(
+                    move || Scalar::Number(Number::Whole(whole.into())),
+                    is_named,
+                    visit,
+                );
+            }
+            Packed::Real(real) => {
+                self.column(ValueType::Number).add(move || Scalar::Number(Number::Real(real)), is_named, visit);
+            }
+            Packed::Text(stored) => match value.inspect(stored) {
                 text if text.bytes().is_empty() => self.column(ValueType::String).add_empty(visit),
-                text => self.column(ValueType::String).add(Scalar::Text(text), is_named, visit),
+                text => self.column(ValueType::String).add(move || Scalar::Text(text), is_named, visit),
             },
-            Token::Boolean(truth) => self.column(ValueType::Boolean).add(Scalar::Boolean(truth), is_named, visit),
-            Token::Null => self.nulls.add(visit.at),
-            Token::Object(_) => self.add_object(value, visit),
-            Token::Array(length) => self.add_array(value, length, visit),
-            Token::Bytes(hash) => self.add_bytes(hash, visit),
-            Token::Filler => {}
+            Packed::Boolean(truth) => {
+                self.column(ValueType::Boolean).add(move || Scalar::Boolean(truth), is_named, visit)
+            }
+            Packed::Null => self.nulls.add(visit.at),
+            Packed::Object { .. } => self.add_object(value, visit),
+            Packed::Array(length) => self.add_array(value, length, visit),
+            Packed::Bytes(_) | Packed::Wide(_) | Packed::Filler => self.add_rare(value, visit),
         }
     }
 
@@ -168,9 +181,13 @@ impl Node {
     }
 
     #[inline(never)]
-    fn add_bytes(&mut self, hash: u64, visit: &Visit) {
-        let is_named = self.is_named;
-        self.column(ValueType::Bytes).add(Scalar::Bytes(hash), is_named, visit);
+    fn add_rare(&mut self, value: Value<'_>, visit: &Visit) {
+        let (is_named, (kind, scalar)) = match value.token() {
+            Token::Bytes(hash) => (self.is_named, (ValueType::Bytes, Scalar::Bytes(hash))),
+            Token::Number(number) => (self.is_named, (ValueType::Number, Scalar::Number(number))),
+            _ => return,
+        };
+        self.column(kind).add(|| scalar, is_named, visit);
     }
 
     #[inline(never)]
@@ -178,7 +195,7 @@ impl Node {
         if length == 0 {
             return self.column(ValueType::Array).add_empty(visit);
         }
-        self.column(ValueType::Array).add(Scalar::Array(length), false, visit);
+        self.column(ValueType::Array).add(|| Scalar::Array(length), false, visit);
         if self.children.as_ref().is_some_and(|it| it.elements.is_some()) || visit.has_room(self.length().element()) {
             let elements = self.elements();
             array.children().for_each(|element| elements.add(element, visit));

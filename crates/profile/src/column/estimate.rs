@@ -105,6 +105,9 @@ impl Column {
     pub(crate) fn describe(&self, stats: &mut FieldStats) {
         stats.types[self.kind as usize] = self.tally;
         stats.empty.merge(self.empty);
+        if self.kind == ValueType::Number {
+            stats.numbers.histogram.0.reserve(self.table.rows.len().min(SMALL_SET));
+        }
         for Row { features, tally, .. } in &self.table.rows {
             match *features {
                 Features::Number(number) => stats.numbers.add(number, *tally),

@@ -35,11 +35,11 @@ impl Overflow {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, hash: u64, scalar: Scalar<'_>) {
+    pub fn add<'a>(&mut self, hash: u64, scalar: impl Fn() -> Scalar<'a>) {
         self.registers.note(hash);
         self.distinct.add(hash, 1);
         if hash < self.example_threshold {
-            self.add_example(hash, || scalar.features());
+            self.add_example(hash, move || scalar().features());
         }
     }
 

@@ -130,8 +130,10 @@ impl ValueTable {
     }
 
     fn reserve_slots(&mut self, rows: usize, linked: usize) {
-        if rows * 2 > self.slots.len() {
-            self.slots = vec![VACANT; (rows * 3).next_power_of_two().max(16)];
+        // A small table is searched for every value, and each collision costs a mispredicted branch.
+        let slots = if rows <= SMALL_SET { rows * 4 } else { rows * 2 };
+        if slots > self.slots.len() {
+            self.slots = vec![VACANT; slots.next_power_of_two().max(32)];
             (0..linked).for_each(|index| self.link(index));
         }
     }

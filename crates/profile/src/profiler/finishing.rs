@@ -154,13 +154,16 @@ fn merge_into(ours: &mut Option<Tries>, theirs: &Tries, capacity: Capacity) {
 
 fn flatten(tries: &Tries) -> Fields {
     let mut fields = Vec::new();
-    tries.0.iter().for_each(|trie| trie.flatten(u64::MAX, false, &mut fields));
-    fields.into_iter().collect()
+    tries.0.iter().for_each(|trie| trie.list(u64::MAX, false, &mut fields));
+    // Statistics are large, so they are made only once they are in order.
+    fields.sort_unstable_by_key(|field| &field.node.id);
+    fields.iter().map(|field| (field.node.id.clone(), field.stats())).collect()
 }
 
 fn protect(profile: &mut Profile, rules: &TopicRules) {
     for (id, stats) in &mut profile.fields {
-        let verdict = if stats.values.total > 0 { privacy::verdict(rules, id) } else { rules.sensitivity(id) };
+        let verdict =
+            rules.sensitivity(id).or((stats.values.total > 0 && stats.name_hints.is_sensitive).then_some(true));
         stats.protect(id, verdict);
         let verdict = if stats.sensitive { Some(true) } else { verdict };
         let others = profile.segments.values_mut().chain(&mut profile.streamed);

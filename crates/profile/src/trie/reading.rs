@@ -1,7 +1,7 @@
 //! Reads a trie out: for the paper trail as it stands, and for a profile once the sample has been laid over it.
 
 use topicdrift_decode::{Token, Value};
-use topicdrift_model::{FieldId, Position};
+use topicdrift_model::Position;
 
 use super::Node;
 use crate::{
@@ -112,28 +112,43 @@ impl Node {
     }
 
     /// Lists this field and all inside it.
-    pub(crate) fn flatten(&self, parent_records: u64, is_withheld_key: bool, into: &mut Vec<(FieldId, FieldStats)>) {
+    pub(crate) fn list<'a>(&'a self, parent_records: u64, is_withheld_key: bool, into: &mut Vec<Listed<'a>>) {
         if self.records == 0 {
             return;
         }
         // Folding adds up the records of keys that may have shared one.
         let records = self.records.min(parent_records);
-        let mut stats = FieldStats {
-            missing: self.missing,
-            nulls: self.nulls,
-            records,
-            parent_records,
-            last_present: (self.present() > 0).then_some(self.last_present),
-            values: Column::summarise(&self.columns),
-            is_withheld_key,
-            ..FieldStats::default()
-        };
-        self.columns().for_each(|column| column.describe(&mut stats));
-        into.push((self.id.clone(), stats));
+        into.push(Listed { node: self, parent_records, is_withheld_key });
         if let Some(children) = &self.children {
             let others = children.keys.iter().map(|(_, node)| node).chain(&children.elements);
-            others.for_each(|node| node.flatten(records, false, into));
-            children.entries.iter().for_each(|entries| entries.flatten(records, !children.is_map, into));
+            others.for_each(|node| node.list(records, false, into));
+            children.entries.iter().for_each(|entries| entries.list(records, !children.is_map, into));
         }
+    }
+}
+
+/// A node, with what only its parent knows of it.
+pub struct Listed<'a> {
+    pub node: &'a Node,
+    parent_records: u64,
+    is_withheld_key: bool,
+}
+
+impl Listed<'_> {
+    pub fn stats(&self) -> FieldStats {
+        let Self { node, parent_records, is_withheld_key } = *self;
+        let mut stats = FieldStats {
+            missing: node.missing,
+            nulls: node.nulls,
+            records: node.records.min(parent_records),
+            parent_records,
+            last_present: (node.present() > 0).then_some(node.last_present),
+            values: Column::summarise(&node.columns),
+            is_withheld_key,
+            name_hints: node.name_hints,
+            ..FieldStats::default()
+        };
+        node.columns().for_each(|column| column.describe(&mut stats));
+        stats
     }
 }

@@ -16,7 +16,7 @@ structs! {
 
     FieldStats => FieldStats {
         missing, nulls, types, empty, records, parent_records, text, numbers, arrays, values, sensitive;
-        last_present, lags, sample_size, is_withheld_key
+        last_present, lags, sample_size, is_withheld_key, name_hints
     }
     TextStats => TextStats { traits, shapes, is_prose, lengths }
     NumberStats => NumberStats { decimals, histogram; range }
