@@ -68,7 +68,7 @@ fn row(path: &str, field: &FieldReport, declared: Option<&str>) -> Row {
         printable(path),
         percent(field.presence),
         if field.null_rate > 0.0 { percent(field.null_rate) } else { String::new() },
-        if is_container { String::new() } else { thousands(field.distinct) },
+        if is_container { String::new() } else { format!("{}{}", mark(field, "distinct"), thousands(field.distinct)) },
         printable(match (types.as_slice(), declared) {
             ([] | [_], Some(declared)) => declared,
             ([], _) => "null",
@@ -77,6 +77,11 @@ fn row(path: &str, field: &FieldReport, declared: Option<&str>) -> Row {
         }),
         printable(&details.join("; ")),
     ]
+}
+
+/// What goes before a figure if it is an estimate.
+fn mark(field: &FieldReport, figure: &str) -> &'static str {
+    if field.estimates.iter().any(|name| name == figure) { "~" } else { "" }
 }
 
 fn by_share(shares: &BTreeMap<String, f64>) -> Vec<(&str, f64)> {
@@ -91,7 +96,7 @@ fn describe(field: &FieldReport) -> Vec<String> {
     let values = field.values.as_ref().map(by_share).unwrap_or_default();
     let range = field.numeric.as_ref().and_then(|numeric| {
         let [min, median, max] = [&numeric.min, &numeric.median, &numeric.max].map(|number| number.as_ref().map(brief));
-        Some(format!("{} to {}, median {}", min?, max?, median?))
+        Some(format!("{} to {}, median {}{}", min?, max?, mark(field, "numeric.median"), median?))
     });
     if values.is_empty() || (values.len() > MAX_VALUES && range.is_some()) {
         parts.extend(range);
@@ -101,7 +106,8 @@ fn describe(field: &FieldReport) -> Vec<String> {
                 (least, most) => format!("length {least} to {most}"),
             });
             parts.extend(noted(text.empty_rate, "empty"));
-            parts.extend(noted(text.numeric_rate, "of text is numeric"));
+            let numeric = noted(text.numeric_rate, "of text is numeric");
+            parts.extend(numeric.map(|share| format!("{}{share}", mark(field, "text.numeric_rate"))));
         }
     } else {
         let spell = |(value, share): &(&str, f64)| {

@@ -1,5 +1,6 @@
 //! Whole-engine tests: a made-up topic goes in, and its events are checked.
 
+mod busy;
 mod capture;
 mod causes;
 mod charts;

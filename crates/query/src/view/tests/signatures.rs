@@ -207,3 +207,16 @@ fn a_field_s_view_names_no_event_type_that_has_since_become_sensitive() {
     };
     assert!(shown("").contains("refund") && !shown("values: none").contains("refund"));
 }
+
+#[test]
+fn records_of_thousands_of_days_in_one_window_each_reach_the_trail() {
+    let mut topic = Topic::new("");
+    topic.send(0, &json!({"a": 1})).idle();
+    (1..=4500)
+        .for_each(|back| _ = topic.send(-back * DAY, &if back == 7 { json!({"a": "x"}) } else { json!({"a": 1}) }));
+    let history = topic.finish();
+    assert_eq!(intervals(&history, "a").iter().filter(|it| it.starts_with("string -7--7")).count(), 1);
+    let days = std::collections::BTreeSet::from_iter(topic.records.iter().flat_map(|record| record.days.keys()));
+    assert_eq!(days.len(), 4501);
+    assert!(topic.profiles.iter().all(|(key, profile)| key.ends_with("week") || profile.report.messages == 1));
+}
