@@ -34,5 +34,5 @@ fn steady_data_is_quiet_as_its_windows_outgrow_the_sample_and_a_new_unit_is_stil
     let of_fields = |topic: &mut Topic| Vec::from_iter(topic.loud().into_iter().filter(|it| !it.ends_with('-')));
     assert_eq!(of_fields(&mut topic), [""; 0]);
     topic.run(2, |draft, _| draft.value["price"] = json!((draft.value["price"].as_f64().unwrap() * 100.0).round()));
-    assert_eq!(of_fields(&mut topic), ["opened ticket unit_changed price"]);
+    assert_eq!(of_fields(&mut topic), ["opened ticket unit_changed price"], "{:#?}", topic.events);
 }
