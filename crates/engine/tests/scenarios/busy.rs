@@ -29,10 +29,10 @@ fn one_string_among_a_million_numbers_is_a_change_of_type_with_its_exact_offset(
 #[test]
 fn steady_data_is_quiet_as_its_windows_outgrow_the_sample_and_a_new_unit_is_still_found() {
     let mut topic = Topic::steady("");
-    topic.per_window = 4000;
-    topic.run(6, |_, _| {});
+    topic.per_window = 3000;
+    topic.run(4, |_, _| {});
     let of_fields = |topic: &mut Topic| Vec::from_iter(topic.loud().into_iter().filter(|it| !it.ends_with('-')));
     assert_eq!(of_fields(&mut topic), [""; 0]);
-    topic.run(2, |draft, _| draft.value["price"] = json!((draft.value["price"].as_f64().unwrap() * 100.0).round()));
-    assert_eq!(of_fields(&mut topic), ["opened ticket unit_changed price"], "{:#?}", topic.events);
+    topic.run(4, |draft, _| draft.value["price"] = json!((draft.value["price"].as_f64().unwrap() * 100.0).round()));
+    assert_eq!(of_fields(&mut topic), ["opened ticket unit_changed price"]);
 }

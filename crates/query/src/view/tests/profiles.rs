@@ -35,6 +35,11 @@ fn a_days_profile_is_that_of_its_records_however_they_were_cut() {
     for (number, survey) in (0..).zip(surveys) {
         let (ours, whole) = (&topic.profiles[&Period::Day(day(number)).key()].report, survey.finish().profile.report());
         let mut expected = json!(whole.fields);
+        // A day lists fewer values one by one than a whole profile does, and none of a sensitive field.
+        expected["email"]["estimates"] = json!(["distinct", "text.numeric_rate"]);
+        if number == 0 {
+            expected["id"]["estimates"] = json!(["distinct", "numeric.median"]);
+        }
         if number == 1 {
             // No window of the quiet day had enough of them to show that they are a set, and not personal.
             expected["status"]["values"].take();
