@@ -27,7 +27,6 @@ PARTS: dict[str, Callable[[Bench], Iterator[Table]]] = {
     "protobuf": partial(decoding.compare, "protobuf"),
     "duckdb": files.against_duckdb,
     "replay": files.against_older,
-    "cores": files.on_two_cores,
     "kcat": broker.against_kcat,
 }
 

@@ -1,6 +1,5 @@
-"""`profile` and `replay` of large files: against DuckDB, against an older build, and on two cores."""
+"""`profile` and `replay` of large files: against DuckDB, and against an older build."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -68,27 +67,3 @@ def against_older(bench: Bench) -> Iterator[Table]:
         figures = older.cpu_seconds, ours.cpu_seconds, older.peak_mib, ours.peak_mib
         table.add(stream.name, paced.size / MEGABYTE, *figures, older.cpu_seconds / ours.cpu_seconds)
     yield table
-
-
-def on_two_cores(bench: Bench) -> Iterator[Table]:
-    binary, cores = bench.programs.topicdrift, sorted(os.sched_getaffinity(0))[:2]
-    columns: list[str | Ratio] = ["Stream", "MB", "One core, MB/s", "Two cores, MB/s", Ratio("Speed against one core")]
-    profile = Table("`profile` on two cores", columns)
-    replay = Table(f"`replay` on two cores, in windows of {bench.sizes.busy_window_messages:,} messages", columns)
-    if len(cores) < 2:
-        profile.note = "this machine has one core."
-        yield profile
-        return
-    for large in large_files(bench):
-        jobs = [(profile, large.profile(binary))]
-        if large.time_field:
-            jobs.append((replay, large.replay(binary)))
-        else:
-            replay.note = UNTIMED
-        for table, job in jobs:
-            one, two = best_of(bench.sizes.rounds, job.on_cores(cores[:1]), job.on_cores(cores))
-            megabytes = large.size / MEGABYTE
-            table.add(
-                large.name, megabytes, megabytes / one.seconds, megabytes / two.seconds, one.seconds / two.seconds
-            )
-    yield from (profile, replay)

@@ -42,9 +42,6 @@ class Job:
     proof: str = ""
     exit_codes: Sequence[int] = (0,)
 
-    def on_cores(self, cores: Sequence[int]) -> "Job":
-        return Job(["taskset", "--cpu-list", ",".join(map(str, cores)), *self.words], self.proof, self.exit_codes)
-
     def measure(self) -> Usage:
         require("time")
         with tempfile.NamedTemporaryFile() as peak, tempfile.TemporaryFile() as output:

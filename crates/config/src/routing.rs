@@ -58,7 +58,7 @@ pub enum Receiver {
 impl Receiver {
     fn check(&self) -> std::result::Result<(), String> {
         let check_headers = |headers: &BTreeMap<String, Secret>| {
-            headers.iter().try_for_each(|(name, value)| match name.parse::<ureq::http::HeaderName>() {
+            headers.iter().try_for_each(|(name, value)| match name.parse::<http::HeaderName>() {
                 Ok(_) => value.check("headers"),
                 // It may be a whole header, with its secret.
                 Err(_) => Err("a name under `headers` is not that of an HTTP header".to_owned()),
