@@ -7,10 +7,16 @@ mod table;
 use overflow::Overflow;
 pub use table::Scalar;
 use table::ValueTable;
-use topicdrift_decode::Number;
+use topicdrift_decode::{Number, Text};
 use topicdrift_model::{Position, Timestamp};
 
-use crate::{ValueType, sketch::Tally, trie::Visit, widened};
+use crate::{
+    ValueType,
+    sketch::Tally,
+    text::{TextLook, TextStats},
+    trie::Visit,
+    widened,
+};
 
 /// A field that the config names lists this many values, which is more than a `values` rule can allow.
 const NAMED_VALUES: usize = 512;
@@ -22,8 +28,22 @@ pub struct Capacity {
     pub values: usize,
     /// The size of the sample of distinct values that takes over past that.
     pub hash_slots: usize,
-    /// The config names the field.
-    pub has_rules: bool,
+    pub rules: Rules,
+}
+
+/// How the config bears on a field. A rule must see every value, so more is counted exactly where there may be one.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Rules {
+    /// The config names this path or one inside it. It stays itself even in a map, and lists more values.
+    pub is_named: bool,
+    /// The config names this path or one around it. The look and the length of each of its texts are counted.
+    pub is_covered: bool,
+}
+
+impl Rules {
+    pub fn inherited(self) -> Self {
+        Self { is_named: false, ..self }
+    }
 }
 
 impl Capacity {
@@ -77,6 +97,12 @@ pub struct Column {
     sampled: Option<Box<estimate::Sampled>>,
 }
 
+#[cold]
+#[inline(never)]
+fn add_exactly(texts: &mut TextStats, text: Text<'_>, at: Position) {
+    texts.add(TextLook::of(text), text.characters() as u32, Tally::one(at));
+}
+
 impl Column {
     pub(crate) fn new(kind: ValueType) -> Self {
         Self {
@@ -113,18 +139,21 @@ impl Column {
 
     /// `scalar` is a function so that, once this is inlined, only the rare paths ever build one in memory.
     #[inline(always)]
-    pub(crate) fn add<'a>(&mut self, scalar: impl Fn() -> Scalar<'a> + Copy, is_named: bool, visit: &Visit) {
+    pub(crate) fn add<'a>(&mut self, scalar: impl Fn() -> Scalar<'a> + Copy, rules: Rules, visit: &Visit) {
         self.count(visit);
         let hash = scalar().hash();
         let Some(overflow) = &mut self.overflow else {
             return match self.table.find(hash) {
                 Some(row) => row.tally.add(visit.at),
-                None => self.add_new(hash, scalar(), is_named, visit),
+                None => self.add_new(hash, scalar(), rules, visit),
             };
         };
         overflow.add(hash, scalar);
         let length = match scalar() {
-            Scalar::Text(text) => text.characters() as u32,
+            Scalar::Text(text) => {
+                overflow.texts.iter_mut().for_each(|texts| add_exactly(texts, text, visit.at));
+                text.characters() as u32
+            }
             Scalar::Array(length) => length,
             Scalar::Number(number) => return self.note_number(number),
             Scalar::Boolean(_) | Scalar::Bytes(_) => return,
@@ -135,13 +164,13 @@ impl Column {
 
     #[cold]
     #[inline(never)]
-    fn add_new(&mut self, hash: u64, scalar: Scalar<'_>, is_named: bool, visit: &Visit) {
+    fn add_new(&mut self, hash: u64, scalar: Scalar<'_>, rules: Rules, visit: &Visit) {
         let features = self.table.insert_scalar(hash, Tally::one(visit.at), scalar);
         features.length().into_iter().for_each(|length| self.note_length(length));
         if let Scalar::Number(number) = scalar {
             self.note_number(number);
         }
-        self.bound(Capacity { has_rules: is_named, ..visit.capacity });
+        self.bound(Capacity { rules, ..visit.capacity });
     }
 
     #[inline(always)]
@@ -168,7 +197,7 @@ impl Column {
 
     /// Stops listing values if there are too many.
     fn bound(&mut self, capacity: Capacity) {
-        let most = if capacity.has_rules { capacity.values.max(NAMED_VALUES) } else { capacity.values };
+        let most = if capacity.rules.is_named { capacity.values.max(NAMED_VALUES) } else { capacity.values };
         if most < usize::MAX && (self.overflow.is_some() || self.table.rows.len() > most) {
             self.start_overflow(capacity);
             self.table = ValueTable::default();
@@ -177,7 +206,7 @@ impl Column {
 
     fn start_overflow(&mut self, capacity: Capacity) -> &mut Overflow {
         self.overflow.get_or_insert_with(|| {
-            let mut overflow = Box::new(Overflow::new(capacity.hash_slots, capacity.has_rules));
+            let mut overflow = Box::new(Overflow::new(capacity.hash_slots, capacity.rules.is_covered));
             overflow.add_rows(&self.table.rows);
             overflow
         })

@@ -149,7 +149,7 @@ impl Profiler {
         self.sample.clear();
         (self.paths, self.group_paths, self.payloads, self.texts, self.scalars, self.source_time) = Default::default();
         let Precision { exact_values, hash_slots, .. } = self.precision;
-        let capacity = Capacity { values: exact_values, hash_slots: hash_slots.0, has_rules: false };
+        let capacity = Capacity { values: exact_values, hash_slots: hash_slots.0, ..Capacity::default() };
         // Nodes remember the numbers of records and objects, so those go on.
         self.visit = Visit { capacity, record: self.visit.record, objects: self.visit.objects, ..Visit::default() };
     }

@@ -181,6 +181,19 @@ fn a_rule_sees_every_value() {
 }
 
 #[test]
+fn a_rule_sees_the_one_text_that_is_no_number_also_inside_the_path_that_it_names() {
+    let all = records(
+        20_000,
+        |index, _| json!({"sums": {"net": if index == 15_000 { "n/a".into() } else { format!("{index}.5") }}}),
+    );
+    for entry in ["fields: {sums.net: {arithmetic: true}}", "fields: {sums: {arithmetic: true}}"] {
+        let others =
+            field(&profile(entry, &all).fields, "sums.net").text.traits.select(|traits| traits & text::NUMERIC == 0);
+        assert_eq!(others, Tally::one(position(15_000)), "{entry}");
+    }
+}
+
+#[test]
 fn memory_stops_growing_with_the_records() {
     let mut profiler = profiler(&rules(""));
     let sizes = Vec::from_iter(records(40_000, order).chunks(4000).map(|some| {

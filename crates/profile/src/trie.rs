@@ -13,7 +13,7 @@ use withheld_keys::WithheldKeys;
 
 use crate::{
     ValueType,
-    column::{Capacity, Column, Scalar},
+    column::{Capacity, Column, Rules, Scalar},
     hash_of_text,
     privacy::NameHints,
     sketch::Tally,
@@ -34,8 +34,7 @@ pub struct Node {
     last_present: Position,
     /// One for each type that its values have had.
     columns: Vec<Column>,
-    /// The config names this path or one inside it, so it stays itself even in a map.
-    is_named: bool,
+    rules: Rules,
     /// It lies on the way to a path that the layout lists, and outlasts a window that lacks it.
     is_declared: bool,
     name_hints: NameHints,
@@ -92,14 +91,14 @@ fn child_id(parent: &FieldId, step: &Step) -> FieldId {
 }
 
 impl Node {
-    fn new(id: FieldId) -> Self {
+    fn new(id: FieldId, rules: Rules) -> Self {
         Self {
             last_object: 0,
             last_record: 0,
             records: 0,
             last_present: Position::default(),
             columns: Vec::new(),
-            is_named: false,
+            rules,
             is_declared: false,
             name_hints: NameHints::of(&id),
             children: None,
@@ -110,7 +109,7 @@ impl Node {
     }
 
     pub(crate) fn root(part: Part) -> Self {
-        Self { is_declared: true, ..Self::new(FieldId { part, path: Path::root() }) }
+        Self { is_declared: true, ..Self::new(FieldId { part, path: Path::root() }, Rules::default()) }
     }
 
     #[inline(never)]
@@ -129,25 +128,19 @@ impl Node {
                 self.last_present = visit.at;
             }
         }
-        let is_named = self.is_named;
+        let rules = self.rules;
         match value.packed() {
             Packed::Integer(whole) => {
-                self.column(ValueType::Number).add(
-                    move || Scalar::Number(Number::Whole(whole.into())),
-                    is_named,
-                    visit,
-                );
+                self.column(ValueType::Number).add(move || Scalar::Number(Number::Whole(whole.into())), rules, visit);
             }
             Packed::Real(real) => {
-                self.column(ValueType::Number).add(move || Scalar::Number(Number::Real(real)), is_named, visit);
+                self.column(ValueType::Number).add(move || Scalar::Number(Number::Real(real)), rules, visit);
             }
             Packed::Text(stored) => match value.inspect(stored) {
                 text if text.bytes().is_empty() => self.column(ValueType::String).add_empty(visit),
-                text => self.column(ValueType::String).add(move || Scalar::Text(text), is_named, visit),
+                text => self.column(ValueType::String).add(move || Scalar::Text(text), rules, visit),
             },
-            Packed::Boolean(truth) => {
-                self.column(ValueType::Boolean).add(move || Scalar::Boolean(truth), is_named, visit)
-            }
+            Packed::Boolean(truth) => self.column(ValueType::Boolean).add(move || Scalar::Boolean(truth), rules, visit),
             Packed::Null => self.nulls.add(visit.at),
             Packed::Object { .. } => self.add_object(value, visit),
             Packed::Array(length) => self.add_array(value, length, visit),
@@ -182,12 +175,12 @@ impl Node {
 
     #[inline(never)]
     fn add_rare(&mut self, value: Value<'_>, visit: &Visit) {
-        let (is_named, (kind, scalar)) = match value.token() {
-            Token::Bytes(hash) => (self.is_named, (ValueType::Bytes, Scalar::Bytes(hash))),
-            Token::Number(number) => (self.is_named, (ValueType::Number, Scalar::Number(number))),
+        let (rules, (kind, scalar)) = match value.token() {
+            Token::Bytes(hash) => (self.rules, (ValueType::Bytes, Scalar::Bytes(hash))),
+            Token::Number(number) => (self.rules, (ValueType::Number, Scalar::Number(number))),
             _ => return,
         };
-        self.column(kind).add(|| scalar, is_named, visit);
+        self.column(kind).add(|| scalar, rules, visit);
     }
 
     #[inline(never)]
@@ -195,7 +188,7 @@ impl Node {
         if length == 0 {
             return self.column(ValueType::Array).add_empty(visit);
         }
-        self.column(ValueType::Array).add(|| Scalar::Array(length), false, visit);
+        self.column(ValueType::Array).add(|| Scalar::Array(length), Rules::default(), visit);
         if self.children.as_ref().is_some_and(|it| it.elements.is_some()) || visit.has_room(self.length().element()) {
             let elements = self.elements();
             array.children().for_each(|element| elements.add(element, visit));
@@ -208,13 +201,13 @@ impl Node {
 
     #[inline]
     fn elements(&mut self) -> &mut Self {
-        let new = || Self::new(child_id(&self.id, &Step::Element));
+        let new = || Self::new(child_id(&self.id, &Step::Element), self.rules.inherited());
         self.children.get_or_insert_default().elements.get_or_insert_with(new)
     }
 
     #[inline]
     fn entries(&mut self) -> &mut Self {
-        let new = || Self::new(child_id(&self.id, &Step::Entry));
+        let new = || Self::new(child_id(&self.id, &Step::Entry), self.rules.inherited());
         self.children.get_or_insert_default().entries.get_or_insert_with(new)
     }
 
@@ -293,14 +286,15 @@ impl Node {
     fn key(&mut self, key: &str) -> &mut Self {
         let missing = self.objects();
         let children = self.children.get_or_insert_default();
-        let new = || Self { missing, ..Self::new(child_id(&self.id, &Step::Key(key.to_owned()))) };
+        let new =
+            || Self { missing, ..Self::new(child_id(&self.id, &Step::Key(key.to_owned())), self.rules.inherited()) };
         let position = children.position(key).unwrap_or_else(|| children.push(key, new()));
         &mut children.keys[position].1
     }
 
     pub(crate) fn merge(&mut self, other: &Self, capacity: Capacity) {
         self.missing.merge(other.missing);
-        self.is_named |= other.is_named;
+        self.rules.is_named |= other.rules.is_named;
         if other.records == 0 {
             return;
         }
@@ -329,7 +323,7 @@ impl Node {
         self.last_present = if is_later { other.last_present } else { self.last_present };
         self.records += other.records;
         self.nulls.merge(other.nulls);
-        let capacity = Capacity { has_rules: self.is_named, ..capacity };
+        let capacity = Capacity { rules: self.rules, ..capacity };
         other.columns().for_each(|theirs| self.column(theirs.kind).merge(theirs, capacity));
     }
 

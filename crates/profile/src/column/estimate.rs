@@ -118,7 +118,10 @@ impl Column {
         }
         match self.kind {
             ValueType::Number => stats.numbers.range = self.range.as_deref().copied(),
-            ValueType::String => self.correct(&mut stats.text.lengths),
+            ValueType::String => match self.overflow.as_ref().and_then(|overflow| overflow.texts.as_deref()) {
+                Some(exact) => stats.text.clone_from(exact),
+                None => self.correct(&mut stats.text.lengths),
+            },
             ValueType::Array => self.correct(&mut stats.arrays),
             _ => {}
         }
@@ -135,9 +138,6 @@ impl Column {
     /// Puts what is known exactly into an estimate of the lengths.
     fn correct(&self, lengths: &mut Lengths) {
         let Some(overflow) = &self.overflow else { return };
-        if let Some(exact) = &overflow.lengths {
-            return lengths.clone_from(exact);
-        }
         let (longest, at_longest) = overflow.longest;
         let mut shorter = std::mem::take(lengths).table.0;
         shorter.retain(|(length, _)| *length < longest);

@@ -1,7 +1,10 @@
 //! What is counted of every value once a column has too many to list.
 
 use super::table::{Features, Row, Scalar};
-use crate::sketch::{DistinctSample, HyperLogLog, Lengths, Tally};
+use crate::{
+    sketch::{DistinctSample, HyperLogLog, Tally},
+    text::TextStats,
+};
 
 /// Enough for the check digits of personal numbers to show, if the sample of records has none of a rare field.
 pub const EXAMPLES: usize = 12;
@@ -17,12 +20,12 @@ pub struct Overflow {
     pub total_length: u64,
     /// The greatest length, and the values that have it.
     pub longest: (u32, Tally),
-    /// Only for a field that a rule names, which must see every length.
-    pub lengths: Option<Box<Lengths>>,
+    /// Only for a field that a rule may cover.
+    pub texts: Option<Box<TextStats>>,
 }
 
 impl Overflow {
-    pub fn new(hash_slots: usize, has_rules: bool) -> Self {
+    pub fn new(hash_slots: usize, counts_texts: bool) -> Self {
         Self {
             registers: HyperLogLog::default(),
             distinct: DistinctSample::new(hash_slots),
@@ -30,7 +33,7 @@ impl Overflow {
             example_threshold: u64::MAX,
             total_length: 0,
             longest: Default::default(),
-            lengths: has_rules.then(Box::default),
+            texts: counts_texts.then(Box::default),
         }
     }
 
@@ -47,9 +50,6 @@ impl Overflow {
     pub fn add_length(&mut self, length: u32, times: &Tally) {
         self.total_length += u64::from(length) * times.count;
         self.note_longest(length, times);
-        if let Some(lengths) = &mut self.lengths {
-            lengths.add(length, *times);
-        }
     }
 
     #[inline(always)]
@@ -79,6 +79,9 @@ impl Overflow {
             if row.hash < self.example_threshold {
                 self.add_example(row.hash, || row.features);
             }
+            if let (Some(texts), Features::Text(look, length)) = (&mut self.texts, row.features) {
+                texts.add(look, length, row.tally);
+            }
             row.features.length().into_iter().for_each(|length| self.add_length(length, &row.tally));
         }
     }
@@ -89,9 +92,9 @@ impl Overflow {
         other.examples.iter().for_each(|(hash, features)| self.add_example(*hash, || *features));
         self.total_length += other.total_length;
         self.note_longest(other.longest.0, &other.longest.1);
-        match (&mut self.lengths, &other.lengths) {
+        match (&mut self.texts, &other.texts) {
             (Some(ours), Some(theirs)) => ours.merge(theirs),
-            _ => self.lengths = None,
+            _ => self.texts = None,
         }
     }
 

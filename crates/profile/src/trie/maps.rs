@@ -21,7 +21,12 @@ impl Node {
 
     /// Makes room for a path that the config names.
     pub(crate) fn declare_named(&mut self, steps: &[Step], capacity: Capacity) {
-        steps.iter().try_fold(self, |node, step| node.descend(step, true, capacity));
+        steps.iter().try_fold(self, |node, step| node.descend(step, true, capacity)).into_iter().for_each(Self::cover);
+    }
+
+    fn cover(&mut self) {
+        self.rules.is_covered = true;
+        self.children.iter_mut().flat_map(|it| it.nodes_mut()).for_each(Self::cover);
     }
 
     fn descend(&mut self, step: &Step, is_named: bool, capacity: Capacity) -> Option<&mut Self> {
@@ -37,7 +42,7 @@ impl Node {
                 self.entries()
             }
         };
-        (node.is_named, node.is_declared) = (node.is_named || is_named, true);
+        (node.rules.is_named, node.is_declared) = (node.rules.is_named || is_named, true);
         Some(node)
     }
 
@@ -67,7 +72,7 @@ impl Node {
 
     pub(super) fn fold(&mut self, capacity: Capacity) {
         self.children.get_or_insert_default().is_map = true;
-        self.move_to_entries(|_, node| !node.is_named, capacity);
+        self.move_to_entries(|_, node| !node.rules.is_named, capacity);
     }
 
     pub(super) fn move_to_entries(&mut self, is_chosen: impl Fn(&str, &Self) -> bool, capacity: Capacity) {

@@ -29,7 +29,7 @@ impl Node {
     }
 
     pub fn is_named(&self) -> bool {
-        self.is_named
+        self.rules.is_named
     }
 
     pub fn keys(&self) -> impl Iterator<Item = (&str, &Self)> {
