@@ -147,7 +147,7 @@ impl FieldBaseline {
                 self.reference.respellings.extend(self.values.respellings(&stats.values, salt));
             }
             let kept = &self.reference.common_values;
-            seen.new_values = self.values.observe(&stats.values, kept, salt, tick, is_discriminator);
+            seen.new_values = self.values.observe(stats, kept, salt, tick, is_discriminator);
             self.build_reference((id, stats), context);
             seen.new_values.retain(|value| !self.reference.respellings.contains(&value.fingerprint));
         }

@@ -92,8 +92,7 @@ impl Baseline {
         };
         let (count, exact) = counted.unwrap_or_else(|| {
             // These series have seen only the sampled records, and a source's has seen only its own.
-            let sampled =
-                if is_in_source { profile.profiled().min(crate::records::MAX_ROWS as u64) as f64 } else { 0.0 };
+            let sampled = profile.copies.originals(profile.profiled()).min(crate::records::MAX_ROWS as u64) as f64;
             let share = test
                 .latest()
                 .map_or(0.0, |(share, weight)| if is_in_source { share * weight / sampled.max(1.0) } else { share });
@@ -127,17 +126,24 @@ impl Baseline {
             }
         };
         let is_counted = matches!(predicate.statistic, Missing | Null | Empty | Type(_) | Undecodable | RepeatedKey);
-        let is_all_sampled = stats.evidence() >= stats.records && stats.values.estimate.is_none();
+        let is_all_sampled =
+            stats.sample_size.is_none_or(|size| size >= stats.records) && stats.values.estimate.is_none();
         Some((count, (is_counted || is_all_sampled) && !id.path.may_repeat()))
     }
 
     /// An estimate for the blocks from `since` up to the one that was just judged.
-    pub(crate) fn count_earlier(&self, test: &OffenderTest<'_>, since: u64, context: &Context<'_>) -> u64 {
+    pub(crate) fn count_earlier(
+        &self,
+        test: &OffenderTest<'_>,
+        since: u64,
+        profile: &Profile,
+        context: &Context<'_>,
+    ) -> u64 {
         let blocks = context.tick.block.saturating_sub(since) as f64;
         let records: u64 = context.windows.iter().map(|(_, messages)| messages).sum();
         let overall = test.series.and_then(|series| series.since_block(since)).filter(|_| test.by_nature.is_some());
         let share = overall.map_or(0.0, |figure| test.share_of(figure.get()));
-        let weight = overall.map_or(0.0, |figure| f64::from(figure.weight) / (blocks + 1.0));
+        let weight = overall.map_or(0.0, |figure| f64::from(figure.weight) * profile.copies.get() / (blocks + 1.0));
         // A source or an event type has only some of the records.
         let is_of_part =
             matches!(test.finding.detector, Detector::Source { .. } | Detector::Series { segment: Some(_), .. });

@@ -76,7 +76,7 @@ pub struct ReferenceBuilder {
 impl ReferenceBuilder {
     pub fn add(&mut self, stats: &FieldStats, salt: Salt) {
         self.values += stats.values.total;
-        self.records += stats.values.total.min(stats.evidence());
+        self.records += stats.copies.originals(stats.values.total).min(stats.evidence());
         self.repeats = (self.repeats.0 + stats.values.repeats.0, self.repeats.1 + stats.values.repeats.1);
         self.too_many |= !stats.values.is_set();
         // Most values of a varied field are new, and a Bloom filter shows that without a search.

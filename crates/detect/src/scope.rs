@@ -80,7 +80,8 @@ impl Scope {
         let segment = within.map(|(name, _)| name);
         let Some(fields) = profile.scope(segment) else { return Vec::new() };
         let before = self.messages;
-        self.messages += fields.get(&FieldId::value(Path::root())).map_or(0, |root| root.records);
+        self.messages +=
+            fields.get(&FieldId::value(Path::root())).map_or(0, |root| profile.copies.originals(root.records));
         let tick = if segment.is_some() { context.tick.within_segment(before, self.messages) } else { context.tick };
         let context = &Context { tick, ..*context };
         let unknown = self.admit(fields, room);

@@ -11,7 +11,10 @@ use super::{
     turnover::Turnover,
 };
 use topicdrift_model::{Position, Severity};
-use topicdrift_profile::sketch::{SMALL_SET, ValueSummary};
+use topicdrift_profile::{
+    FieldStats,
+    sketch::{SMALL_SET, ValueSummary},
+};
 
 /// A set larger than this is a long tail, where a new value is routine.
 const MAX_CLOSED: usize = 32;
@@ -198,7 +201,7 @@ impl ValueSet {
     /// If the set overflows, only the values in `kept` stay.
     pub fn observe(
         &mut self,
-        summary: &ValueSummary,
+        FieldStats { values: summary, copies, .. }: &FieldStats,
         kept: &[u64],
         salt: Salt,
         tick: &Tick,
@@ -216,9 +219,10 @@ impl ValueSet {
             || (may_close && !self.has_tail() && !self.is_growing())
             || (self.turnover.is_routine() && has_settled && !tick.learning);
         let may_close = may_close && self.rarities() * 4 <= self.members.len() + 4;
+        let total = copies.originals(summary.total);
         let (mut news, mut oldest, known) = (Vec::new(), tick.block, self.members.len());
         for value in summary.common.iter().take(SMALL_SET + 1) {
-            let (fingerprint, count) = (salt.fingerprint(value.hash), value.tally.count);
+            let (fingerprint, count) = (salt.fingerprint(value.hash), copies.originals(value.tally.count));
             let held = self.members.iter_mut().find(|member| member.fingerprint == fingerprint);
             let is_back = held.as_ref().is_some_and(|member| member.count == 0);
             if let Some(member) = held {
@@ -235,24 +239,24 @@ impl ValueSet {
             let is_sure = count >= RECURRENCES || always_closed || tick.is_comparison || is_back;
             if is_closed || is_back {
                 let severity = if is_sure { Severity::Ticket } else { Severity::Log };
-                let (label, count) = (label.clone(), (count, summary.total));
+                let (label, count) = (label.clone(), (value.tally.count, summary.total));
                 news.push(NewValue { fingerprint, label, severity, count, is_back, block: tick.block, first });
             } else {
                 self.last_growth = self.total;
             }
             let is_watched = if is_closed { !is_sure } else { may_close };
             let probation = is_watched.then(|| Box::new(Arrival { after: self.total, block: tick.block, first }));
-            let was_news = is_closed || (tick.learning && has_settled && is_common(count, summary.total));
+            let was_news = is_closed || (tick.learning && has_settled && is_common(count, total));
             let member = KnownValue { fingerprint, count, label, probation, was_news, joined_in: tick.block };
             self.members.extend((!is_back).then_some(member));
         }
-        self.total += summary.total;
+        self.total += total;
         if (1..self.members.len()).contains(&known) && !self.turnover.is_routine() {
             let labels = |members| Vec::from_iter(<[KnownValue]>::iter(members).filter_map(|it| it.label.as_deref()));
             let (old, new) = self.members.split_at(known);
             self.turnover.recognise_successors(&labels(new), &labels(old), summary, tick.span);
         }
-        if !summary.common.is_empty() && summary.total >= 10 * summary.distinct {
+        if !summary.common.is_empty() && total >= 10 * summary.distinct {
             self.turnover.follow(oldest, tick.learning);
         }
         news.extend(self.members.iter_mut().filter_map(|member| member.review(self.total, tick)));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use topicdrift_decode::Catalog;
 use topicdrift_detect::Traffic;
 use topicdrift_model::{Message, Span, Timestamp};
-use topicdrift_profile::{Inspector, Layout, Outcome, Precision, Profiler};
+use topicdrift_profile::{Copies, Inspector, Layout, Outcome, Precision, Profiler};
 use topicdrift_trail::OpenBlock;
 
 #[derive(Debug)]
@@ -42,11 +42,11 @@ impl Block {
     }
 
     /// What it covers and holds, up to the end of `last`, its latest window.
-    pub fn extent(&self, last: Span) -> (Span, Traffic) {
+    pub fn extent(&self, last: Span, copies: Copies) -> (Span, Traffic) {
         let windows = self.windows + u64::from(self.in_open_window > 0);
         (
             Span { start: self.starts.first().map_or(last.start, |(start, _)| *start), end: last.end },
-            Traffic { windows, messages: self.messages },
+            Traffic { windows, messages: copies.originals(self.messages) },
         )
     }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{
-    Meanings, NumberStats, position, privacy,
+    Copies, Meanings, NumberStats, position, privacy,
     text::{self, TextStats},
 };
 use crate::sketch::{Histogram, LeastHashes, Lengths, Tally, ValueSummary};
@@ -76,6 +76,9 @@ pub struct FieldStats {
     /// How many equally weighted values would give estimates as good as these. `None` if nothing is estimated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample_size: Option<u64>,
+    /// As its profile has it.
+    #[serde(skip)]
+    pub copies: Copies,
     pub sensitive: bool,
     /// It is the `*` of an object that is no map, and stands for those of its keys that are withheld.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -116,7 +119,12 @@ impl FieldStats {
         // Most paths end in a plain key, and need no parsing.
         let step = if id.path.as_str().ends_with(']') { id.path.steps().pop()? } else { Step::Entry };
         let missing = parent.holders(&step);
-        (missing.count > 0).then(|| Self { missing, parent_records: parent.records, ..Self::default() })
+        (missing.count > 0).then(|| Self {
+            missing,
+            parent_records: parent.records,
+            copies: parent.copies,
+            ..Self::default()
+        })
     }
 
     /// The values in which this step can be taken.
@@ -163,7 +171,7 @@ impl FieldStats {
 
     /// How many independent observations its distributions rest on.
     pub fn evidence(&self) -> u64 {
-        self.records.min(self.sample_size.unwrap_or(u64::MAX))
+        self.copies.originals(self.records).min(self.sample_size.unwrap_or(u64::MAX))
     }
 
     /// Erases the values if they are sensitive. `verdict` is `None` when only their look can tell.

@@ -49,7 +49,7 @@ pub use number::{NumberStats, widened};
 pub use profiler::{Inspector, Outcome, Precision, Profiler};
 pub use report::{FieldReport, ProfileReport};
 pub use rows::{Cell, Cells, Content, Rows};
-pub use sample::{Sample, Specimen};
+pub use sample::{Copies, Sample, Specimen};
 pub use segmenting::find_discriminator;
 pub use trie::{MAX_PATHS, Node, path_limits};
 pub use wire::{SchemaSighting, Sighting, Wire};
@@ -79,6 +79,7 @@ pub struct Profile {
     pub wire: Wire,
     /// Of whole payloads. They show when records are sent again.
     pub digests: LeastHashes,
+    pub copies: Copies,
     /// Values left out because the batch had too many paths.
     pub refused: Tally,
     pub layout: Layout,

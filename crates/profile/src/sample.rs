@@ -4,15 +4,19 @@
 //! are kept whatever their order of arrival. Beside those of the whole window, each event type keeps a share of its
 //! own, so that a rare one is not crowded out.
 
+mod copies;
 mod log;
 mod reservoir;
 
 use std::ops::ControlFlow;
 
+pub use copies::Copies;
+use copies::{Census, identity};
 pub(crate) use log::Label;
 use log::Log;
 pub(crate) use reservoir::Limits;
-use reservoir::Reservoir;
+use reservoir::{Entry, Reservoir};
+use rustc_hash::FxHashSet;
 use topicdrift_decode::{Catalog, DELIMITERS, Decoded, Token, Value};
 use topicdrift_model::{FieldId, HeaderBuffer, Message, Position, Step, Timestamp};
 
@@ -28,6 +32,7 @@ pub(crate) const MAX_SPECIMENS: usize = 1024;
 pub struct Sample {
     catalog: Catalog,
     precision: Precision,
+    census: Census,
     overall: Reservoir,
     strata: Vec<Reservoir>,
     /// Also holds records that have been displaced, until there are enough of those to be worth removing.
@@ -87,6 +92,7 @@ impl Sample {
     #[inline]
     pub(crate) fn offer(&mut self, message: &Message<'_>, group: usize, stratum: usize, day: Timestamp) {
         let priority = priority(message.position);
+        self.census.add(message.position.timestamp);
         if priority < self.threshold(stratum) {
             self.admit(Label { priority, group, stratum, day }, message);
         }
@@ -99,8 +105,9 @@ impl Sample {
         if size > self.precision.strata.bytes / 2 {
             return;
         }
-        self.overall.offer(label.priority, size, self.precision.overall);
-        self.strata[label.stratum].offer(label.priority, size, limits);
+        let entry = Entry { priority: label.priority, size: size as u32, identity: identity(message) };
+        self.overall.offer(entry, self.precision.overall);
+        self.strata[label.stratum].offer(entry, limits);
         self.log.push(label, message);
         self.compact_past(2.0);
     }
@@ -123,9 +130,13 @@ impl Sample {
     }
 
     pub(crate) fn clear(&mut self) {
-        (self.overall, self.compacted_size) = Default::default();
+        (self.census, self.overall, self.compacted_size) = Default::default();
         self.strata.clear();
         self.log.clear();
+    }
+
+    pub(crate) fn copies(&self) -> Copies {
+        self.census.copies(self.overall.identities())
     }
 
     /// Goes through all that the log holds, in order of arrival.
@@ -147,12 +158,17 @@ impl Sample {
         let _ = records.iter().try_for_each(|record| each(record.label, &record.message(&mut headers)));
     }
 
-    /// Goes through at most so many records, in which every event type has its true share.
+    /// Goes through at most so many records, in which every event type has its true share. Where copies are many, it
+    /// passes over those.
     fn read_uniformly(&self, mut most: usize, mut each: impl FnMut(Label, &Message<'_>) -> ControlFlow<()>) {
         let threshold = (0..self.strata.len()).map(|stratum| self.threshold(stratum)).min();
+        let mut originals = self.copies().are_many().then(FxHashSet::default);
         self.read(
             |label| Some(label.priority) < threshold,
             |label, message| {
+                if originals.as_mut().is_some_and(|seen| !seen.insert(identity(message))) {
+                    return ControlFlow::Continue(());
+                }
                 most -= 1;
                 each(label, message)?;
                 if most == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

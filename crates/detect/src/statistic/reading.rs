@@ -2,7 +2,7 @@
 
 use topicdrift_model::Position;
 use topicdrift_profile::{
-    FieldStats, Mark, ValueType,
+    Copies, FieldStats, Mark, ValueType,
     sketch::{Counted, Lengths, Tally, moments},
     text,
 };
@@ -70,8 +70,24 @@ impl Statistic {
             self,
             Self::Null | Self::Empty | Self::Type(_) | Self::Repeats | Self::Undecodable | Self::RepeatedKey
         );
-        let evidence = if is_exact { stats.records } else { stats.evidence() };
-        let rate = |sides: [C; 2]| Some((Figure::share(sides.map(C::into), evidence)?, sides));
+        // Copies are what `Repeats` is there to find.
+        let copies = if self == Self::Repeats { Copies::default() } else { stats.copies };
+        let most = if is_exact { copies.originals(stats.records) } else { stats.evidence() };
+        let share = |sides: [C; 2], most: u64| {
+            let [hits, others] = sides.map(C::into);
+            Some((Figure::share([hits, others], most.min(copies.originals(hits.saturating_add(others))))?, sides))
+        };
+        let rate = |sides: [C; 2]| share(sides, most);
+        let level = |[value, variance, shown]: [f64; 3], values: C| {
+            Some((Figure::level(value, variance, shown, copies.originals(values.into()).min(most)), [values; 2]))
+        };
+        // Judged on logarithms, which a few very long values cannot sway, and shown as the plain mean.
+        let typical_length = |lengths: &Lengths| {
+            let logarithms = lengths.table.iter().map(|(length, tally)| (f64::from(length).ln(), tally.count));
+            let (mean, variance) = moments(logarithms)?;
+            let all: C = sum(lengths.table.iter().map(|(_, tally)| tally));
+            level([mean, variance, lengths.sum as f64 / all.into() as f64], all)
+        };
         let filled = || sum::<C>(stats.types.iter().copied());
         let among = |hits: C, total: u64| rate([hits, filled().with_count(total.saturating_sub(hits.into()))]);
         let of_all = |[hits, others]: [C; 2]| among(hits, hits.into().saturating_add(others.into()));
@@ -81,7 +97,7 @@ impl Statistic {
         match self {
             Self::Missing => {
                 let sides = [stats.missing.into(), sum(stats.types.iter().chain([&stats.nulls]).copied())];
-                Some((Figure::share(sides.map(C::into), stats.parent_records)?, sides))
+                share(sides, copies.originals(stats.parent_records))
             }
             Self::Null => rate([stats.nulls.into(), filled()]),
             Self::Empty => among(
@@ -101,7 +117,7 @@ impl Statistic {
             Self::UnusualValue => {
                 let top = top_unusual(stats, reference, salt).map_or_else(C::default, |value| value.tally.into());
                 // Some value or other repeats once or twice by chance.
-                among(top.with_count(top.into().saturating_sub(2)), values.total)
+                among(top.with_count(top.into().saturating_sub((2.0 * copies.get()) as u64)), values.total)
             }
             Self::Respelled => {
                 let known = &reference.respellings;
@@ -113,12 +129,12 @@ impl Statistic {
                 let repeated: C = sum(values.common.iter().map(|value| value.tally).take_while(|it| it.count > 1));
                 among(repeated.with_count(values.repeats.0), values.repeats.1)
             }
-            Self::Variety => level(variety(stats)?, filled(), evidence),
+            Self::Variety => level(variety(stats)?, filled()),
             Self::Magnitude => {
                 let sizes = || numbers.iter().filter(|(value, _)| *value != 0.0);
                 let (mean, variance) = moments(sizes().map(|(value, tally)| (value.abs().ln(), tally.count)))?;
                 let median = numbers.quantile(0.5).filter(|_| !stats.sensitive).unwrap_or(0.0);
-                level([mean, variance, median], sum(sizes().map(|(_, tally)| tally)), evidence)
+                level([mean, variance, median], sum(sizes().map(|(_, tally)| tally)))
             }
             Self::Negative => rate(split(numbers.iter(), |value| (value != 0.0).then_some(value < 0.0))),
             Self::Zero => rate(split(numbers.iter(), |value| Some(value == 0.0))),
@@ -131,8 +147,8 @@ impl Statistic {
                 of_all(split(numbers.iter(), |value| Some(value != 0.0 && value.abs() < low)))
             }
             Self::Decimals(places) => rate(split(stats.amounts().decimals.iter(), |had| Some(had > places))),
-            Self::TextLength => typical_length(&texts.lengths, evidence),
-            Self::ArrayLength => typical_length(&stats.arrays, evidence),
+            Self::TextLength => typical_length(&texts.lengths),
+            Self::ArrayLength => typical_length(&stats.arrays),
             Self::AtLongest => {
                 // One long value that repeats is no sign of truncation, unless the usual long values have gone.
                 let (longest, pile) = texts.lengths.table.iter().next_back()?;
@@ -148,7 +164,7 @@ impl Statistic {
             Self::Lag => {
                 let hours = |share: f64| stats.lags.quantile(share).map(|seconds| seconds / 3600.0);
                 let (median, spread) = (hours(0.5)?, hours(0.75)? - hours(0.25)?);
-                level([median, spread * spread, median], sum(stats.lags.iter().map(|(_, tally)| tally)), evidence)
+                level([median, spread * spread, median], sum(stats.lags.iter().map(|(_, tally)| tally)))
             }
             Self::Undecodable => rate([stats.non_documents().into(), stats.documents.into()]),
             Self::RepeatedKey => {
@@ -195,26 +211,17 @@ fn split<K, C: Count>(tallies: impl Iterator<Item = (K, Tally)>, test: impl Fn(K
     [passed, failed]
 }
 
-fn level<C: Count>([value, variance, shown]: [f64; 3], values: C, evidence: u64) -> Reading<C> {
-    Some((Figure::level(value, variance, shown, values.into().min(evidence)), [values; 2]))
-}
-
-/// Judged on logarithms, which a few very long values cannot sway, and shown as the plain mean.
-fn typical_length<C: Count>(lengths: &Lengths, evidence: u64) -> Reading<C> {
-    let (mean, variance) = moments(lengths.table.iter().map(|(length, tally)| (f64::from(length).ln(), tally.count)))?;
-    let all: C = sum(lengths.table.iter().map(|(_, tally)| tally));
-    level([mean, variance, lengths.sum as f64 / all.into() as f64], all, evidence)
-}
-
 /// Unlike a distinct count, the chance that two values collide does not grow with the window.
 fn variety(stats: &FieldStats) -> Option<[f64; 3]> {
     const LEAST_VALUES: u64 = 30;
     const MOST: f64 = 1000.0;
-    let values = Some(&stats.values).filter(|values| values.total >= LEAST_VALUES)?;
+    let (values, copies) = (&stats.values, stats.copies.get());
+    let total = Some(stats.copies.originals(values.total)).filter(|total| *total >= LEAST_VALUES)?;
     let pairs = |count: u64| count as f64 * (count as f64 - 1.0);
     let repeated = values.common.iter().map(|value| value.tally.count).take_while(|count| *count > 1);
-    let collisions: f64 = repeated.map(pairs).sum();
-    let effective = (pairs(values.total) / collisions.max(1.0)).clamp(1.0, MOST);
-    let variance = values.total as f64 * 2.0 / (collisions + 2.0);
+    let of_copies = values.total as f64 * (copies - 1.0);
+    let collisions = (repeated.map(pairs).sum::<f64>() - of_copies).max(0.0) / (copies * copies);
+    let effective = (pairs(total) / collisions.max(1.0)).clamp(1.0, MOST);
+    let variance = total as f64 * 2.0 / (collisions + 2.0);
     Some([effective.ln(), variance.clamp(1.0, 30.0), values.distinct as f64])
 }

@@ -50,13 +50,13 @@ impl TopicEngine {
         let (reached, violations) = (self.reached_by_block(), std::mem::take(&mut self.block.violations));
         let (is_slice, first_event) = (self.is_in_slices(), self.events.len());
         let (state, block) = (&mut self.state, &mut self.block);
-        let (span, content) = block.extent(window);
+        let mut profile = Profile { breaches: self.checker.breaches(), ..block.profiler.profile(&self.rules) };
+        let (span, content) = block.extent(window, profile.copies);
         let (is_backlog, is_table) = (state.backlog_ends.is_some(), state.table_ends.is_some());
         let step = if is_table { BlockClock::pass } else { BlockClock::advance };
         let mut tick = step(&mut state.clock, span, width(&self.rules), content, is_backlog);
         // A run of slices would average over hours, and so hide how far the topic moves in minutes.
         tick.stands_alone |= is_slice;
-        let mut profile = Profile { breaches: self.checker.breaches(), ..block.profiler.profile(&self.rules) };
         state.name_event_types(block, &self.rules, Some(&mut profile));
         if !is_slice {
             state.trail.close_block((&block.trail, &block.profiler), &profile, Day::of(window.start), &self.rules);
@@ -117,10 +117,10 @@ impl TopicEngine {
             return;
         }
         block.has_news = least == Severity::Page;
-        let (span, content) = block.extent(window);
+        let mut profile = Profile { breaches: self.checker.breaches(), ..block.profiler.profile(&self.rules) };
+        let (span, content) = block.extent(window, profile.copies);
         let mut clock = state.clock.clone();
         let tick = clock.advance(span, width(&self.rules), content, false);
-        let mut profile = Profile { breaches: self.checker.breaches(), ..block.profiler.profile(&self.rules) };
         state.name_event_types(block, &self.rules, Some(&mut profile));
         let mut baseline = state.baseline.clone();
         let context = Context {

@@ -8,7 +8,7 @@ use topicdrift_model::{Position, Timestamp, personal};
 
 use super::{Profiler, grouping::MAX_SEGMENTS, read_row};
 use crate::{
-    Fields, Group, Layout, Profile, Split,
+    Copies, FieldStats, Fields, Group, Layout, Profile, Split,
     column::Capacity,
     group::{Class, Counts, Tries},
     lists, privacy,
@@ -33,7 +33,7 @@ impl Profiler {
         let mut tries = group.tries.clone();
         tries.add_sampled(&self.decoded, at, 1);
         tries.0.iter_mut().for_each(|trie| trie.scale_up(true, self.visit.capacity.hash_slots));
-        flatten(&tries)
+        flatten(&tries, Copies::default())
     }
 
     /// The counts of the chosen groups, and one copy of their tries for each stratum, filled in from the sample.
@@ -116,9 +116,11 @@ impl Profiler {
         all.0.iter_mut().for_each(|trie| trie.find_maps(rules, capacity, &mut maps));
         maps.retain(|map| personal::without_keys(&map.path, |object, key| layout.is_purged(object, key)).is_none());
         layout.maps = maps;
+        // A comparison of two data sets takes each record at its word.
+        let copies = if self.precision.is_window { self.sample.copies() } else { Copies::default() };
         let finish = |mut tries: Tries| {
             tries.conform(&layout, capacity);
-            flatten(&tries)
+            flatten(&tries, copies)
         };
         let mut profile = Profile {
             messages: counts.messages,
@@ -134,6 +136,7 @@ impl Profiler {
             refused: self.visit.refused,
             wire: counts.wire,
             digests: self.digests.clone(),
+            copies,
             fields: finish(all),
             streamed: streamed.map(finish),
             segments: segments.into_iter().map(|(name, tries)| (name, finish(tries))).collect(),
@@ -161,12 +164,12 @@ fn merge_into(ours: &mut Option<Tries>, theirs: &Tries, capacity: Capacity) {
     }
 }
 
-fn flatten(tries: &Tries) -> Fields {
+fn flatten(tries: &Tries, copies: Copies) -> Fields {
     let mut fields = Vec::new();
     tries.0.iter().for_each(|trie| trie.list(u64::MAX, false, &mut fields));
     // Statistics are large, so they are made only once they are in order.
     fields.sort_unstable_by_key(|field| &field.node.id);
-    fields.iter().map(|field| (field.node.id.clone(), field.stats())).collect()
+    fields.iter().map(|field| (field.node.id.clone(), FieldStats { copies, ..field.stats() })).collect()
 }
 
 fn protect(profile: &mut Profile, rules: &TopicRules) {

@@ -8,10 +8,16 @@ pub struct Limits {
     pub bytes: usize,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub priority: u64,
+    pub size: u32,
+    pub identity: u32,
+}
+
 #[derive(Debug, Clone)]
 pub struct Reservoir {
-    /// Each record's priority and size.
-    heap: BinaryHeap<(u64, u32)>,
+    heap: BinaryHeap<Entry>,
     bytes: usize,
     /// It holds the records whose priority is less than this.
     pub threshold: u64,
@@ -28,17 +34,21 @@ impl Reservoir {
         self.heap.len() < limits.records && self.bytes + size <= limits.bytes
     }
 
-    pub fn offer(&mut self, priority: u64, size: usize, limits: Limits) {
-        if priority < self.threshold {
-            self.heap.push((priority, size as u32));
-            self.bytes += size;
+    pub fn identities(&self) -> impl Iterator<Item = u32> {
+        self.heap.iter().map(|entry| entry.identity)
+    }
+
+    pub fn offer(&mut self, entry: Entry, limits: Limits) {
+        if entry.priority < self.threshold {
+            self.heap.push(entry);
+            self.bytes += entry.size as usize;
             self.trim(limits);
         }
     }
 
     pub fn trim(&mut self, limits: Limits) {
         while (self.heap.len() > limits.records || self.bytes > limits.bytes)
-            && let Some((priority, size)) = self.heap.pop()
+            && let Some(Entry { priority, size, .. }) = self.heap.pop()
         {
             (self.threshold, self.bytes) = (priority, self.bytes - size as usize);
         }

@@ -19,7 +19,7 @@ structs! {
     FieldStats => FieldStats {
         missing, nulls, types, empty, records, parent_records, text, numbers, arrays, values, sensitive;
         last_present, lags, sample_size, is_withheld_key, name_hints, documents, first_non_document, repeated, meanings,
-        least_hashes
+        least_hashes, copies
     }
     TextStats => TextStats { traits, shapes, is_prose, lengths }
     NumberStats => NumberStats { decimals, histogram; range }

@@ -31,7 +31,9 @@ impl IncidentTracker {
             // Nobody counted the records from before the block in which it was first seen to offend.
             let began_earlier = incident.since < context.tick.block && incident.rules().next().is_none();
             let before = incident.offenders.unwrap_or_else(|| {
-                let earlier = tests.iter().map(|it| evidence.baseline.count_earlier(it, incident.since, context));
+                let earlier = tests
+                    .iter()
+                    .map(|it| evidence.baseline.count_earlier(it, incident.since, evidence.profile, context));
                 Offenders {
                     count: earlier.max().unwrap_or(0),
                     exact: !began_earlier && incident.opened_in == context.tick.block,
