@@ -36,6 +36,7 @@ mod scanners;
 mod sender;
 mod subscription;
 mod topic_facts;
+mod uncompressed;
 mod unreadable;
 mod writer;
 

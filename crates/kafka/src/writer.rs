@@ -1,6 +1,9 @@
 //! A shard's transactional producer. Making one fences every earlier owner of the shard.
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::OnceCell,
+    time::{Duration, Instant},
+};
 
 use rdkafka::{
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
@@ -8,7 +11,12 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, Producer as _},
 };
 
-use super::{Connection, OwnTopics, client::Client, deliveries::Deliveries};
+use super::{
+    Connection, OwnTopics,
+    client::{Client, Handle},
+    deliveries::Deliveries,
+    uncompressed::Uncompressed,
+};
 use topicdrift_model::error::Error;
 
 /// Short, because a dead owner's open transaction blocks readers of the event topic for this long.
@@ -59,6 +67,8 @@ pub trait Producer {
 }
 
 pub struct Writer {
+    // Fields are dropped in order, and this must go before its producer.
+    state: OnceCell<Uncompressed>,
     producer: Client<BaseProducer<Deliveries>>,
     topics: OwnTopics,
     shard: i32,
@@ -80,7 +90,7 @@ impl Writer {
     ) -> Result<Self, Fault> {
         let timeout = TRANSACTION_TIMEOUT.as_millis().to_string();
         // The partitioner is Java's, so that any client can work out where a topic's events lie.
-        // Hosted clusters do not let a topic compress. Every client can read gzip.
+        // Hosted clusters do not let a topic compress. Every client can read gzip. States are compressed already.
         let tuning = [
             ("transaction.timeout.ms", timeout.as_str()),
             ("partitioner", "murmur2_random"),
@@ -89,7 +99,7 @@ impl Writer {
         ];
         let context = Deliveries::of_checkpoints(&topics.state);
         let producer = connection.client(&tuning, &[("transactional.id", id)], context).map_err(Fault::Fatal)?;
-        let writer = Self { producer, topics: topics.clone(), shard };
+        let writer = Self { state: OnceCell::new(), producer, topics: topics.clone(), shard };
         let outcome = writer.retry(INIT_TIMEOUT, is_cancelled, || writer.producer.init_transactions(ATTEMPT));
         match outcome {
             Ok(()) => Ok(writer),
@@ -155,7 +165,11 @@ impl Producer for Writer {
             Destination::Events => BaseRecord::<str, [u8]>::to(&self.topics.events),
             Destination::Status => BaseRecord::to(&self.topics.status),
             Destination::History => BaseRecord::to(&self.topics.history).partition(self.shard),
-            Destination::State => BaseRecord::to(&self.topics.state).partition(self.shard),
+            Destination::State => {
+                // SAFETY: the producer outlives it.
+                self.state.get_or_init(|| unsafe { Uncompressed::new(self.producer.handle(), &self.topics.state) });
+                BaseRecord::to(&self.topics.state).partition(self.shard)
+            }
         };
         (outgoing.key, outgoing.payload) = (Some(record.key), record.value);
         let add = |all: OwnedHeaders, (key, value): &(String, String)| all.insert(Header { key, value: Some(value) });

@@ -104,7 +104,7 @@ unchanged!(Vec<v1::ReplayedInput>, (i64, Decision), i64, Offsets, DriftEvent, To
 unchanged!(String);
 
 /// Declares stored structs and enums, with public fields. An unknown field is an error, so none is dropped in silence.
-/// Every field is always written, with no `skip_serializing_if`, since [`pack`] tells fields by their order alone.
+/// Every field is always written, with no `skip_serializing_if`, since the packed parts tell fields by their order alone.
 macro_rules! stored {
     ($($(#[$meta:meta])* $kind:ident $name:ident { $($body:tt)* })*) => {
         $($crate::stored!(@$kind $(#[$meta])* $name { $($body)* });)*

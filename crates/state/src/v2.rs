@@ -7,14 +7,15 @@ use std::{
 };
 
 pub use super::v1::*;
-use super::{convert::Convert, stored, v1};
+use super::{convert::Convert, packing::Compact, stored, v1};
 use topicdrift_config::file::{Interval, TopicGlob};
 use topicdrift_detect::{records, series::running};
 use topicdrift_model::{
     DriftEvent, Hold, Kind, Mute, Offenders, Offsets, Part, Path, Position, Purge, Span, Timestamp,
 };
+use topicdrift_profile::sketch::HyperLogLog;
 use topicdrift_rules::{Expression, Pattern, Type};
-use topicdrift_trail::Day;
+use topicdrift_trail::{Day, summary};
 
 /// Declares structs that replace version 1's of the same name, and `From` for each.
 ///
@@ -92,6 +93,14 @@ stored! {
     struct Volumes { counted_through: Offsets, by_rule: BTreeMap<u64, Periods> }
     struct Periods { open: Timestamp, is_whole: bool, counts: Vec<(Timestamp, u64)> }
     struct Memory { seen: Vec<u64>, repeats: Series }
+
+    struct SummaryField {
+        missing: u64, nulls: u64, types: [u64; 6], texts: Option<Box<LengthSummary>>, arrays: Option<Box<LengthSummary>>,
+        bins: Vec<(u64, f64, f64)>, most_decimals: u8, range: Option<Box<(Bound, Bound)>>, is_sensitive: bool,
+        parent_objects: u64, parent: Option<FieldId>, values: SummaryValues,
+    }
+    struct LengthSummary { count: u64, traits: [u64; 5], sum: u64, shortest: u32, longest: u32 }
+    struct SummaryValues { total: u64, exact: Vec<(u64, u64, Option<Box<str>>)>, many: Option<Box<[u8]>> }
 }
 
 /// Declares enums that have the variants of version 1's of the same name, and more after a `;`, and `From` for each.
@@ -141,6 +150,24 @@ fn each<Old: Into<New>, New>(all: Vec<Old>) -> Vec<New> {
     all.into_iter().map(Old::into).collect()
 }
 
+fn each_value<Key: Ord, Old: Into<New>, New>(all: BTreeMap<Key, Old>) -> BTreeMap<Key, New> {
+    all.into_iter().map(|(key, old)| (key, old.into())).collect()
+}
+
+/// Version 1 kept whole tables of lengths and finer histograms, which are reduced to what a report shows.
+impl From<v1::SummaryField> for SummaryField {
+    fn from(v1::SummaryField { stats, parent_objects, parent, range, values }: v1::SummaryField) -> Self {
+        let mut field = summary::Field { parent_objects, parent: Convert::load(parent), ..Default::default() };
+        (field.values.total, field.values.many) =
+            (values.total, values.many.as_deref().map(HyperLogLog::from_registers));
+        values.exact.iter().for_each(|(hash, (count, label))| field.values.count(*hash, *count, label));
+        let mut stats = topicdrift_profile::FieldStats::load(stats);
+        stats.numbers.range = Convert::load(range);
+        field.add(&stats);
+        field.store()
+    }
+}
+
 impl From<v1::History> for History {
     fn from(old: v1::History) -> Self {
         match old {
@@ -186,22 +213,33 @@ revised! {
     struct Trail from old { ledger: Ledger, calendar: Calendar, schedule: Schedule }
 
     struct Ledger from old {
-        fields: BTreeMap<FieldId, Vec<Known>> =
-            old.fields.into_iter().map(|(id, all)| (id, all.into_iter().map(Known::from).collect())).collect(),
+        fields: Compact<BTreeMap<FieldId, Vec<Known>>> =
+            Compact::Value(old.fields.into_iter().map(|(id, all)| (id, each(all))).collect()),
         next_number: u32,
         written_numbers: u32,
         withdrawn: Vec<u32>,
         renamed: BTreeSet<u32> = BTreeSet::new(),
-        days: BTreeMap<Day, Page>,
+        days: Compact<BTreeMap<Day, Page>>,
         blocks: u64,
         provisional: Vec<FieldId>,
         news: News,
     }
 
+    struct Calendar from old {
+        days: BTreeMap<Day, OpenDay> = each_value(old.days), weeks: BTreeMap<Day, Summary> = each_value(old.weeks),
+        finished: Vec<DailyProfile>, stored: BTreeMap<String, StoredProfile>, present: Option<Day>, blocks: u64,
+    }
+    struct OpenDay from old { summary: Summary, touched_in: u64, has_changed: bool }
+    struct Summary from old {
+        messages: u64, tombstones: u64, undecodable: u64, deletes: u64, sample_rate: Option<f64>,
+        formats: BTreeMap<String, u64>, signatures: BTreeMap<Path, Signature>, segment_by: Option<Path>,
+        maps: BTreeSet<FieldId>, fields: Compact<BTreeMap<FieldId, SummaryField>> = each_value(old.fields).into(),
+    }
+
     struct Baseline from old {
         layout: Layout,
         whole: Scope,
-        segments: BTreeMap<String, Scope> = old.segments.into_iter().map(|(name, it)| (name, it.into())).collect(),
+        segments: BTreeMap<String, Scope> = each_value(old.segments),
         topic: TopicBaseline,
         assertions: BTreeMap<String, Watch>,
         declared: Declared,
@@ -209,7 +247,7 @@ revised! {
         expired: BTreeMap<u64, u64> = BTreeMap::new(),
         removed: Vec<FieldId> = Vec::new(),
         upgrade: Option<Upgrade> = Some(Upgrade::default()),
-        records: RecordBaseline = records::RecordBaseline::default().store(),
+        records: Compact<RecordBaseline> = records::RecordBaseline::default().store().into(),
     }
     struct Landmarks from old {
         habitual: Vec<u64>, is_set: bool, respellings: Vec<u64>, is_unique: bool, shapes: Vec<u64>,
@@ -233,7 +271,7 @@ revised! {
         schema: Option<LocalSchema>, key_schema: Option<LocalSchema>, max_silence: Option<Interval>,
         sample: Option<f64>, values: Option<ValuePolicy>, owner: Option<String>, labels: BTreeMap<String, String>,
         runbook: Option<String>, thresholds: Thresholds,
-        fields: BTreeMap<Path, FieldEntry> = old.fields.into_iter().map(|(path, it)| (path, it.into())).collect(),
+        fields: BTreeMap<Path, FieldEntry> = each_value(old.fields),
         contract: Option<PathBuf> = None, volume: Option<VolumeEntry> = None, checks: Vec<Check> = Vec::new(),
         origin: Option<Origin> = None, unenforced: Vec<String> = Vec::new(),
     }
@@ -297,8 +335,8 @@ revised! {
     }
 
     struct Scope from old {
-        fields: BTreeMap<FieldId, Box<FieldBaseline>> =
-            old.fields.into_iter().map(|(id, it)| (id, Box::new(it.into()))).collect(),
+        fields: Compact<BTreeMap<FieldId, Box<FieldBaseline>>> =
+            Compact::Value(old.fields.into_iter().map(|(id, it)| (id, Box::new(it.into()))).collect()),
         messages: u64,
     }
 

@@ -4,7 +4,7 @@ mod field;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use field::{Field, Values};
+pub use field::{Field, LengthSummary, Values};
 use topicdrift_config::Salt;
 use topicdrift_model::{FieldId, Packable, Part, Path, Signature, Step};
 use topicdrift_profile::{Layout, MAX_PATHS, Profile, ProfileReport};

@@ -192,10 +192,18 @@ impl Extend<(Statistic, History)> for Histories {
     }
 }
 
+/// No statistic may come twice.
 impl FromIterator<(Statistic, History)> for Histories {
     fn from_iter<All: IntoIterator<Item = (Statistic, History)>>(all: All) -> Self {
-        let mut histories = Self::default();
-        histories.extend(all);
-        histories
+        let (mut indexed, mut is_constant) = ([None; u64::BITS as usize], 0);
+        let others = all.into_iter().filter(|(statistic, history)| {
+            let (Some(index), History::Constant(rate)) = (statistic.index(), history) else { return true };
+            (indexed[index as usize], is_constant) = (Some(*rate), is_constant | 1 << index);
+            false
+        });
+        let others = Box::<[_]>::from_iter(others).into();
+        let mut constants = Vec::with_capacity(u64::count_ones(is_constant) as usize);
+        constants.extend(indexed.into_iter().flatten());
+        Self { is_constant, constants, others }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldBaseline, History, MONOTONICITY_STEPS, Monotonicity, Regime};
+use super::{FieldBaseline, Histories, History, MONOTONICITY_STEPS, Monotonicity, Regime};
 use crate::{
     Salt,
     reference::ReferenceProfile,
@@ -231,6 +231,9 @@ impl FieldBaseline {
         values.turnover.set_routine(is_successive);
         let shape = |pattern: &String| pattern.chars().fold(0u64, |shape, symbol| shape << 8 | u64::from(symbol as u8));
         let draft = Self::new(id, is_late);
+        // A file may spell one value in two ways.
+        let mut known = Histories::default();
+        known.extend(histories);
         Ok(Self {
             types,
             present: seen,
@@ -253,7 +256,7 @@ impl FieldBaseline {
             },
             builder: (is_young || !has_scalars(types)).then(Box::default),
             regime: (is_withheld && !is_young).then(Regime::accepted),
-            histories: histories.into_iter().collect(),
+            histories: known,
             monotonicity: Monotonicity {
                 last: None,
                 steps: MONOTONICITY_STEPS,

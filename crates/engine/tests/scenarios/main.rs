@@ -40,7 +40,7 @@ use topicdrift_decode::Catalog;
 use topicdrift_engine::{Input, Survey, TopicEngine, TopicState};
 use topicdrift_model::{DriftEvent, EventState, Header, Message, Position, Severity, Timestamp, TopicName};
 use topicdrift_profile::{Profile, ProfileReport};
-use topicdrift_state::Stored;
+use topicdrift_state::{Stored, v2};
 
 /// A Monday, at midnight.
 const START: i64 = 1_772_409_600_000;
@@ -187,11 +187,15 @@ impl Topic {
     }
 
     fn reloaded(&self) -> TopicState {
-        Stored::decode(TopicState::VERSION, &self.stored()).unwrap()
+        Stored::decode(TopicState::VERSION, &self.engine.state().encode().unwrap()).unwrap()
     }
 
+    /// What is stored, as plain MessagePack throughout, in which texts and hashes can be searched for.
     fn stored(&self) -> Vec<u8> {
-        self.engine.state().encode().unwrap()
+        let stored: v2::TopicState = rmp_serde::from_slice(&self.engine.state().encode().unwrap()).unwrap();
+        let mut out = rmp_serde::Serializer::new(Vec::new()).with_struct_map().with_human_readable();
+        serde::Serialize::serialize(&stored, &mut out).unwrap();
+        out.into_inner()
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Convert, enums, reshaped, structs};
 use crate::v2;
 use topicdrift_decode::Number;
-use topicdrift_profile::{FieldStats, sketch::HyperLogLog};
+use topicdrift_profile::sketch::HyperLogLog;
 use topicdrift_trail::{
     DailyProfile, Declared, Entry, First, Period, Sighting, Trail, calendar, ledger, schedule, summary,
 };
@@ -28,6 +28,11 @@ structs! {
     summary::Summary => Summary {
         messages, tombstones, undecodable, deletes, sample_rate, formats, signatures, segment_by, maps, fields,
     }
+    summary::Field => SummaryField {
+        missing, nulls, types, texts, arrays, bins, most_decimals, range, is_sensitive, parent_objects, parent, values,
+    }
+    summary::LengthSummary => LengthSummary { count, traits, sum, shortest, longest }
+    summary::Values => SummaryValues { total, exact, many }
 }
 
 enums! {
@@ -46,32 +51,5 @@ reshaped! {
             v2::Bound::Real(real) => Number::Real(real),
         },
     }
-    // Version 1 kept whole tables of lengths and finer histograms, which are reduced to what a report shows.
-    impl for summary::Field => v2::SummaryField {
-        |field| {
-            let (stats, summary::Field { parent_objects, parent, values, .. }) = (field.stats(), field);
-            let (range, parent, values) = (stats.numbers.range.store(), parent.store(), values.store());
-            v2::SummaryField { stats: stats.store(), parent_objects: *parent_objects, parent, range, values }
-        },
-        |v2::SummaryField { stats, parent_objects, parent, range, values }| {
-            let (mut field, mut stats) = (summary::Field::default(), FieldStats::load(stats));
-            (field.parent_objects, field.parent) = (parent_objects, Convert::load(parent));
-            (field.values, stats.numbers.range) = (Convert::load(values), Convert::load(range));
-            field.add(&stats);
-            field
-        },
-    }
-    impl for summary::Values => v2::SummaryValues {
-        |summary::Values { total, exact, many }| v2::SummaryValues {
-            total: *total,
-            exact: exact.iter().map(|(hash, count, label)| (*hash, (*count, label.clone()))).collect(),
-            many: many.as_ref().map(|many| many.0.clone()),
-        },
-        |v2::SummaryValues { total, exact, many }| {
-            let many = many.as_deref().map(HyperLogLog::from_registers);
-            let mut values = summary::Values { total, exact: Vec::new(), many };
-            exact.iter().for_each(|(hash, (count, label))| values.count(*hash, *count, label));
-            values
-        },
-    }
+    impl for HyperLogLog => Box<[u8]> { |sketch| sketch.0.clone(), |registers| HyperLogLog(registers) }
 }

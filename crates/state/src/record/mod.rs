@@ -1,6 +1,7 @@
 //! The stored form of our state, which is the same in the state topic and in sled.
 //!
-//! A value is MessagePack with named fields, compressed with zstd and cut into chunks that fit a Kafka record.
+//! A value is MessagePack with named fields, but for the large parts of a topic's state, which are postcard.
+//! It is compressed with zstd and cut into chunks that fit a Kafka record.
 //! Each chunk is stored under `<key>/<index>`, and starts with the value's format version and the number of chunks,
 //! both as big-endian 32-bit integers.
 

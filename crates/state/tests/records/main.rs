@@ -54,6 +54,19 @@ fn a_newer_or_damaged_record_is_an_error_and_never_absent() {
     }
 }
 
+#[test]
+fn a_damaged_part_of_a_state_is_an_error_when_it_is_read() {
+    let mut engine = engine(None);
+    feed(&mut engine, 3 * PER_WINDOW);
+    engine.handle(Input::Pack(topicdrift_state::pack));
+    let mut bytes = engine.state().encode().unwrap();
+    assert!(TopicState::decode(TopicState::VERSION, &bytes).is_ok());
+    // The length of the first path that the baseline's fields spell.
+    let path = bytes.windows(6).position(|it| it == b"\x05items").unwrap();
+    bytes[path] = 2;
+    assert!(TopicState::decode(TopicState::VERSION, &bytes).is_err());
+}
+
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/stored");
 const LAYOUT: Layout = Layout { log_id: 7, shards: 16, cluster_id: None };
 const REPLAYED: ReplayedInput = ReplayedInput { fingerprint: 3, messages: 5 };

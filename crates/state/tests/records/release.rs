@@ -66,7 +66,12 @@ impl Value {
     /// The path of the first thing that `newer` lacks or has changed. It may have more fields.
     fn lost_in(&self, newer: &Self) -> Option<String> {
         let (Self::Compound(entries), Self::Compound(others)) = (self, newer) else {
-            return (self != newer).then(|| format!(": {self:?} became {newer:?}"));
+            // What gives the packed parts by name also spells times out.
+            let is_same_time = match (self, newer) {
+                (Self::Unsigned(millis), Self::Text(text)) => Timestamp(*millis as i64).to_string() == *text,
+                _ => false,
+            };
+            return (self != newer && !is_same_time).then(|| format!(": {self:?} became {newer:?}"));
         };
         // A day's or week's summary of a field is reduced to what its report shows, and has a test of its own.
         let is_summary = entries.iter().any(|(key, _)| *key == Self::Text("parent_objects".into()));
@@ -124,12 +129,21 @@ impl Stored for Value {
 }
 
 /// The value under `key`, after it has been migrated, loaded and stored again.
-fn stored_again(records: &Records, key: &str) -> Value {
+fn stored_again(records: &Records, key: &str, version: u32) -> Value {
     fn through<T: Stored>(records: &Records, key: &str) -> Value {
         let loaded: T = records.decode(key, &records.0[&format!("{key}/0")]).unwrap();
         rmp_serde::from_slice(&loaded.encode().unwrap()).unwrap()
     }
+    /// Its packed parts are given by name, as version 1 wrote them.
+    fn through_state(records: &Records, key: &str) -> Value {
+        let loaded: TopicState = records.decode(key, &records.0[&format!("{key}/0")]).unwrap();
+        let stored: topicdrift_state::v2::TopicState = rmp_serde::from_slice(&loaded.encode().unwrap()).unwrap();
+        let mut out = rmp_serde::Serializer::new(Vec::new()).with_struct_map().with_human_readable();
+        serde::Serialize::serialize(&stored, &mut out).unwrap();
+        rmp_serde::from_slice(&out.into_inner()).unwrap()
+    }
     let through = match key.split('/').next().unwrap() {
+        "state" if version == 1 => through_state,
         "state" => through::<TopicState>,
         "rules" => through::<TopicRules>,
         "status" => through::<TopicStatus>,
@@ -234,7 +248,7 @@ fn nothing_that_a_release_stored_is_dropped_or_changed() {
                 if let Some(topic) = key.strip_prefix("rules/").and_then(|rest| rest.strip_suffix("/0")) {
                     take_derived(&mut value, &records.get(Key::Rules(topic)).unwrap().unwrap());
                 }
-                assert_eq!(value.lost_in(&stored_again(records, key)), None, "{key} of version {version}");
+                assert_eq!(value.lost_in(&stored_again(records, key, version)), None, "{key} of version {version}");
                 written.push(value);
             }
         }

@@ -17,16 +17,16 @@ const TRAITS: [u16; 5] = [text::NUMERIC, text::DOCUMENT, text::BRACED, text::MAR
 
 #[derive(Debug, Clone, Default)]
 pub struct Field {
-    missing: u64,
-    nulls: u64,
+    pub missing: u64,
+    pub nulls: u64,
     pub types: [u64; 6],
-    texts: Option<Box<LengthSummary>>,
-    arrays: Option<Box<LengthSummary>>,
+    pub texts: Option<Box<LengthSummary>>,
+    pub arrays: Option<Box<LengthSummary>>,
     /// The count, the least and the greatest of each bin of numbers, in order.
-    bins: Box<[(u64, f64, f64)]>,
-    most_decimals: u8,
-    range: Option<Box<(Number, Number)>>,
-    is_sensitive: bool,
+    pub bins: Box<[(u64, f64, f64)]>,
+    pub most_decimals: u8,
+    pub range: Option<Box<(Number, Number)>>,
+    pub is_sensitive: bool,
     /// For a key: the objects that could have held it, in the blocks where one did.
     pub parent_objects: u64,
     pub parent: Option<FieldId>,
@@ -35,13 +35,13 @@ pub struct Field {
 
 /// Of the texts or arrays that are not empty.
 #[derive(Debug, Clone, Copy)]
-struct LengthSummary {
-    count: u64,
+pub struct LengthSummary {
+    pub count: u64,
     /// Texts with each of `TRAITS`. None counts twice.
-    traits: [u64; TRAITS.len()],
-    sum: u64,
-    shortest: u32,
-    longest: u32,
+    pub traits: [u64; TRAITS.len()],
+    pub sum: u64,
+    pub shortest: u32,
+    pub longest: u32,
 }
 
 #[derive(Debug, Clone, Default)]
