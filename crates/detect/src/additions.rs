@@ -37,7 +37,8 @@ pub fn judge(
     for id in unknown.iter().filter(|id| (is_keyed(id) && !is_pick(id)) || fields[**id].is_withheld_key) {
         let Some(parent) = id.parent().and_then(|parent| scope.fields.get_mut(&parent)) else { continue };
         let objects = parent.objects();
-        let is_known = objects >= KNOWN_AFTER || (objects >= SETTLED_AFTER && parent.last_new_key * 4 <= objects);
+        let originals = fields[*id].copies.originals(objects);
+        let is_known = originals >= KNOWN_AFTER || (originals >= SETTLED_AFTER && parent.last_new_key * 4 <= objects);
         match context.tick.knows_structure && (is_known || (context.tick.is_comparison && objects > 0)) {
             true => new.push(*id),
             false => parent.last_new_key = objects,
@@ -63,7 +64,7 @@ pub fn presence(stats: &FieldStats, context: &Context<'_>) -> (f64, u64) {
 }
 
 pub fn is_stray(stats: &FieldStats) -> bool {
-    let (count, slots) = (stats.records, stats.parent_records);
+    let (count, slots) = (stats.copies.originals(stats.records), stats.copies.originals(stats.parent_records));
     (count as f64) < slots as f64 * REGULAR_SHARE || (count < REGULAR_COUNT && count * 10 < slots)
 }
 
@@ -71,7 +72,8 @@ pub fn is_stray(stats: &FieldStats) -> bool {
 pub fn has_become_regular(field: &FieldBaseline, stats: &FieldStats) -> bool {
     let missing = field.usual(Statistic::Missing).map_or(1.0, |usual| usual.get());
     field.is_stray
-        && (!is_stray(stats) || (field.present >= 2 * REGULAR_COUNT && missing <= 1.0 - REGULAR_SHARE))
+        && (!is_stray(stats)
+            || (stats.copies.originals(field.present) >= 2 * REGULAR_COUNT && missing <= 1.0 - REGULAR_SHARE))
         && stats.records > 0
 }
 

@@ -22,6 +22,9 @@ pub fn is_placeholder(label: &str) -> bool {
 
 /// Whether text holds a year of this century and a month, as in `2026-03`, `dt=2026/3/4` or `20260304`.
 pub fn holds_date(text: &str) -> bool {
+    if !text.contains("20") {
+        return false;
+    }
     let numbers = Vec::from_iter(text.split(|letter: char| !letter.is_ascii_digit()).filter(|run| !run.is_empty()));
     let is_year = |run: &str| run.len() == 4 && run.starts_with("20");
     let is_month = |run: &str| run.len() <= 2 && run.parse().is_ok_and(|month: u8| (1..=12).contains(&month));

@@ -89,7 +89,7 @@ impl Context<'_> {
     fn spell(&self, field: &FieldId, value: &Counted) -> Option<Box<str>> {
         let is_shown =
             |label: &String| !privacy::looks_sensitive(label) && !position::is_spelled_in(&field.path, label);
-        value.label.clone().or_else(|| self.sample.spell(field, value.hash).filter(is_shown).map(Box::from))
+        value.label.clone().or_else(|| self.sample.spell(field, value).filter(is_shown).map(Box::from))
     }
 
     /// How many of the block's `total` observations came in the window of the first of the `offenders`, or later.

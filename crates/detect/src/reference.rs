@@ -96,11 +96,6 @@ impl ReferenceBuilder {
         self.counts.truncate(MAX_COUNTED_VALUES);
         self.text.merge(&stats.text);
         self.numbers.merge(&stats.amounts().histogram);
-        // A rare field keeps its builder for many windows.
-        self.counts.shrink_to_fit();
-        self.numbers.0.shrink_to_fit();
-        self.text.shapes.0.shrink_to_fit();
-        self.text.lengths.table.0.shrink_to_fit();
         self.fractional += stats.amounts().decimals.select(|decimals| decimals > 0).count;
         self.near_clock += stats.lags.select(|lag| lag.abs() < 86_400.0).count;
     }

@@ -91,7 +91,7 @@ impl Scope {
             let mut field = FieldBaseline::new(id, false);
             let objects = field.parent.as_ref().and_then(|parent| self.field(parent)).map_or(0, FieldBaseline::objects);
             if objects > 0 && is_keyed(id) && within.is_some_and(|(_, whole)| whole.fields.contains_key(id)) {
-                field.note_missing_so_far(objects);
+                field.note_missing_so_far(profile.copies.originals(objects));
             } else if objects > 0 {
                 // The field may have appeared partway through this block, which would understate its presence.
                 skipped.push(id);

@@ -104,7 +104,8 @@ fn reconcile_new_field(mut finding: Finding, segments: &BTreeMap<String, Scope>,
     // Only the event type's own baseline may report this, and it does not while the type is barely known.
     finding.segment.as_ref()?;
     let elsewhere = profile.fields.get(new)?.slots().saturating_sub(stats.slots());
-    let would_have_shown = elsewhere as f64 * stats.present().count as f64 / stats.slots() as f64 >= 6.0;
+    let would_have_shown =
+        profile.copies.originals(elsewhere) as f64 * stats.present().count as f64 / stats.slots() as f64 >= 6.0;
     finding.segment =
         (is_familiar || would_have_shown || (elsewhere == 0 && profile.segments.len() > 1)).then(|| name.clone());
     Some(finding)

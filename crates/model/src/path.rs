@@ -3,7 +3,7 @@
 mod globs;
 mod lists;
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{borrow::Cow, fmt, str::FromStr, sync::Arc};
 
 pub use globs::matches_glob;
 pub use lists::is_value_key;
@@ -109,23 +109,29 @@ impl Path {
     }
 
     pub fn parent(&self) -> Option<Self> {
+        if let Some((above, _)) = self.0.rsplit_once('.').filter(|_| is_plain(&self.0) && !self.0.ends_with(']')) {
+            return Some(Self(above.into()));
+        }
         self.steps().split_last().map(|(_, above)| Self::from_steps(above))
     }
 
     /// The last of `names`, which is the field's own.
     pub fn name(&self) -> Option<String> {
-        self.names().pop()
+        self.names().pop().map(Cow::into_owned)
     }
 
     /// The keys on the way here. The value of a pair goes by the pair's name, since its own key says nothing.
-    pub fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<Cow<'_, str>> {
+        if is_plain(&self.0) {
+            return self.0.split('.').map(|step| step.trim_end_matches("[]").into()).collect();
+        }
         let (mut names, mut is_in_pair) = (Vec::new(), false);
         for step in self.steps() {
             match step {
                 Step::Key(key) if is_in_pair && is_value_key(&key) => {}
-                Step::Key(key) => names.push(key),
+                Step::Key(key) => names.push(key.into()),
                 Step::Name(name) => {
-                    names.push(name);
+                    names.push(name.into());
                     is_in_pair = true;
                 }
                 _ => {}
@@ -148,6 +154,9 @@ impl Path {
 
     /// Of any length, since stored state may hold a path from before there was a limit.
     fn read(text: &str) -> Result<Self, String> {
+        if is_plain(text) {
+            return Ok(Self(text.into()));
+        }
         split(text).map(|steps| Self::from_steps(&steps)).map_err(|why| malformed(text, why))
     }
 }
@@ -193,6 +202,14 @@ fn append(spelled: &mut String, step: &Step) {
         Step::Key(key) if needs_quotes(key) => spelled.push_str(&bracketed(key)),
         Step::Key(key) => spelled.extend([dot, key]),
     }
+}
+
+/// Whether it has only simple keys and elements, as most paths do. It is then in its canonical spelling.
+fn is_plain(text: &str) -> bool {
+    text.as_bytes().split(|byte| *byte == b'.').all(|step| {
+        let key = step.strip_suffix(b"[]").unwrap_or(step);
+        !key.is_empty() && key.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
+    })
 }
 
 fn bracketed(key: &str) -> String {
@@ -354,6 +371,8 @@ mod tests {
             });
             assert!(length.is_none_or(|length| length == path.length()), "{path}");
             assert_eq!(steps.iter().fold(Path::root(), |path, step| path.child(step)), path);
+            assert_eq!(Path::read(path.as_str()).as_ref(), Ok(&path));
+            assert_eq!(path.parent(), steps.split_last().map(|(_, above)| Path::from_steps(above)), "{path}");
             assert!(path.parent().is_none_or(|parent| path.is_within(&parent)), "{path}");
         }
     }

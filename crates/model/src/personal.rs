@@ -1,6 +1,9 @@
 //! Recognises personal and secret text by its look alone.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    borrow::Cow,
+    net::{IpAddr, SocketAddr},
+};
 
 use percent_encoding::percent_decode_str;
 
@@ -76,15 +79,20 @@ pub fn passes_luhn(digits: &str) -> bool {
 }
 
 /// A URL inside another's query is escaped twice.
-fn unescaped(text: &str) -> String {
+fn unescaped(text: &str) -> Cow<'_, str> {
+    if memchr::memchr3(b'%', b'\\', b'&', text.as_bytes()).is_none() {
+        return text.into();
+    }
     let once = percent_decode_str(text).decode_utf8_lossy();
-    percent_decode_str(&once).decode_utf8_lossy().replace("\\u0040", "@").replace("&#64;", "@")
+    percent_decode_str(&once).decode_utf8_lossy().replace("\\u0040", "@").replace("&#64;", "@").into()
 }
 
 fn holds_identifier(text: &str) -> bool {
-    let is_separator = |letter: char| letter.is_whitespace() || "&?,;()<>[]{}\"'/\\|#=".contains(letter);
+    let is_separator = |letter: char| {
+        !letter.is_ascii_alphanumeric() && (letter.is_whitespace() || "&?,;()<>[]{}\"'/\\|#=".contains(letter))
+    };
     let after_label = |piece: &str| piece.split_once(':').is_some_and(|(_, rest)| is_identifier(rest));
-    let is_card = |run: &str| is_valid_card(&run.replace([' ', '-'], "")) == Some(true);
+    let is_card = |run: &str| run.len() > PERSONAL_DIGITS && is_valid_card(&run.replace([' ', '-'], "")) == Some(true);
     let has_login =
         text.split_once("://").is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')));
     has_login
@@ -94,11 +102,9 @@ fn holds_identifier(text: &str) -> bool {
 }
 
 fn is_identifier(text: &str) -> bool {
-    is_email(text)
-        || is_ip(text)
-        || is_dialled(text)
-        || is_iban(text)
-        || SECRET_PREFIXES.iter().any(|prefix| text.starts_with(prefix) && text.len() >= 16)
+    let may_be_an_address = text.bytes().any(|byte| byte.is_ascii_digit() || byte == b'@');
+    (may_be_an_address && (is_email(text) || is_ip(text) || is_dialled(text) || is_iban(text)))
+        || (text.len() >= 16 && SECRET_PREFIXES.iter().any(|prefix| text.starts_with(prefix)))
 }
 
 /// `left-pad@1.3.0`, `git@host.example:shop.git` and OData's `items@odata.count` are none.

@@ -1,6 +1,6 @@
 //! Rounds geographic positions to about a kilometre, which shows where the data lies and no one's door.
 
-use super::{FieldStats, naming::words};
+use super::{FieldStats, naming::has_one_of};
 use topicdrift_decode::Number;
 use topicdrift_model::Path;
 
@@ -25,12 +25,8 @@ const STEPS_PER_DEGREE: f64 = 100.0;
 /// Degrees that are sent as whole millionths or ten-millionths.
 const SCALED_DEGREES: std::ops::Range<f64> = 1e5..3.6e9;
 
-fn is_named(path: &Path, names: &[&str], levels: usize) -> bool {
-    path.names().iter().rev().take(levels).flat_map(|key| words(key)).any(|word| names.contains(&word.as_str()))
-}
-
 pub(crate) fn is_named_position(path: &Path) -> bool {
-    is_named(path, AXES, 1) || is_named(path, PLACES, 2)
+    has_one_of(path, AXES, 1) || has_one_of(path, PLACES, 2)
 }
 
 /// Whether a field's numbers are positions that are finer than they may be shown.
@@ -38,7 +34,7 @@ pub fn is_exact(path: &Path, stats: &FieldStats) -> bool {
     let is_fine = stats.numbers.decimals.iter().any(|(places, _)| places > 2);
     let Some(size) = stats.numbers.histogram.quantile(0.5).map(f64::abs) else { return false };
     (is_fine && size <= MAX_DEGREES && is_named_position(path))
-        || (SCALED_DEGREES.contains(&size) && is_named(path, AXES, 1))
+        || (SCALED_DEGREES.contains(&size) && has_one_of(path, AXES, 1))
 }
 
 /// Whether a value spells an exact position: two precise degrees, or one under a name that says so.
@@ -47,6 +43,9 @@ pub fn is_spelled_in(path: &Path, text: &str) -> bool {
         piece.split_once('.').is_some_and(|(_, fraction)| fraction.len() >= 4)
             && piece.parse::<f64>().is_ok_and(|degrees| degrees <= MAX_DEGREES)
     };
+    if !text.contains('.') {
+        return false;
+    }
     let degrees = text.split(|letter: char| !letter.is_ascii_digit() && letter != '.').filter(is_degrees).count();
     degrees >= 2 || (degrees == 1 && is_named_position(path))
 }

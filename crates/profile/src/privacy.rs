@@ -349,7 +349,8 @@ pub fn looks_sensitive(text: &str) -> bool {
             SENSITIVE_WORDS.contains(&name.as_str()) || (piece.contains('=') && ACCOUNT_WORDS.contains(&name.as_str()))
         })
     };
-    personal::holds_personal_data(text) || text.split([' ', '&', '?', ',', ';', '(', ')', '"', '/']).any(names_a_secret)
+    personal::holds_personal_data(text)
+        || (text.contains(['=', ':']) && text.split([' ', '&', '?', ',', ';', '(', ')', '"', '/']).any(names_a_secret))
 }
 
 #[cfg(test)]

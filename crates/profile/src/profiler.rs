@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 use topicdrift_decode::{CLOUD_EVENT_TYPE, Catalog, Decoded, Operation, Refusal, Value};
-use topicdrift_model::{Message, Part, Path, Position, Step, Timestamp};
+use topicdrift_model::{FieldId, Message, Part, Path, Position, Step, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
@@ -221,6 +221,14 @@ impl Profiler {
     pub fn missing_schema(&self) -> Option<String> {
         let refusals = self.groups.iter().filter_map(|group| group.counts.refusal.as_ref());
         refusals.filter(|refusal| matches!(refusal, Refusal::NoSchema(_))).map(Refusal::to_string).next()
+    }
+
+    /// False only if every record so far, or every one of this event type, has a value for `field`.
+    pub fn may_lack(&self, field: &FieldId, segment: Option<&str>) -> bool {
+        let (steps, groups) = (field.path.steps(), self.groups.iter());
+        groups
+            .filter(|group| segment.is_none() || group.segment.as_deref() == segment)
+            .any(|group| group.counts.undecodable.count > 0 || group.tries.0[field.part as usize].may_lack(&steps))
     }
 
     fn is_mostly_text(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::ControlFlow};
 
 use rustc_hash::FxHashMap;
-use topicdrift_decode::{Decoded, Token, Value};
+use topicdrift_decode::{Decoded, Key, Token, Value};
 use topicdrift_model::{FieldId, Part, Position, Step};
 
 use crate::{Sample, hash_of_boolean, hash_of_number, hash_of_text, meaning::numeral, text};
@@ -57,8 +57,11 @@ pub struct Rows {
 #[derive(Default)]
 struct Wanted {
     column: Option<usize>,
-    /// By the hash of the key.
-    keys: FxHashMap<u64, Wanted>,
+    keys: Vec<Wanted>,
+    /// The place in `keys` of each key's hash.
+    index: FxHashMap<u64, usize>,
+    /// The keys of the first objects, wanted or not, with their places. Most others have the same in the same order.
+    expected: Vec<(Key, Option<usize>)>,
     elements: Option<Box<Wanted>>,
     /// Numbers the objects, so that a key can tell whether the latest one had it.
     objects: u32,
@@ -70,6 +73,7 @@ impl Cell {
         Self { content, hash: 0, number: f64::NAN }
     }
 
+    #[inline(always)]
     fn of(value: Value<'_>) -> Option<Self> {
         Some(match value.token() {
             Token::Filler => return None,
@@ -117,11 +121,12 @@ impl Rows {
     /// Reads `fields` from up to `most` of the sampled records.
     pub fn of<'a>(sample: &Sample, most: usize, fields: impl IntoIterator<Item = &'a FieldId>) -> Self {
         let (mut rows, mut parts) = (Self::default(), <[Wanted; 3]>::default());
+        let expected = sample.count().min(most);
         for field in fields {
             let node = field.path.steps().iter().try_fold(&mut parts[field.part as usize], Wanted::child);
             if let Some(column) = node.map(|node| &mut node.column).filter(|column| column.is_none()) {
                 rows.places.insert(field.clone(), *column.insert(rows.columns.len()));
-                rows.columns.push(Cells::default());
+                rows.columns.push(Cells { cells: Vec::with_capacity(expected), ends: Vec::with_capacity(expected) });
             }
         }
         if !rows.columns.is_empty() {
@@ -136,8 +141,11 @@ impl Rows {
         }
         self.positions.push(at);
         self.strata.push(stratum);
-        self.columns.iter_mut().for_each(|column| column.ends.push(column.cells.len() as u32));
-        let cells: usize = self.columns.iter().map(|column| column.cells.len()).sum();
+        let mut cells = 0;
+        for column in &mut self.columns {
+            column.ends.push(column.cells.len() as u32);
+            cells += column.cells.len();
+        }
         if cells > MAX_CELLS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
@@ -153,16 +161,31 @@ impl Rows {
 impl Wanted {
     fn child(&mut self, step: &Step) -> Option<&mut Self> {
         match step {
-            Step::Key(key) => Some(self.keys.entry(hash_of_text(key)).or_default()),
+            Step::Key(key) => {
+                let place = *self.index.entry(hash_of_text(key)).or_insert_with(|| {
+                    self.keys.push(Self::default());
+                    self.keys.len() - 1
+                });
+                Some(&mut self.keys[place])
+            }
             Step::Element => Some(self.elements.get_or_insert_default()),
             _ => None,
         }
     }
 
+    #[inline(always)]
     fn read(&mut self, value: Value<'_>, columns: &mut [Cells]) {
-        if let Some(column) = self.column {
-            columns[column].cells.extend(Cell::of(value));
+        if let Some(column) = self.column
+            && let Some(cell) = Cell::of(value)
+        {
+            columns[column].cells.push(cell);
         }
+        if !self.keys.is_empty() || self.elements.is_some() {
+            self.read_inside(value, columns);
+        }
+    }
+
+    fn read_inside(&mut self, value: Value<'_>, columns: &mut [Cells]) {
         let value = value.opened();
         match (value.token(), &mut self.elements) {
             (Token::Array(_), Some(elements)) => value.children().for_each(|element| elements.read(element, columns)),
@@ -174,17 +197,24 @@ impl Wanted {
     fn read_keys(&mut self, object: Value<'_>, columns: &mut [Cells]) {
         self.objects += 1;
         let mut found = 0;
-        for child in object.entries_backwards() {
+        for (turn, child) in object.entries_backwards().enumerate() {
+            let look_up = || self.index.get(&hash_of_text(child.name())).copied();
+            let place = match self.expected.get(turn) {
+                Some((key, place)) if child.is_named(key) => *place,
+                Some(_) => look_up(),
+                None => {
+                    self.expected.push((child.name().into(), look_up()));
+                    self.expected[turn].1
+                }
+            };
             // A key given twice counts as its last copy.
-            if let Some(key) =
-                self.keys.get_mut(&hash_of_text(child.name())).filter(|it| it.last_object != self.objects)
-            {
+            if let Some(key) = place.map(|place| &mut self.keys[place]).filter(|it| it.last_object != self.objects) {
                 (key.last_object, found) = (self.objects, found + 1);
                 key.read(child, columns);
             }
         }
         if found < self.keys.len() {
-            let absent = self.keys.values().filter(|key| key.last_object != self.objects).filter_map(|key| key.column);
+            let absent = self.keys.iter().filter(|key| key.last_object != self.objects).filter_map(|key| key.column);
             absent.for_each(|column| columns[column].cells.push(Cell::plain(Content::Missing)));
         }
     }

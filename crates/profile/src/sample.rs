@@ -21,7 +21,9 @@ use topicdrift_decode::{Catalog, DELIMITERS, Decoded, Token, Value};
 use topicdrift_model::{FieldId, HeaderBuffer, Message, Position, Step, Timestamp};
 
 use crate::{
-    Fields, Layout, Outcome, Precision, Profiler, hash_of_number, hash_of_text, profiler::read_row, sketch::scramble,
+    Fields, Layout, Outcome, Precision, Profiler, hash_of_number, hash_of_text,
+    profiler::read_row,
+    sketch::{Counted, scramble},
     text::is_braced,
 };
 
@@ -135,6 +137,11 @@ impl Sample {
         self.log.clear();
     }
 
+    /// How many records it holds of the window as a whole.
+    pub(crate) fn count(&self) -> usize {
+        self.overall.identities().len()
+    }
+
     pub(crate) fn copies(&self) -> Copies {
         self.census.copies(self.overall.identities())
     }
@@ -206,13 +213,26 @@ impl Sample {
         });
     }
 
-    /// Spells out the value of `field` that has this hash, if a record here has it. The caller decides whether it may be shown.
-    pub fn spell(&self, field: &FieldId, hash: u64) -> Option<String> {
+    /// Spells out a value of `field`, if a record here has it. The caller decides whether it may be shown.
+    pub fn spell(&self, field: &FieldId, value: &Counted) -> Option<String> {
         let (steps, mut spelled) = (field.path.steps(), None);
-        self.decode_each(MAX_SPECIMENS, |decoded| {
-            spelled = spell_within(decoded.part(field.part).root(), &steps, hash);
+        let mut look = |decoded: &Decoded| {
+            spelled = spell_within(decoded.part(field.part).root(), &steps, value.hash);
             if spelled.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
+        };
+        // A value that was counted from the sample says which record to read, and so spares a search.
+        let (first, mut decoded) = (priority(value.tally.first), Decoded::new(self.catalog.clone()));
+        let mut is_found = false;
+        self.read(
+            |label| label.priority == first,
+            |_, message| {
+                is_found = read_row(&mut decoded, message) && look(&decoded).is_break();
+                ControlFlow::Break(())
+            },
+        );
+        if !is_found {
+            self.decode_each(MAX_SPECIMENS, look);
+        }
         // A line would spell out the fields inside it.
         spelled.filter(|text| !field.path.is_root() || !text.bytes().any(|byte| DELIMITERS.contains(&byte)))
     }

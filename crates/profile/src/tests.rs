@@ -243,3 +243,25 @@ fn the_time_of_a_batch_is_no_event_type_though_it_predicts_the_keys() {
     assert_eq!(found(|batch| format!("kind {batch}")), ["label".parse().unwrap()]);
     assert_eq!(found(|batch| format!("2026-03-04T00:0{batch}:00Z")), []);
 }
+
+#[test]
+fn copies_are_measured_whether_or_not_the_window_fits_its_sample() {
+    for (originals, times) in [(30_000, 1), (200, 2), (200, 100), (5000, 10)] {
+        let originals = records(originals, order);
+        let copies = originals.iter().cycle().take(originals.len() * times).zip(0..);
+        let all = Vec::from_iter(copies.map(|((at, value), offset)| (Position { offset, ..*at }, value.clone())));
+        let profile = profile("", &all);
+        assert!((profile.copies.get() / times as f64 - 1.0).abs() < 0.15, "{times}: {:?}", profile.copies);
+        let records = field(&profile.fields, "type");
+        assert_eq!(records.records, all.len() as u64);
+        assert_eq!(records.evidence(), profile.copies.originals(all.len() as u64));
+    }
+}
+
+#[test]
+fn equal_values_are_no_copies_at_different_times_or_in_one_batch() {
+    let mut all = records(3000, |index, _| json!({"state": index % 3}));
+    assert!(!profile("", &all).copies.are_many());
+    all.iter_mut().for_each(|(at, _)| at.timestamp = Timestamp(START));
+    assert!(!profile("", &all).copies.are_many());
+}

@@ -59,7 +59,7 @@ pub fn is_named_as_code(path: &Path) -> bool {
 }
 
 pub fn is_named_as_source(path: &Path) -> bool {
-    path.names().iter().flat_map(|name| naming::words(name)).any(|word| SOURCE_WORDS.contains(&word.as_str()))
+    naming::has_one_of(path, &SOURCE_WORDS, usize::MAX)
 }
 
 impl FieldBaseline {

@@ -36,3 +36,39 @@ fn steady_data_is_quiet_as_its_windows_outgrow_the_sample_and_a_new_unit_is_stil
     topic.run(4, |draft, _| draft.value["price"] = json!((draft.value["price"].as_f64().unwrap() * 100.0).round()));
     assert_eq!(of_fields(&mut topic), ["opened ticket unit_changed price"]);
 }
+
+#[test]
+fn copies_of_one_stray_record_are_no_trend_and_a_fault_is_still_found_among_copies() {
+    let run = |topic: &mut Topic, windows: usize, edit: &dyn Fn(&mut Value, i64)| {
+        for _ in 0..windows {
+            for index in 0..120 {
+                let (mut value, time) = (order(&mut topic.random), START + topic.window * HOUR + index * 1000);
+                edit(&mut value, index);
+                for partition in [0, 1].repeat(10) {
+                    topic.send(Draft {
+                        value: value.clone(),
+                        raw: None,
+                        key: None,
+                        headers: Vec::new(),
+                        partition,
+                        time,
+                    });
+                }
+            }
+            topic.window += 1;
+        }
+    };
+    let mut topic = Topic::new("");
+    run(&mut topic, STEADY, &|_, _| {});
+    run(&mut topic, 1, &|value, index| {
+        if index == 7 {
+            value["status"] = json!("lost");
+        }
+    });
+    run(&mut topic, 2, &|_, _| {});
+    assert_eq!(Vec::from_iter(topic.events().iter().map(brief)), ["opened log value_added status"]);
+    run(&mut topic, 1, &|value, _| value["price"] = json!(value["price"].to_string()));
+    let alert = topic.only_alert();
+    assert_eq!(brief(&alert), "opened ticket type_changed price");
+    assert_eq!(alert.offenders.map(|it| (it.count, it.exact)), Some((2400, true)));
+}

@@ -17,6 +17,8 @@ use crate::{
 /// Long arrays can put any number of values in the sampled records. A column that has overflowed reads this many.
 const MAX_SAMPLED_VALUES: u64 = 1 << 15;
 
+const FEW_VALUES: usize = 16;
+
 /// What the sampled records add to a column.
 #[derive(Debug, Clone, Default)]
 pub struct Sampled {
@@ -74,8 +76,10 @@ impl Column {
             if let Some(row) = self.table.find(hash) {
                 return row.tally.add(at);
             }
-            if self.table.rows.len() == SMALL_SET {
-                self.table.reserve(expected.min(self.tally.count as usize).saturating_sub(SMALL_SET));
+            // Most fields have a few values, or else nearly as many as records.
+            if let rows @ (0 | FEW_VALUES) = self.table.rows.len() {
+                let most = expected.min(self.tally.count as usize);
+                self.table.reserve(if rows == 0 { most.min(FEW_VALUES) } else { most.saturating_sub(rows) });
             }
             self.table.insert_scalar(hash, at, scalar);
         }

@@ -12,6 +12,7 @@ use crate::{
 
 /// A longer text is never spelled out, even in a small set.
 const MAX_LABEL_BYTES: usize = 100;
+const USUAL_LABEL_BYTES: usize = 32;
 
 /// A value that is neither null, empty nor an object. An array is known by its length.
 #[derive(Debug, Clone, Copy)]
@@ -125,6 +126,7 @@ impl ValueTable {
 
     pub fn reserve(&mut self, more: usize) {
         self.rows.reserve(more);
+        self.labels.reserve(more.min(SMALL_SET) * USUAL_LABEL_BYTES);
         self.reserve_slots(self.rows.len() + more, self.rows.len());
     }
 

@@ -8,7 +8,7 @@ use topicdrift_model::{Position, Timestamp, personal};
 
 use super::{Profiler, grouping::MAX_SEGMENTS, read_row};
 use crate::{
-    Copies, FieldStats, Fields, Group, Layout, Profile, Split,
+    Copies, Fields, Group, Layout, Profile, Split,
     column::Capacity,
     group::{Class, Counts, Tries},
     lists, privacy,
@@ -169,7 +169,7 @@ fn flatten(tries: &Tries, copies: Copies) -> Fields {
     tries.0.iter().for_each(|trie| trie.list(u64::MAX, false, &mut fields));
     // Statistics are large, so they are made only once they are in order.
     fields.sort_unstable_by_key(|field| &field.node.id);
-    fields.iter().map(|field| (field.node.id.clone(), FieldStats { copies, ..field.stats() })).collect()
+    fields.iter().map(|field| (field.node.id.clone(), field.stats(copies))).collect()
 }
 
 fn protect(profile: &mut Profile, rules: &TopicRules) {

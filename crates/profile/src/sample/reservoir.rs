@@ -34,7 +34,7 @@ impl Reservoir {
         self.heap.len() < limits.records && self.bytes + size <= limits.bytes
     }
 
-    pub fn identities(&self) -> impl Iterator<Item = u32> {
+    pub fn identities(&self) -> impl ExactSizeIterator<Item = u32> {
         self.heap.iter().map(|entry| entry.identity)
     }
 

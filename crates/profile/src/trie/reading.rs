@@ -5,7 +5,7 @@ use topicdrift_model::{Position, Step};
 
 use super::Node;
 use crate::{
-    FieldStats, ValueType,
+    Copies, FieldStats, ValueType,
     column::{Column, Scalar},
     sketch::Tally,
 };
@@ -48,6 +48,23 @@ impl Node {
 
     pub fn entry_node(&self) -> Option<&Self> {
         self.children.as_ref()?.entries.as_ref()
+    }
+
+    /// False only if each of its values leads by `steps` to one that is not null.
+    pub(crate) fn may_lack(&self, steps: &[Step]) -> bool {
+        let is_all = |holders: Tally| holders.count == self.present();
+        match steps {
+            _ if self.records == 0 => false,
+            [] => self.has_nulls(),
+            [Step::Key(wanted), rest @ ..] if is_all(self.objects()) => {
+                let key = self.keys().find(|(key, _)| key == wanted);
+                key.is_none_or(|(_, key)| key.missing.count > 0 || key.may_lack(rest))
+            }
+            [Step::Element, rest @ ..] if is_all(self.of_type(ValueType::Array)) => {
+                self.element_node().is_some_and(|elements| elements.may_lack(rest))
+            }
+            _ => true,
+        }
     }
 
     fn sum(&self, figure: &impl Fn(&Self) -> usize) -> usize {
@@ -163,7 +180,7 @@ pub struct Listed<'a> {
 }
 
 impl Listed<'_> {
-    pub fn stats(&self) -> FieldStats {
+    pub fn stats(&self, copies: Copies) -> FieldStats {
         let Self { node, parent_records, is_withheld_key } = *self;
         let mut stats = FieldStats {
             missing: node.missing,
@@ -173,6 +190,7 @@ impl Listed<'_> {
             parent_records,
             last_present: (node.present() > 0).then_some(node.last_present),
             values: Column::summarise(&node.columns),
+            copies,
             is_withheld_key,
             name_hints: node.name_hints,
             ..FieldStats::default()
