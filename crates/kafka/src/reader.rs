@@ -110,6 +110,8 @@ impl Reader {
         let partition_fetch = PARTITION_FETCH_BYTES.to_string();
         let tuning = [
             ("fetch.wait.max.ms", "250"),
+            // Each fetch lists all of a shard's partitions, so one for every stray record would keep the broker busy.
+            ("fetch.min.bytes", "65536"),
             ("max.partition.fetch.bytes", &partition_fetch),
             ("queued.max.messages.kbytes", &kbytes),
             ("queued.min.messages", &records),
