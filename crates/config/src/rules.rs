@@ -178,7 +178,12 @@ impl TopicRules {
 
     /// Whether any field can page, and so must be judged at every window however small.
     pub fn can_page(&self) -> bool {
-        !self.assertions.is_empty() || self.entries.iter().any(|entry| entry.fields.values().any(claims::pages))
+        !self.assertions.is_empty() || self.pages_for_drift()
+    }
+
+    /// Whether any field is marked so that findings on it page, with no rule broken.
+    pub fn pages_for_drift(&self) -> bool {
+        self.entries.iter().any(|entry| entry.fields.values().any(claims::pages))
     }
 
     /// Those who marked `field`, or anything inside it, with `page`.

@@ -140,6 +140,12 @@ impl Checker {
         }
     }
 
+    /// Whether this is a rule that it checks, and no record of the block has broken it.
+    pub fn is_kept(&self, rule: &Rule) -> bool {
+        let id = Rule::id_of(&rule.key());
+        self.checked.iter().any(|it| it.id == id && it.breaches.offenders.count == 0)
+    }
+
     pub fn idle_rules<'a>(&self, rules: &'a TopicRules) -> impl Iterator<Item = &'a Rule> {
         let idle = self.checked.iter().filter(|it| !it.has_judged_earlier && it.breaches.observations == 0);
         idle.map(|it| &rules.assertions[it.place])

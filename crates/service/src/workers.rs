@@ -63,6 +63,10 @@ impl Signals {
         self.is_in_doubt.load(Ordering::Relaxed)
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.is_ready.load(Ordering::Relaxed)
+    }
+
     pub fn set_ready(&self, is_ready: bool) {
         self.is_ready.store(is_ready, Ordering::Relaxed);
     }
@@ -184,7 +188,7 @@ impl Workers {
     }
 
     pub fn are_ready(&self) -> bool {
-        self.is_assigned() && self.owned().all(|worker| worker.signals.is_ready.load(Ordering::Relaxed))
+        self.is_assigned() && self.owned().all(|worker| worker.signals.is_ready())
     }
 
     /// Whether this replica has had its share and read it to the end.

@@ -7,6 +7,7 @@ use topicdrift_detect::{
 };
 use topicdrift_model::{Kind, Offsets, Severity, Span};
 use topicdrift_profile::{Profile, find_lists};
+use topicdrift_rules::{Rule, Test};
 use topicdrift_trail::Day;
 
 /// The end of a backlog is judged in one block of at least this many offsets, so that a rule that only some records
@@ -14,6 +15,20 @@ use topicdrift_trail::Day;
 const BACKLOG_TAIL: i64 = 200;
 
 impl TopicEngine {
+    /// Whether the open window is about to close, and may then page. It is a quick guess, by which a busy owner can choose
+    /// which topic to serve first.
+    pub fn may_page_soon(&self) -> bool {
+        let may_be_broken = |rule: &Rule| match rule.test {
+            Test::Required if rule.is_read_from_profile() => {
+                self.block.profiler.may_lack(&rule.field, rule.segment.as_deref())
+            }
+            _ => !self.checker.is_kept(rule),
+        };
+        self.windows.has_waiting_records()
+            && (self.rules.pages_for_drift()
+                || self.rules.assertions.iter().any(|rule| rule.pages && may_be_broken(rule)))
+    }
+
     pub(super) fn close_window(&mut self, window: Span, must_learn: bool) {
         let held_records = std::mem::take(&mut self.block.in_open_window) > 0;
         self.block.windows += u64::from(held_records);

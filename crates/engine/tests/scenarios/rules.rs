@@ -246,3 +246,32 @@ fn the_config_can_keep_a_key_out_of_a_map_and_declare_one() {
     topic.run(1, |draft, _| (draft.value["parts"], draft.value["jobs"]) = (json!({}), json!({})));
     assert_eq!(topic.loud(), ["opened page field_removed parts.total"]);
 }
+
+#[test]
+fn a_window_that_is_about_to_close_says_whether_it_may_page() {
+    type Edit = fn(&mut Draft);
+    let required = "fields: {shop.city: {required: true}}";
+    let bounded = "checks: [{expr: 'message.price > 0.0', page: true}]";
+    let cases: [(&str, Edit, bool); 8] = [
+        (required, |draft| _ = draft.remove("price"), false),
+        (required, |draft| _ = draft.remove("shop"), true),
+        (required, |draft| draft.value["shop"] = json!("Lyon"), true),
+        (required, |draft| draft.value["shop"]["city"] = Value::Null, true),
+        (required, |draft| draft.raw = Some(Some(b"{".to_vec())), true),
+        (bounded, |_| {}, false),
+        (bounded, |draft| draft.value["price"] = json!(-1.5), true),
+        ("fields: {price: {arithmetic: true}}", |_| {}, true),
+    ];
+    for (index, (config, edit, may_page)) in cases.into_iter().enumerate() {
+        let mut topic = Topic::new(config);
+        topic.run(1, |draft, _| {
+            if draft.time == START + HOUR / 2 {
+                edit(draft);
+            }
+        });
+        assert!(!topic.engine.may_page_soon(), "{index}: no later record has come");
+        topic.per_window = 1;
+        topic.run(1, |_, _| {});
+        assert_eq!(topic.engine.may_page_soon(), may_page, "{index}");
+    }
+}

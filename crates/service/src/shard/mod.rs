@@ -3,6 +3,7 @@
 mod decisions;
 mod offsets;
 mod quarantine;
+mod rota;
 mod topics;
 
 use std::{
@@ -24,6 +25,7 @@ use super::{
 };
 use crate::metrics;
 use quarantine::{Quarantine, crashed};
+use rota::Rota;
 use topicdrift_config::Config;
 use topicdrift_kafka::{Delivered, Fault, Fetcher, Listing, Scanner};
 use topicdrift_model::{
@@ -67,6 +69,9 @@ pub struct Shard<'a> {
     listing: Option<Arc<Listing>>,
     /// The config that they reflect.
     config: Arc<Config>,
+    /// Whose turn it is to be judged, and to be saved.
+    judging: Rota,
+    saving: Rota,
     next_tick: Instant,
     next_heartbeat: Instant,
     /// When the read rate allows another batch.
@@ -96,6 +101,8 @@ impl<'a> Shard<'a> {
             applied: Vec::new(),
             inbox_failed_at: None,
             listing: None,
+            judging: Rota::default(),
+            saving: Rota::default(),
             next_tick: now,
             next_heartbeat: now + HEARTBEAT,
             next_read: now,
@@ -143,7 +150,9 @@ impl<'a> Shard<'a> {
             self.signals.set_ready(true);
             self.close_missing();
             let options = self.ports.options;
-            self.next_tick = clock::now() + if options.exit_at_end { FINAL_TICK } else { options.intervals.tick };
+            let tick = if options.exit_at_end { FINAL_TICK } else { options.intervals.tick };
+            let is_behind = self.judging.is_behind() || self.saving.is_behind();
+            self.next_tick = clock::now() + if is_behind { tick.min(POLL) } else { tick };
         }
         let pressure = self.ports.options.budget.pressure_with(0);
         let rest = self.next_read.saturating_duration_since(clock::now());
@@ -261,7 +270,9 @@ impl<'a> Shard<'a> {
         let mut batch = Batch { updates: self.quarantine_statuses(occasion), ..Batch::default() };
         let (numbers, decisions): (Vec<i64>, Vec<_>) = std::mem::take(&mut self.applied).into_iter().unzip();
         let (now, was_denied, mut failed) = (clock::now(), self.was_denied, Vec::new());
-        for (topic, watch) in &mut self.watches {
+        let is_routine = occasion == Occasion::Routine && leaving.is_empty() && numbers.is_empty();
+        let must_finish = !is_routine || !self.signals.is_ready();
+        for (topic, watch) in self.saving.round(&mut self.watches, must_finish, Watch::has_events) {
             let occasion = if leaving.contains(topic) { Occasion::Final } else { occasion };
             let account = watch.account.clone();
             match account.charge(|| guarded(|| watch.prepare_update(occasion, was_denied, now))) {

@@ -30,7 +30,7 @@ impl Shard<'_> {
         let is_heartbeat = clock::now() >= self.next_heartbeat;
         let uncommitted_ends = self.look_up(Edge::UncommittedEnd, |watch| is_heartbeat || watch.has_max_silence());
         let (reading, now) = (std::mem::take(&mut self.reading), clock::now());
-        for (topic, watch) in &mut self.watches {
+        for (topic, watch) in self.judging.round(&mut self.watches, false, Watch::may_page_soon) {
             watch.guard(|watch| {
                 watch.tick(ends.get(topic), reading, now);
                 watch.check_silence(uncommitted_ends.get(topic), now);

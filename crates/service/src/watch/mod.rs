@@ -176,6 +176,10 @@ impl<'a> Watch<'a> {
         self.engine.has_events()
     }
 
+    pub fn may_page_soon(&self) -> bool {
+        !self.has_crashed && self.engine.may_page_soon()
+    }
+
     pub fn partitions(&self) -> impl Iterator<Item = i32> {
         self.cursors.keys().copied()
     }
