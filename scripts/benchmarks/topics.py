@@ -266,7 +266,8 @@ def measure(binary: Path, cluster: Cluster, windows: int, flags: list[str], log:
         peak = peak_mib(service)
     state, written = cluster.written_a_day()
 
-    per_field = (live_peak - few_peak) * 1024 / ((len(cluster.topics) - len(few)) * FIELDS)
+    # The live run stops at its last page, when other topics may have yet to close their window.
+    per_field = (max(live_peak, peak) - few_peak) * 1024 / ((len(cluster.topics) - len(few)) * FIELDS)
     rows = [
         (f"Peak resident while learning, which took {learning_cpu:.0f} CPU seconds, MiB", learning_peak, 1536),
         ("Peak resident after a live window too, MiB", live_peak, 1536),
